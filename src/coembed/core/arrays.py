@@ -1,0 +1,28 @@
+"""Array types shared by every layer."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+FloatArray: TypeAlias = NDArray[np.floating[Any]]
+IntArray: TypeAlias = NDArray[np.signedinteger[Any]]
+BoolArray: TypeAlias = NDArray[np.bool_]
+Precision: TypeAlias = np.dtype[np.floating[Any]]
+SparseRows: TypeAlias = "sparse.csr_array[Any, tuple[int, int]]"
+
+SINGLE: Precision = np.dtype(np.float32)
+DOUBLE: Precision = np.dtype(np.float64)
+
+
+def sparse_rows(
+    rows: IntArray, columns: IntArray, values: NDArray[Any], shape: tuple[int, int]
+) -> SparseRows:
+    """Build a matrix with sorted rows. Repeated cells are summed, and stored zeros are kept."""
+    return sparse.coo_array((values, (rows, columns)), shape=shape).tocsr()
+
+
+def row_of_entries(starts: IntArray) -> IntArray:
+    """Return the row of each stored entry, given where each row starts (CSR's `indptr`)."""
+    return np.repeat(np.arange(starts.size - 1, dtype=np.int32), np.diff(starts))

@@ -1,0 +1,66 @@
+"""What a fit says about itself, while it runs and when it ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Status: TypeAlias = Literal["optimal", "rank_limit", "budget"]
+Bound: TypeAlias = Literal["exact", "probabilistic"]
+
+
+def relative_gap(objective: float, lower_bound: float) -> float:
+    """Return (objective - lower_bound) / objective, or 0 for an objective of 0."""
+    return (objective - lower_bound) / objective if objective > 0 else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    """The global optimum lies between `lower_bound` and `objective`.
+
+    Attributes
+    ----------
+    objective
+        Loss plus penalty at the returned model.
+    lower_bound
+        No model of any rank has a smaller objective.
+    gap
+        ``(objective - lower_bound) / objective``.
+    status
+        ``"optimal"`` if the gap is at most `tol`; otherwise what stopped the fit:
+        ``"rank_limit"`` or ``"budget"``.
+    bound
+        ``"exact"``, or ``"probabilistic"``: false with a chance below one in a million.
+    """
+
+    objective: float
+    lower_bound: float
+    gap: float
+    status: Status
+    bound: Bound
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """One report from a running fit. `gap` is a rough guide, and None while the rank grows."""
+
+    stage: str
+    lam: float
+    rank: int
+    objective: float
+    gap: float | None
+
+
+ProgressCallback: TypeAlias = Callable[[Progress], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """A stored certificate beside one recomputed from the data, and why they differ if so."""
+
+    holds: bool
+    claimed: Certificate
+    recomputed: Certificate
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.holds

@@ -1,0 +1,140 @@
+"""Threads that never change a result.
+
+Work is cut into chunks that depend on its size alone, and results are combined in chunk order.
+BLAS is held to one thread meanwhile, since its own threading would both compete and reorder sums.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+from coembed.core.arrays import IntArray
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+_MIN_CHUNK_WORK = 4e6  # Multiply-adds that outweigh handing a chunk to another thread.
+_MAX_CHUNKS = 64
+
+_helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+
+
+class _BlasLimit:
+    """The process-wide limit, lifted when the last of several concurrent users leaves."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._restore = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._restore.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._restore.close()
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()
+
+
+_blas_limit = _BlasLimit()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: None is every core within OMP_NUM_THREADS, -1 all, -2 all but one."""
+    cores = int(joblib.cpu_count())
+    if n_jobs is None:
+        # joblib sets this variable in its workers, so a parallel search does not oversubscribe.
+        allowed = os.environ.get("OMP_NUM_THREADS", "")
+        return min(cores, int(allowed)) if allowed.isdecimal() and int(allowed) > 0 else cores
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@contextmanager
+def use_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `run_chunks` use `n_jobs` threads, the caller's included, inside the block."""
+    extra = thread_count(n_jobs) - 1
+    with _blas_limit, ThreadPoolExecutor(max(extra, 1), thread_name_prefix="coembed") as pool:
+        token = _helpers.set((pool, extra) if extra else None)
+        try:
+            yield
+        finally:
+            _helpers.reset(token)
+
+
+def run_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> list[Result]:
+    """Return ``[function(chunk) for chunk in chunks]``. Calls nested in `function` run serially."""
+    helpers = _helpers.get()
+    if helpers is None or len(chunks) < 2:
+        return [function(chunk) for chunk in chunks]
+    pool, extra = helpers
+    waiting = list(reversed(range(len(chunks))))
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        while True:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            results[index] = function(chunks[index])
+
+    futures = [pool.submit(drain) for _ in range(min(extra, len(chunks) - 1))]
+    token = _helpers.set(None)
+    try:
+        drain()
+    finally:
+        waiting.clear()  # After Ctrl-C or an error, helpers finish only the chunk in hand.
+        _helpers.reset(token)
+        wait([future for future in futures if not future.cancel()])
+    for future in futures:
+        if not future.cancelled():
+            future.result()
+    return [results[index] for index in range(len(chunks))]
+
+
+def stream_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
+    """Yield the results of `run_chunks`, holding only a few for each thread at a time."""
+    helpers = _helpers.get()
+    wave = 2 * (helpers[1] + 1) if helpers else 1
+    for first in range(0, len(chunks), wave):
+        yield from run_chunks(function, chunks[first : first + wave])
+
+
+def _chunk_count(n_rows: int, work: float) -> int:
+    """Return a power of two, which the usual numbers of cores share evenly."""
+    wanted = int(min(work / _MIN_CHUNK_WORK, _MAX_CHUNKS, n_rows))
+    return 1 << (max(wanted, 1).bit_length() - 1)
+
+
+def even_chunks(n_rows: int, work_per_row: float, min_rows: int = 1) -> list[slice]:
+    """Cut rows of equal cost into slices."""
+    count = _chunk_count(n_rows // min_rows, n_rows * work_per_row)
+    return [slice(n_rows * k // count, n_rows * (k + 1) // count) for k in range(count)]
+
+
+def sparse_chunks(starts: IntArray, work_per_entry: float) -> list[slice]:
+    """Cut the rows of a CSR matrix into slices with about equally many entries."""
+    n_rows, n_entries = starts.size - 1, int(starts[-1])
+    count = _chunk_count(n_rows, n_entries * work_per_entry)
+    cuts = np.searchsorted(starts, np.arange(1, count) * n_entries // count).tolist()
+    return [slice(first, last) for first, last in pairwise([0, *cuts, n_rows])]

@@ -1,0 +1,24 @@
+"""How kernels are compiled: serial, without the GIL, and cached where possible."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full `fastmath` would assume that no NaN or infinity occurs.
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call. Its cache notices edits to its own file only."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache folder is writable: compile once in each process.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile `function` into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Threaded products, matrix-free operators, spectral routines and L-BFGS."""

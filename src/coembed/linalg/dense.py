@@ -1,0 +1,88 @@
+"""Products of tall matrices, shared between threads by rows."""
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.core.parallel import even_chunks, run_chunks
+
+_MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
+
+
+def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:
+    # A product with few columns is bound by memory, and costs about as much as one with 8.
+    return even_chunks(n_rows, max(left_width, 8) * max(right_width, 8), _MIN_ROWS)
+
+
+def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
+    """Return ``tall @ small`` in the precision of `tall`."""
+    small = small.astype(tall.dtype, copy=False)
+    out = np.empty((len(tall), small.shape[1]), tall.dtype)
+    run_chunks(
+        lambda rows: np.matmul(tall[rows], small, out=out[rows]), _chunks(len(tall), *small.shape)
+    )
+    return out
+
+
+def add_multiple(out: FloatArray, tall: FloatArray, small: FloatArray) -> None:
+    """Do ``out += tall @ small`` without a temporary as large as `out`."""
+    small = small.astype(tall.dtype, copy=False)
+
+    def add(rows: slice) -> None:
+        out[rows] += tall[rows] @ small
+
+    run_chunks(add, _chunks(len(tall), *small.shape))
+
+
+def cross(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Return ``left.T @ right``, with the chunks added in float64."""
+    out = np.zeros((left.shape[1], right.shape[1]), DOUBLE)
+    # Each chunk's result is as large as `out`, so wide operands get few chunks.
+    chunks = even_chunks(len(left), max(out.size, 8 * max(out.shape)), 4 * max(*out.shape, 64))
+    for part in run_chunks(lambda rows: left[rows].T @ right[rows], chunks):
+        out += part
+    return out
+
+
+def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    """Return ``tall.T @ diag(weights) @ tall`` in float64, for non-negative weights."""
+    if weights is None:
+        return cross(tall, tall)
+    scaled = tall * np.sqrt(weights).astype(tall.dtype)[:, None]
+    return cross(scaled, scaled)
+
+
+def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Return the diagonal of ``left.T @ right``, with the chunks added in float64."""
+    out = np.zeros(left.shape[1], DOUBLE)
+    chunks = even_chunks(len(left), 16 * left.shape[1], _MIN_ROWS)
+    for part in run_chunks(lambda rows: np.einsum("ij,ij->j", left[rows], right[rows]), chunks):
+        out += part
+    return out
+
+
+def squared_norm(tall: FloatArray) -> float:
+    """Return the sum of the squared entries."""
+    return float(column_dots(tall, tall).sum())
+
+
+def project_out(vectors: FloatArray, basis: FloatArray) -> FloatArray:
+    """Remove from `vectors`, in place, their part along orthonormal `basis`; return that part."""
+    inside = cross(basis, vectors)
+    add_multiple(vectors, basis, -inside)
+    return inside
+
+
+def orthonormalise(vectors: FloatArray, passes: int = 1) -> FloatArray:
+    """Return an orthonormal basis of the columns, leaving out those that rounding hides.
+
+    Going through the Gram matrix is several times faster than QR but squares the condition
+    number; a second pass restores orthogonality to rounding.
+    """
+    for _ in range(passes):
+        products = gram(vectors)
+        lengths = np.sqrt(np.diag(products))
+        scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        values, directions = np.linalg.eigh(products * np.outer(scale, scale))
+        keep = values > 1e3 * np.finfo(vectors.dtype).eps * values.max(initial=0)
+        vectors = multiply(vectors, scale[:, None] * directions[:, keep] / np.sqrt(values[keep]))
+    return vectors

@@ -1,0 +1,220 @@
+"""Matrices known only through their products, so that users by items is never stored."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.linalg.dense import add_multiple, cross, gram, multiply, squared_norm
+from coembed.linalg.sparse import SparseMatrix
+
+_PROBE_CELLS = 1 << 22  # The largest intermediate while a Gram matrix is built from products.
+
+
+class Features(Protocol):
+    """A (objects, features) matrix that maps factor rows to embeddings."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Objects and features."""
+
+    @property
+    def transposed(self) -> "Features":
+        """The transpose."""
+
+    @property
+    def squared(self) -> "Features":
+        """The matrix of squared entries."""
+
+    @property
+    def norm(self) -> float:
+        """An upper bound on the largest singular value."""
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        """Return ``self @ dense``, which may be `dense` itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """One feature for each object: the matrix ``diag(scale)``."""
+
+    scale: FloatArray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.scale.size, self.scale.size
+
+    @property
+    def transposed(self) -> "Indicators":
+        return self
+
+    @cached_property
+    def squared(self) -> "Indicators":
+        return Indicators(self.scale**2)
+
+    @property
+    def norm(self) -> float:
+        return float(self.scale.max())
+
+    @cached_property
+    def unscaled(self) -> bool:
+        return bool(np.all(self.scale == 1))
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return dense if self.unscaled else dense * self.scale.astype(dense.dtype)[:, None]
+
+
+class Operator(ABC):
+    """A matrix that multiplies tall dense ones, in their precision."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+
+    @property
+    @abstractmethod
+    def magnitude(self) -> float:
+        """A bound on the norms of the terms that are added up, which sets the rounding error."""
+
+    @abstractmethod
+    def product(self, dense: FloatArray) -> FloatArray:
+        """Return ``self @ dense`` as a new array."""
+
+    @abstractmethod
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        """Return ``self.T @ dense`` as a new array."""
+
+    def plus(self, left: FloatArray, right: FloatArray) -> "Operator":
+        """Return ``self + left @ right.T``."""
+        return _PlusLowRank(self, left, right)
+
+    def between(self, rows: Features, columns: Features) -> "Operator":
+        """Return ``rows.T @ self @ columns``."""
+        return _Between(self, rows, columns)
+
+    @property
+    def gram_work(self) -> float:
+        """Roughly how many multiply-adds `small_gram` takes."""
+        return 2.0 * max(self.shape) * min(self.shape) ** 2
+
+    def small_gram(self) -> FloatArray:
+        """Return the smaller of the two Gram matrices. Only its lower triangle is meaningful."""
+        there, back = self.transposed_product, self.product
+        if self.shape[0] > self.shape[1]:
+            there, back = back, there
+        size = min(self.shape)
+        width = max(1, min(512, _PROBE_CELLS // max(self.shape)))
+        out = np.empty((size, size), DOUBLE)
+        for first in range(0, size, width):
+            probe = np.eye(size, min(width, size - first), -first)
+            out[:, first : first + width] = back(there(probe))
+        return out
+
+
+def _low_rank_magnitude(left: FloatArray, right: FloatArray) -> float:
+    return float(np.sqrt(squared_norm(left) * squared_norm(right)))
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankPlusSparse(Operator):
+    """``left @ right.T + sparse``. Scaling and low-rank terms keep this form."""
+
+    left: FloatArray
+    right: FloatArray
+    sparse: SparseMatrix
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sparse.shape
+
+    @property
+    def magnitude(self) -> float:
+        return _low_rank_magnitude(self.left, self.right) + self.sparse.norm
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return self.sparse.add_product(dense, multiply(self.left, cross(self.right, dense)))
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        out = multiply(self.right, cross(self.left, dense))
+        return self.sparse.transposed.add_product(dense, out)
+
+    def plus(self, left: FloatArray, right: FloatArray) -> Operator:
+        return LowRankPlusSparse(
+            np.hstack([self.left, left]), np.hstack([self.right, right]), self.sparse
+        )
+
+    def between(self, rows: Features, columns: Features) -> Operator:
+        if not (isinstance(rows, Indicators) and isinstance(columns, Indicators)):
+            return super().between(rows, columns)
+        if rows.unscaled and columns.unscaled:
+            return self
+        pattern = self.sparse.pattern
+        values = self.sparse.values * rows.scale[pattern.rows] * columns.scale[pattern.columns]
+        scaled = self.sparse.with_values(values.astype(self.left.dtype))
+        return LowRankPlusSparse(rows.product(self.left), columns.product(self.right), scaled)
+
+    @property
+    def gram_work(self) -> float:
+        return float(min(self.shape)) * self.sparse.values.size
+
+    def small_gram(self) -> FloatArray:
+        left, right, sparse = self.left, self.right, self.sparse
+        if self.shape[0] > self.shape[1]:
+            left, right, sparse = right, left, sparse.transposed
+        # (L R' + S)(L R' + S)' = H L' + L H' + S S', with H = L R'R / 2 + S R.
+        half = sparse.add_product(right, multiply(left, gram(right) / 2))
+        out = multiply(half, left.T)
+        out = out + out.T
+        sparse.add_row_gram(out)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class _PlusLowRank(Operator):
+    base: Operator
+    left: FloatArray
+    right: FloatArray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def magnitude(self) -> float:
+        return self.base.magnitude + _low_rank_magnitude(self.left, self.right)
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        out = self.base.product(dense)
+        add_multiple(out, self.left, cross(self.right, dense))
+        return out
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        out = self.base.transposed_product(dense)
+        add_multiple(out, self.right, cross(self.left, dense))
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class _Between(Operator):
+    base: Operator
+    rows: Features
+    columns: Features
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape[1], self.columns.shape[1]
+
+    @property
+    def magnitude(self) -> float:
+        return self.rows.norm * self.base.magnitude * self.columns.norm
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return self.rows.transposed.product(self.base.product(self.columns.product(dense)))
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        pulled = self.base.transposed_product(self.rows.product(dense))
+        return self.columns.transposed.product(pulled)

@@ -1,0 +1,122 @@
+"""Sparse matrices that are read by rows and by columns, with threaded products."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from coembed.core.arrays import FloatArray, IntArray, Precision, SparseRows, row_of_entries
+from coembed.core.parallel import run_chunks, sparse_chunks
+from coembed.kernels import sparse as kernels
+
+_GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Which cells are stored, in CSR order. One index type keeps one compiled kernel."""
+
+    starts: IntArray  # (n_rows + 1,) int64
+    columns: IntArray  # (n_entries,) int32, sorted within a row
+    n_columns: int
+
+    @classmethod
+    def of(cls, matrix: SparseRows) -> Self:
+        """Take the pattern of a matrix whose rows are sorted."""
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.starts.size - 1, self.n_columns
+
+    @cached_property
+    def rows(self) -> IntArray:
+        """The row of each entry."""
+        return row_of_entries(self.starts)
+
+    @cached_property
+    def transposed(self) -> tuple["Pattern", IntArray]:
+        """The transpose's pattern, and where each of its entries is stored in this one."""
+        # SciPy's counting sort takes linear time, where an argsort would not.
+        places = np.arange(self.columns.size, dtype=np.min_scalar_type(-self.columns.size - 1))
+        flipped = csr_array((places, self.columns, self.starts), shape=self.shape).T.tocsr()
+        return Pattern.of(flipped), flipped.data
+
+    def chunks(self, width: int) -> list[slice]:
+        """Cut the rows for a pass that gathers `width` numbers for each entry."""
+        return sparse_chunks(self.starts, _GATHER_COST * max(width, 4))
+
+    def scores(self, left: FloatArray, right: FloatArray) -> FloatArray:
+        """Return ``left[i] @ right[j]`` for each stored cell (i, j)."""
+        left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
+        out = (self.starts, self.columns, np.empty(self.columns.size, left.dtype))
+        run_chunks(
+            lambda rows: kernels.fill_scores(out, left, right, rows.start, rows.stop),
+            self.chunks(left.shape[1]),
+        )
+        return out[2]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """Values on a pattern."""
+
+    pattern: Pattern
+    values: FloatArray
+    _casts: dict[Precision, FloatArray] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, matrix: SparseRows) -> Self:
+        """Take a SciPy matrix whose rows are sorted."""
+        return cls(Pattern.of(matrix), matrix.data.astype(np.float64))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.shape
+
+    @cached_property
+    def squared(self) -> "SparseMatrix":
+        return self.with_values(self.values**2)
+
+    @cached_property
+    def norm(self) -> float:
+        """The Frobenius norm."""
+        return float(np.linalg.norm(self.values))
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        pattern, places = self.pattern.transposed
+        return SparseMatrix(pattern, self.values[places])
+
+    def with_values(self, values: FloatArray) -> "SparseMatrix":
+        return SparseMatrix(self.pattern, values)
+
+    def entries(self, precision: Precision) -> kernels.Entries:
+        """Return the arrays that kernels take."""
+        if precision not in self._casts:
+            self._casts[precision] = self.values.astype(precision, copy=False)
+        return self.pattern.starts, self.pattern.columns, self._casts[precision]
+
+    def add_product(self, dense: FloatArray, out: FloatArray) -> FloatArray:
+        """Do ``out += self @ dense`` and return `out`."""
+        dense, entries = np.ascontiguousarray(dense), self.entries(dense.dtype)
+        run_chunks(
+            lambda rows: kernels.add_product(entries, dense, out, rows.start, rows.stop),
+            self.pattern.chunks(dense.shape[1]),
+        )
+        return out
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        """Return ``self @ dense``."""
+        out = np.zeros((self.shape[0], dense.shape[1]), dense.dtype)
+        return self.add_product(dense, out)
+
+    def add_row_gram(self, out: FloatArray) -> None:
+        """Add ``self @ self.T`` to the lower triangle of `out`."""
+        entries, flipped = self.entries(out.dtype), self.transposed.entries(out.dtype)
+        run_chunks(
+            lambda rows: kernels.add_gram(entries, flipped, out, rows.start, rows.stop),
+            self.pattern.chunks(256),
+        )

@@ -1,0 +1,1 @@
+"""Convex losses of the scores ``queries @ targets.T``."""

@@ -1,0 +1,59 @@
+"""What the solver asks of a loss."""
+
+from typing import Protocol, runtime_checkable
+
+from coembed.core.arrays import FloatArray
+from coembed.linalg.operators import Operator
+
+
+class Loss(Protocol):
+    """A smooth, convex, non-negative function of the scores ``queries @ targets.T``.
+
+    It holds its own labels and owns the traversal. `queries` is (n, width), `targets` is
+    (m, width), and results come in their precision.
+    """
+
+    def value(self, queries: FloatArray, targets: FloatArray) -> float:
+        """Return the loss, summed over queries."""
+
+    def value_and_gradients(
+        self, queries: FloatArray, targets: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """Return the loss and its gradients in `queries` and `targets`."""
+
+    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        """Return the loss and its (n, m) gradient in the scores."""
+
+    def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the Hessian's diagonal in `queries` and in `targets`."""
+
+
+class ShardLoss(Loss, Protocol):
+    """A loss of some of the queries, to be summed with others by an executor."""
+
+    def score_gradient(self, queries: FloatArray, targets: FloatArray) -> Operator:
+        """Return the gradient in the scores. It is built anew for each product, so be lazy."""
+
+
+@runtime_checkable
+class QuadraticLoss(Loss, Protocol):
+    """A weighted sum of squared errors over every pair.
+
+    That gives tighter bounds, and lets each row be solved on its own.
+    """
+
+    @property
+    def least_weight(self) -> float:
+        """The smallest weight of any pair, which is the loss's strong convexity in the scores."""
+
+    @property
+    def transposed(self) -> "QuadraticLoss":
+        """The same loss, with queries and targets exchanged."""
+
+    def improve_queries(
+        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> float:
+        """Lower ``loss + sum_i penalties[i]/2 |queries[i]|^2`` in place, and return by how much.
+
+        ``targets.T @ targets`` must be ``diag(gram)``.
+        """

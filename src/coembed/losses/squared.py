@@ -1,0 +1,81 @@
+"""The squared loss over all pairs, at the cost of the listed ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.core.parallel import run_chunks
+from coembed.kernels.sparse import improve_rows
+from coembed.linalg.dense import column_dots, gram
+from coembed.linalg.operators import LowRankPlusSparse, Operator
+from coembed.linalg.sparse import SparseMatrix
+
+# The other side moves next, so solving a row exactly is wasted, and overshooting saves sweeps.
+_CONJUGATE_GRADIENT_STEPS = 2
+_OVER_RELAXATION = 1.6
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredLoss:
+    """``1/2 sum over listed pairs of c (s - 1)^2 + 1/2 sum over all others of s^2``.
+
+    `confidence` holds c > 0 for each listed pair. The sum of s^2 over all pairs is the inner
+    product of two Gram matrices, so a pass costs O(pairs * width + (n + m) * width^2).
+    """
+
+    confidence: SparseMatrix
+
+    @cached_property
+    def least_weight(self) -> float:
+        return float(self.confidence.values.min(initial=1.0))
+
+    @cached_property
+    def transposed(self) -> "SquaredLoss":
+        return SquaredLoss(self.confidence.transposed)
+
+    @cached_property
+    def _excess(self) -> SparseMatrix:
+        return self.confidence.with_values(self.confidence.values - 1)
+
+    def value(self, queries: FloatArray, targets: FloatArray) -> float:
+        return self._value(queries, targets, self.confidence.pattern.scores(queries, targets))
+
+    def value_and_gradients(
+        self, queries: FloatArray, targets: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        value, gradient = self.linearise(queries, targets)
+        return value, gradient.product(targets), gradient.transposed_product(queries)
+
+    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        scores = self.confidence.pattern.scores(queries, targets)
+        confidence = self.confidence.entries(scores.dtype)[2]
+        listed = self.confidence.with_values(confidence * (scores - 1) - scores)
+        return self._value(queries, targets, scores), LowRankPlusSparse(queries, targets, listed)
+
+    def _value(self, queries: FloatArray, targets: FloatArray, scores: FloatArray) -> float:
+        scores = scores.astype(np.float64, copy=False)
+        listed = self.confidence.values @ (scores - 1) ** 2
+        others = np.vdot(gram(queries), gram(targets)) - scores @ scores
+        return float(listed + max(others, 0.0)) / 2
+
+    def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return self._query_curvature(targets), self.transposed._query_curvature(queries)
+
+    def _query_curvature(self, targets: FloatArray) -> FloatArray:
+        everywhere = column_dots(targets, targets).astype(targets.dtype)
+        out = np.tile(everywhere, (self.confidence.shape[0], 1))
+        return self._excess.add_product(targets * targets, out)
+
+    def improve_queries(
+        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> float:
+        entries = self.confidence.entries(queries.dtype)
+        diagonal = (gram, penalties)
+        effort = (_CONJUGATE_GRADIENT_STEPS, _OVER_RELAXATION)
+
+        def improve(rows: slice) -> float:
+            return improve_rows(entries, queries, targets, diagonal, effort, rows.start, rows.stop)
+
+        return sum(run_chunks(improve, self.confidence.pattern.chunks(2 * queries.shape[1])))

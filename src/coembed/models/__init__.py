@@ -1,0 +1,1 @@
+"""Score models: from parameters to query and target vectors, and gradients back."""

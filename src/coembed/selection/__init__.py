@@ -1,0 +1,1 @@
+"""The lam path and the other automatic choices."""

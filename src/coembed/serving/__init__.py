@@ -1,0 +1,1 @@
+"""Top-k and ranks from query and target vectors."""

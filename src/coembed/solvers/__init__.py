@@ -1,0 +1,1 @@
+"""Grow, refine, certify."""

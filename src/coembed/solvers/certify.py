@@ -1,0 +1,168 @@
+"""The certificate: the objective and a lower bound on the optimum, both in float64."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.core.certificate import Bound, relative_gap
+from coembed.linalg.dense import column_dots, orthonormalise, project_out, squared_norm
+from coembed.linalg.operators import Operator
+from coembed.linalg.spectral import Deflated, probable_norm_bound, singular_value_bounds
+from coembed.models.parameters import Factors, Parameters
+from coembed.objective.objective import Linearisation, Objective
+from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
+from coembed.solvers.options import MAX_ROUNDS, Options
+
+_EXACT_SIZE = 2500  # The eigenvalues of a larger Gram matrix take more than a second or two.
+_EXACT_WORK = 1e11
+_RUNS_PER_CHECK = 3
+_FAILURE = 1e-6 / (_RUNS_PER_CHECK * (MAX_ROUNDS + 1))  # So that a whole fit stays below 1e-6.
+_COARSE_SLACK = 0.1
+_FINE_SLACKS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005)
+_ROUNDING = 64 * float(np.finfo(DOUBLE).eps)
+
+
+@dataclass(frozen=True, slots=True)
+class Bracket:
+    """The optimum lies between `lower_bound` and `objective`."""
+
+    objective: float
+    lower_bound: float
+    bound: Bound
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.objective, self.lower_bound)
+
+
+def certify(objective: Objective, parameters: Parameters, lam: float, options: Options) -> Bracket:
+    """Bracket the optimum from any `parameters`, working no harder than `options.tol` needs."""
+    point = objective.linearise(parameters.astype(DOUBLE))
+    pairs = list(zip(point.block_gradients, point.parameters.blocks, strict=True))
+    along = sum(float(column_dots(g.product(m.right), m.left).sum()) for g, m in pairs)
+    size = sum(block.squared_norm() for block in point.parameters.blocks)
+    tangent = Tangent.at(objective, lam, point, along, size)
+    value = point.smooth + objective.penalty(point.parameters, lam)
+    # The bounds are differences of sums no larger than these.
+    terms = sum(g.magnitude * m.trace_norm_bound() for g, m in pairs)
+    rounding = _ROUNDING * (value + terms + tangent.free_gain + objective.strong_convexity * size)
+    enough = value * (1 - options.tol) + rounding
+    bound = _choose_bound(point, options)
+    if bound == "exact":
+        lower = _exact_bound(tangent, point, enough)
+    else:
+        lower = _probable_bound(tangent, point, enough, _generator(parameters, options.seed))
+    if not (math.isfinite(value) and math.isfinite(lower)):
+        raise FloatingPointError("The objective or its bound is not a finite number.")
+    return Bracket(value, min(max(lower - rounding, 0.0), value), bound)
+
+
+def _choose_bound(point: Linearisation, options: Options) -> Bound:
+    if options.bound != "auto":
+        return options.bound
+    affordable = all(
+        min(gradient.shape) <= _EXACT_SIZE and gradient.gram_work <= _EXACT_WORK
+        for gradient in point.block_gradients
+    )
+    return "exact" if affordable else "probabilistic"
+
+
+def _generator(parameters: Parameters, seed: int) -> np.random.Generator:
+    """Return random numbers that repeat for the same point, and that no point can foresee."""
+    digest = hashlib.sha256()
+    for array in parameters.arrays():
+        digest.update(np.ascontiguousarray(array).data)
+    return np.random.default_rng([seed, int.from_bytes(digest.digest())])
+
+
+def _exact_bound(tangent: Tangent, point: Linearisation, enough: float) -> float:
+    mu, lower = tangent.objective.strong_convexity, -math.inf
+    if mu > 0:
+        excess = 0.0
+        for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True):
+            shifted = gradient.plus(-mu * block.left, block.right)
+            excess += excess_over(singular_value_bounds(shifted), tangent.lam)
+        lower = tangent.second_order(excess)
+    if lower >= enough:
+        return lower
+    norm = max(float(singular_value_bounds(g).max()) for g in point.block_gradients)
+    return max(lower, tangent.first_order(norm))
+
+
+@dataclass(frozen=True, eq=False)
+class _SplitBlock:
+    """All that the bounds need of one block, but for the norm of its `remainder`."""
+
+    remainder: Deflated
+    norm_parts: tuple[float, float, float]
+    excess_part: float
+    stray: float  # Bounds the Frobenius norm of what rounding and the bases leave out.
+
+    def norm(self, rho: float) -> float:
+        return norm_from_parts(self.norm_parts, rho) + self.stray
+
+    def excess(self, rho: float, lam: float) -> float:
+        split = self.excess_part + self.remainder.max_rank * max(rho - lam, 0) ** 2
+        # The root of the excess is a distance, so it moves no further than its argument.
+        return (math.sqrt(split) + self.stray) ** 2
+
+
+def _basis_of(factor: FloatArray) -> tuple[FloatArray, FloatArray, float]:
+    """Return an orthonormal basis, the factor's coordinates in it, and the norm of the rest."""
+    basis, rest = orthonormalise(factor, passes=2), factor.copy()
+    coordinates = project_out(rest, basis)
+    return basis, coordinates, math.sqrt(squared_norm(rest))
+
+
+def _split_block(gradient: Operator, block: Factors, mu: float, lam: float) -> _SplitBlock:
+    left_basis, left, left_rest = _basis_of(block.left)
+    right_basis, right, right_rest = _basis_of(block.right)
+    split = Split.of(gradient, left_basis, right_basis)
+    length = math.sqrt(2 * block.trace_norm_bound())
+    stray = mu * length * (left_rest + right_rest)
+    stray += _ROUNDING * math.sqrt(sum(gradient.shape)) * (gradient.magnitude + mu * length**2)
+    remainder = Deflated(gradient, left_basis, right_basis)
+    excess_part = split.excess_part(mu * left @ right.T, lam)
+    return _SplitBlock(remainder, split.norm_parts(), excess_part, stray)
+
+
+def _probable_bound(
+    tangent: Tangent, point: Linearisation, enough: float, random: np.random.Generator
+) -> float:
+    """Run Lanczos up to three times, each from a fresh start and for a length fixed before it."""
+    lam, failure = tangent.lam, _FAILURE / len(point.block_gradients)
+
+    def norms(operators: list[Deflated], slack: float) -> FloatArray:
+        return np.array([probable_norm_bound(each, slack, failure, random) for each in operators])
+
+    whole = [Deflated(g, *(np.zeros((n, 0)) for n in g.shape)) for g in point.block_gradients]
+    norm = float(norms(whole, _COARSE_SLACK).max())
+    lower = tangent.first_order(norm)
+    if lower >= enough or norm > 1.25 * lam:  # Far from optimal, splitting gains little.
+        return lower
+
+    mu = tangent.objective.strong_convexity
+    blocks = [
+        _split_block(gradient, block, mu, lam)
+        for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True)
+    ]
+
+    def bound_from(rhos: FloatArray) -> float:
+        pairs = list(zip(blocks, rhos.tolist(), strict=True))
+        return max(
+            tangent.first_order(max(block.norm(rho) for block, rho in pairs)),
+            tangent.second_order(sum(block.excess(rho, lam) for block, rho in pairs)),
+        )
+
+    remainders = [block.remainder for block in blocks]
+    coarse = norms(remainders, _COARSE_SLACK)
+    lower = max(lower, bound_from(coarse))
+    if lower >= enough:
+        return lower
+    for slack in _FINE_SLACKS:  # The shortest run that would close the gap, if any would.
+        if bound_from(coarse * math.sqrt((1 - _COARSE_SLACK) / (1 - 1.2 * slack))) >= enough:
+            return max(lower, bound_from(norms(remainders, slack)))
+    return lower

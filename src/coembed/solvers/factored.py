@@ -1,0 +1,213 @@
+"""The driver: grow, refine, and certify once an estimate says that the gap will close."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, SINGLE
+from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.models.parameters import Parameters
+from coembed.objective.objective import Linearisation, Objective
+from coembed.solvers.certify import Bracket, certify
+from coembed.solvers.grow import Scout, Survey, estimate_gap, reweigh
+from coembed.solvers.options import MAX_ROUNDS, Options
+from coembed.solvers.refine import refine
+
+_SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
+_STEPS_WHILE_GROWING = 2
+_STEPS_PER_ROUND = 4
+_STEPS_AT_CAP = 50
+_SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
+_PATIENCE = 4  # Rounds without progress that count as a stall.
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Parameters, and how far they can be trusted. `stalled` blames rounding for an open gap."""
+
+    parameters: Parameters
+    certificate: Certificate
+    stalled: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class FactoredProblem:
+    """An objective, solved for any `lam` by growing and refining its factors."""
+
+    objective: Objective
+
+    def lam_max(self, seed: int) -> float:
+        """Estimate the least `lam` at which every block is zero."""
+        zero = self.objective.model.zero(SINGLE)
+        if zero.free.size:
+            steps = iter(range(_STEPS_AT_CAP))
+            zero = refine(self.objective, zero, 1.0, lambda _: next(steps, None) is not None)
+        gradients = self.objective.linearise(zero).block_gradients
+        largest = 0.0
+        for gradient, block in zip(gradients, zero.blocks, strict=True):
+            scout = Scout(1, np.random.default_rng(seed))
+            scout.n_iterations = 4
+            largest = max(largest, scout.survey(gradient, block, 0).outside.values.max(initial=0))
+        return float(largest)
+
+    def solve(
+        self,
+        lam: float,
+        start: Parameters | None,
+        options: Options,
+        report: ProgressCallback | None = None,
+    ) -> Solution:
+        """Minimise the objective from `start` (or zero), and certify the result."""
+        return _Run(self.objective, lam, start, options, report).to_certificate()
+
+    def approach(
+        self,
+        lam: float,
+        start: Parameters | None,
+        options: Options,
+        report: ProgressCallback | None = None,
+    ) -> Parameters:
+        """Get near the optimum without proving it, as a search over settings needs."""
+        return _Run(self.objective, lam, start, options, report).to_estimate()
+
+    def certify(self, lam: float, parameters: Parameters, options: Options) -> Bracket:
+        """Bracket the optimum from `parameters`."""
+        return certify(self.objective, parameters, lam, options)
+
+
+class _Watch:
+    """Counts the rounds since the objective or the estimated gap last improved."""
+
+    def __init__(self) -> None:
+        self.idle_rounds = 0
+        self._best_value = self._best_gap = math.inf
+
+    def note(self, value: float, gap: float, noise: float) -> None:
+        if value < self._best_value - noise or gap < 0.95 * self._best_gap:
+            self.idle_rounds = 0
+            self._best_value = min(self._best_value, value)
+            self._best_gap = min(self._best_gap, gap)
+        else:
+            self.idle_rounds += 1
+
+
+class _Run:
+    """The state of one solve."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        lam: float,
+        start: Parameters | None,
+        options: Options,
+        report: ProgressCallback | None,
+    ) -> None:
+        self.objective, self.lam, self.options, self.report = objective, lam, options, report
+        self.precision = SINGLE if options.tol >= _SINGLE_PRECISION_TOL else DOUBLE
+        self.parameters = objective.model.zero(self.precision)
+        random = np.random.default_rng(options.seed)
+        self.scouts = [Scout(options.max_rank, random) for _ in self.parameters.blocks]
+        self.watch = _Watch()
+        self.rounds = 0
+        self.value = self.gap = math.inf  # Running estimates; the gap is unknown while growing.
+        self.reserve = 0.0  # Seconds to keep for the last certificate.
+        self.settled = False  # The last step of refinement gained too little to matter.
+        if start is not None:
+            self.parameters = start.astype(self.precision).balanced().truncated(options.max_rank)
+            self.value = objective.value(self.parameters, lam)
+            self._refine(_STEPS_WHILE_GROWING)
+
+    def to_estimate(self) -> Parameters:
+        self._descend(self.options.tol)
+        return self.parameters
+
+    def to_certificate(self) -> Solution:
+        target = tol = self.options.tol
+        while True:
+            stop = self._descend(target)
+            estimate, began = self.gap, time.monotonic()
+            bracket = certify(self.objective, self.parameters, self.lam, self.options)
+            self.reserve = time.monotonic() - began
+            self.value, self.gap = bracket.objective, bracket.gap
+            self._tell()
+            if status := "optimal" if bracket.gap <= tol else stop:
+                return self._solution(bracket, status)
+            # The estimate was too hopeful, perhaps because the scouts missed a direction.
+            target = estimate * min(0.7 * tol / bracket.gap, 0.5)
+            for scout in self.scouts:
+                scout.n_iterations = min(2 * scout.n_iterations, 16)
+
+    def _solution(self, bracket: Bracket, status: Status) -> Solution:
+        certificate = Certificate(
+            bracket.objective, bracket.lower_bound, bracket.gap, status, bracket.bound
+        )
+        return Solution(self.parameters, certificate, self.watch.idle_rounds >= _PATIENCE)
+
+    def _descend(self, target: float) -> Status | None:
+        """Run rounds until the estimated gap is below `target` (None), or say what stopped them."""
+        while self.rounds < MAX_ROUNDS and not self._out_of_time():
+            self.rounds += 1
+            point, surveys = self._survey()
+            growing = math.isinf(self.gap)
+            capped = any(survey.capped for survey in surveys)
+            if self.gap < target:
+                return None
+            if capped and self.settled and not any(survey.n_new for survey in surveys):
+                return "rank_limit"
+            if self._stalled():
+                return "rank_limit" if capped else "budget"
+            moved, self.value = reweigh(self.objective, self.lam, point, surveys)
+            self.parameters = moved.astype(self.precision)
+            del point, surveys, moved  # Several copies of the factors.
+            full = any(block.rank >= self.options.max_rank for block in self.parameters.blocks)
+            if full and (growing or capped):
+                self._refine(_STEPS_AT_CAP, until_settled=True)
+            else:
+                self._refine(_STEPS_WHILE_GROWING if growing else _STEPS_PER_ROUND)
+        return "budget"
+
+    def _survey(self) -> tuple[Linearisation, list[Survey]]:
+        """Look at the gradient in every block, and bring the running estimates up to date."""
+        began = time.monotonic()
+        point = self.objective.linearise(self.parameters)
+        self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
+        blocks = zip(self.scouts, point.block_gradients, self.parameters.blocks, strict=True)
+        surveys = [scout.survey(gradient, block, self.lam) for scout, gradient, block in blocks]
+        growing = any(survey.crowded and survey.n_new for survey in surveys)
+        self.gap = math.inf if growing else estimate_gap(self.objective, self.lam, point, surveys)
+        self.reserve = max(self.reserve, 3 * (time.monotonic() - began))
+        self._tell()
+        return point, surveys
+
+    def _stalled(self) -> bool:
+        """Say whether rounding has stopped progress. In float32, change to float64 instead."""
+        noise = 16 * float(np.finfo(self.precision).eps) * self.value
+        self.watch.note(self.value, self.gap, noise)
+        if self.precision == SINGLE and self.watch.idle_rounds >= _PATIENCE // 2:
+            self.precision, self.watch = DOUBLE, _Watch()
+        return self.watch.idle_rounds >= _PATIENCE
+
+    def _refine(self, max_steps: int, until_settled: bool = False) -> None:
+        steps = 0
+
+        def keep_going(decrease: float) -> bool:
+            nonlocal steps
+            steps += 1
+            self.value -= decrease
+            self.settled = decrease < _SETTLED * self.options.tol * self.value
+            self._tell()
+            done = steps >= max_steps or (until_settled and self.settled)
+            return not (done or self._out_of_time())
+
+        if self.parameters.rank or self.parameters.free.size:
+            self.parameters = refine(self.objective, self.parameters, self.lam, keep_going)
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() + self.reserve >= self.options.deadline
+
+    def _tell(self) -> None:
+        if self.report is not None:
+            gap = None if math.isinf(self.gap) else self.gap
+            self.report(Progress("fit", self.lam, self.parameters.rank, self.value, gap))

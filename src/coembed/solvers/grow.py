@@ -1,0 +1,146 @@
+"""Changing the rank: looking outside the factors, and reweighing every direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import relative_gap
+from coembed.linalg.dense import column_dots
+from coembed.linalg.lbfgs import shrink_factor
+from coembed.linalg.operators import Operator
+from coembed.linalg.spectral import Deflated, SingularPairs, leading_pairs
+from coembed.models.parameters import Factors, Parameters
+from coembed.objective.objective import Linearisation, Objective
+from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
+
+_FIRST_WIDTH = 32
+_LEAST_WIDTH = 16
+_MAX_BACKTRACKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A balanced block ``U diag(weights) V'``, and the gradient inside and outside U and V."""
+
+    gradient: Deflated
+    weights: FloatArray
+    slopes: FloatArray  # The diagonal of U'GV.
+    outside: SingularPairs
+    n_new: int  # How many pairs of `outside` lower the objective and fit under the rank cap.
+    crowded: bool  # Nearly every probed pair lowers the objective, so there are surely more.
+    capped: bool  # The rank cap shuts out a pair that would lower the objective.
+
+
+class Scout:
+    """Surveys one block round after round, starting each search where the last one ended."""
+
+    def __init__(self, max_rank: int, random: np.random.Generator) -> None:
+        self.n_iterations = 2
+        self._max_rank = max_rank
+        self._random = random
+        self._leftover: FloatArray | None = None
+        self._n_found: int | None = None
+
+    def survey(self, gradient: Operator, block: Factors, lam: float) -> Survey:
+        """Find the directions outside a balanced `block` whose singular value is above `lam`."""
+        weights = block.singular_values()
+        to_unit = (weights**-0.5).astype(block.left.dtype)
+        deflated = Deflated(gradient, block.left * to_unit, block.right * to_unit)
+        room = self._max_rank - block.rank
+        width = max(block.rank, _FIRST_WIDTH)  # The rank at most doubles.
+        if self._n_found is not None:
+            width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
+        width = -(-max(min(width, room), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
+        outside = leading_pairs(deflated, self._start(block.right, width), self.n_iterations)
+        n_found = int(np.count_nonzero(outside.values > lam))
+        n_new = min(n_found, room)
+        self._leftover, self._n_found = outside.right[:, n_new:], n_found
+        slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))
+        crowded = n_found > width // 2
+        return Survey(deflated, weights, slopes, outside, n_new, crowded, n_found > 0 == room)
+
+    def _start(self, like: FloatArray, width: int) -> FloatArray:
+        # Uniform numbers are several times cheaper than Gaussian ones, and serve as well here.
+        start = self._random.random((len(like), width), dtype=np.float32) - np.float32(0.5)
+        start = start.astype(like.dtype, copy=False)
+        if self._leftover is not None:
+            kept = self._leftover[:, : width - 1]
+            start[:, : kept.shape[1]] = kept
+        return start
+
+
+def estimate_gap(
+    objective: Objective, lam: float, point: Linearisation, surveys: list[Survey]
+) -> float:
+    """Guess what a certificate would say, taking the surveyed singular values as complete."""
+    mu, norm, excess = objective.strong_convexity, 0.0, 0.0
+    for survey in surveys:
+        outside, gradient = survey.outside.values, survey.gradient
+        split = Split.of(gradient.base, gradient.left_basis, gradient.right_basis)
+        norm = max(norm, norm_from_parts(split.norm_parts(), float(outside.max(initial=0))))
+        excess += split.excess_part(np.diag(mu * survey.weights), lam) + excess_over(outside, lam)
+    along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
+    size = sum(float(survey.weights @ survey.weights) for survey in surveys)
+    tangent = Tangent.at(objective, lam, point, along, size)
+    lower = max(tangent.first_order(norm), tangent.second_order(excess))
+    return max(relative_gap(point.smooth + objective.penalty(point.parameters, lam), lower), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Directions:
+    """A block as weighted unit directions; those that are being added have weight 0."""
+
+    left: FloatArray
+    right: FloatArray
+    weights: FloatArray
+    slopes: FloatArray  # Of the objective, in each weight.
+
+    @classmethod
+    def of(cls, survey: Survey, lam: float) -> "_Directions":
+        new = survey.outside[: survey.n_new]
+        return cls(
+            np.hstack([survey.gradient.left_basis, -new.left]),
+            np.hstack([survey.gradient.right_basis, new.right]),
+            np.concatenate([survey.weights, np.zeros(survey.n_new)]),
+            np.concatenate([survey.slopes, -new.values]) + lam,
+        )
+
+    def factors(self, weights: FloatArray) -> Factors:
+        keep = weights > 0
+        root = np.sqrt(weights[keep]).astype(self.left.dtype)
+        if keep.all():
+            return Factors(self.left * root, self.right * root)
+        return Factors(self.left.compress(keep, 1) * root, self.right.compress(keep, 1) * root)
+
+
+def reweigh(
+    objective: Objective, lam: float, point: Linearisation, surveys: list[Survey]
+) -> tuple[Parameters, float]:
+    """Take a projected Newton step on every direction's weight; return the result and its value.
+
+    This brings in the new directions. It also removes those whose weight should be zero, which
+    descent on the factors would only shrink, ever more slowly.
+    """
+    free = point.parameters.free
+    blocks = [_Directions.of(survey, lam) for survey in surveys]
+    # With unit left factors the scores are unchanged, yet new directions get a curvature too.
+    probes = tuple(Factors(b.left, b.right * b.weights.astype(free.dtype)) for b in blocks)
+    curvatures = objective.curvature(Parameters(probes, free), lam=0.0).blocks
+    del probes
+    steps = []
+    for block, curvature in zip(blocks, curvatures, strict=True):
+        bends = np.maximum(column_dots(block.right * block.right, curvature.right), 1e-12)
+        steps.append(np.maximum(-block.slopes / bends, -block.weights))
+    del curvatures
+    pairs = list(zip(blocks, steps, strict=True))
+    slope = sum(float(block.slopes @ step) for block, step in pairs)
+    value = point.smooth + objective.penalty(point.parameters, lam)
+    noise, length = 4 * float(np.finfo(free.dtype).eps) * value, 1.0
+    for _ in range(_MAX_BACKTRACKS):
+        moved = Parameters(tuple(b.factors(b.weights + length * step) for b, step in pairs), free)
+        change = objective.value(moved, lam) - value
+        if change <= 0.1 * length * slope + noise:
+            return moved, value + change
+        length *= shrink_factor(length * slope, change)
+    return point.parameters, value

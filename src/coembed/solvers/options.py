@@ -1,0 +1,31 @@
+"""How hard a solver works."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from coembed.core.certificate import Bound
+
+MAX_ROUNDS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """`tol` is the relative gap, `max_rank` caps each block, `deadline` is a monotonic time."""
+
+    tol: float = 1e-3
+    max_rank: int = 256
+    deadline: float = math.inf
+    bound: Bound | Literal["auto"] = "auto"
+    seed: int = 0
+
+
+def affordable_rank(n_rows: int, n_columns: int) -> int:
+    """Return the default rank cap for a block.
+
+    It is the rank at which a sweep takes about 2^32 multiply-adds, but at least 256 as long as
+    the factors fit in 512 MB, and never below 32.
+    """
+    size = n_rows + n_columns
+    rank = min(max(math.isqrt((1 << 32) // size), 256), (1 << 27) // size)
+    return max(rank // 32 * 32, 32)

@@ -1,0 +1,107 @@
+"""A false certificate is the worst possible bug: no point may prove more than the optimum."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from problems import CASES, Case, dense_value, objective_of, optimum_of, random_parameters
+from scipy import sparse
+
+from coembed.linalg.operators import LowRankPlusSparse
+from coembed.linalg.sparse import SparseMatrix
+from coembed.models.parameters import Factors, Parameters
+from coembed.objective.catalogue import PairSettings, pair_objective
+from coembed.solvers.bounds import Split, excess_over, norm_from_parts
+from coembed.solvers.certify import certify
+from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.options import Options
+
+cases, seeds = st.sampled_from(CASES), st.integers(0, 2**32)
+bounds = st.sampled_from(["exact", "probabilistic"])
+
+
+@cache
+def solved(case):
+    return FactoredProblem(objective_of(case)).solve(case.lam, None, Options(tol=1e-7)).parameters
+
+
+def assert_brackets(case, parameters, bound, tol=1e-12):
+    bracket = certify(objective_of(case), parameters, case.lam, Options(tol=tol, bound=bound))
+    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + 2e-8)
+    assert bracket.objective >= dense_value(case, parameters) * (1 - 1e-12)
+
+
+@settings(max_examples=300)
+@given(cases, seeds, st.integers(0, 11), st.floats(-3, 1), bounds)
+def test_the_bound_holds_at_random_points(case, seed, rank, log_size, bound):
+    point = random_parameters(case, np.random.default_rng(seed), rank, 10**log_size)
+    assert_brackets(case, point, bound)
+
+
+@settings(max_examples=400)
+@given(cases, seeds, st.floats(-6, -0.5), st.integers(0, 2), bounds, st.sampled_from([1e-12, 1e-2]))
+def test_the_bound_holds_near_the_optimum_where_it_is_tight(
+    case, seed, log_noise, dropped, bound, tol
+):
+    best = solved(case)
+    best = best.truncated(max(best.blocks[0].rank - dropped, 0))
+    vector = best.flatten()
+    noise = 10**log_noise * np.random.default_rng(seed).normal(size=vector.size)
+    assert_brackets(case, best.unflatten(vector + noise), bound, tol)
+
+
+@given(cases, bounds, st.floats(-9, 0))
+def test_the_bound_holds_with_dependent_and_unbalanced_factors(case, bound, log_tilt):
+    best, tilt = solved(case), 10**log_tilt
+    blocks = tuple(
+        Factors(np.hstack([b.left, b.left]) * tilt, np.hstack([b.right, b.right]) / (2 * tilt))
+        for b in best.blocks
+    )
+    assert_brackets(case, Parameters(blocks, best.free), bound)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_bound_holds_at_every_iterate(case, monkeypatch):
+    from coembed.solvers import factored
+
+    iterates, refine = [], factored.refine
+    monkeypatch.setattr(factored, "refine", lambda *a: iterates.append(refine(*a)) or iterates[-1])
+    FactoredProblem(objective_of(case)).solve(case.lam, None, Options(tol=1e-6))
+    for point in [objective_of(case).model.zero(np.dtype(float)), *iterates]:
+        assert_brackets(case, point, "exact")
+        assert_brackets(case, point, "probabilistic")
+
+
+def test_the_loss_adds_to_mu_only_where_every_score_has_its_own_parameter():
+    assert objective_of(Case(confidence=(0.25, 3), ridge=0.5)).strong_convexity == 0.75
+    for case in (Case(bias=True), Case(second_block=True), Case("softmax")):
+        assert objective_of(case).strong_convexity == 0
+
+
+@given(seeds, st.integers(0, 6), st.integers(0, 6), st.floats(0.1, 6))
+def test_a_split_overestimates_the_norm_and_the_excess(seed, n_left, n_right, lam):
+    random = np.random.default_rng(seed)
+    matrix, pull = random.normal(size=(9, 7)), random.normal(size=(n_left, n_right))
+    left = np.linalg.qr(random.normal(size=(9, 9)))[0][:, :n_left].copy()
+    right = np.linalg.qr(random.normal(size=(7, 7)))[0][:, :n_right].copy()
+    entries = SparseMatrix.of(sparse.csr_array(matrix))
+    split = Split.of(LowRankPlusSparse(np.zeros((9, 0)), np.zeros((7, 0)), entries), left, right)
+    rho = np.linalg.norm((np.eye(9) - left @ left.T) @ matrix @ (np.eye(7) - right @ right.T), 2)
+    assert norm_from_parts(split.norm_parts(), rho) >= np.linalg.norm(matrix, 2) - 1e-9
+    excess = excess_over(np.linalg.svd(left @ pull @ right.T - matrix, compute_uv=False), lam)
+    outside = min(9 - n_left, 7 - n_right) * max(rho - lam, 0) ** 2
+    assert split.excess_part(pull, lam) + outside >= excess - 1e-9
+
+
+@pytest.mark.parametrize(("loss", "lam"), [("squared", 14.0), ("softmax", 7.0)])
+def test_lanczos_closes_the_gap_where_it_cannot_span_the_space(loss, lam):
+    random = np.random.default_rng(0)
+    taste = random.normal(size=(700, 4)) @ random.normal(size=(4, 500))
+    pairs = sparse.csr_array((taste + 2 * random.normal(size=taste.shape) > 5).astype(float))
+    problem = FactoredProblem(pair_objective(pairs, PairSettings(loss, 2.0, 0.25, 1.0, 0.0)))
+    probable = problem.solve(lam, None, Options(bound="probabilistic")).certificate
+    best = problem.solve(lam, None, Options(tol=1e-4, bound="exact")).certificate
+    assert (probable.status, best.status) == ("optimal", "optimal")
+    assert probable.lower_bound <= best.objective
