@@ -21,8 +21,3 @@ def sparse_rows(
 ) -> SparseRows:
     """Build a matrix with sorted rows. Repeated cells are summed, and stored zeros are kept."""
     return sparse.coo_array((values, (rows, columns)), shape=shape).tocsr()
-
-
-def row_of_entries(starts: IntArray) -> IntArray:
-    """Return the row of each stored entry, given where each row starts (CSR's `indptr`)."""
-    return np.repeat(np.arange(starts.size - 1, dtype=np.int32), np.diff(starts))

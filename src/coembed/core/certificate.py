@@ -49,17 +49,27 @@ class Progress:
     objective: float
     gap: float | None
 
+    def __str__(self) -> str:
+        gap = "?" if self.gap is None else f"{self.gap:.1e}"
+        return (
+            f"{self.stage}: lam {self.lam:g}, rank {self.rank}, "
+            f"objective {self.objective:.7g}, gap {gap}"
+        )
+
 
 ProgressCallback: TypeAlias = Callable[[Progress], None]
 
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """A stored certificate beside one recomputed from the data, and why they differ if so."""
+    """A stored certificate beside one recomputed from the data, and the verdict in words.
+
+    It is true if the certificate holds. `recomputed` is None for data with other pairs.
+    """
 
     holds: bool
     claimed: Certificate
-    recomputed: Certificate
+    recomputed: Certificate | None
     reason: str
 
     def __bool__(self) -> bool:

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, models, register_model
 WIDTH = 16
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):  # type: ignore[misc, unused-ignore]
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"lanes({dtype})")

@@ -155,7 +155,7 @@ def improve_rows(
     starts, columns, values = confidence
     shared, own = diagonal
     n_steps, relaxation = effort
-    real = moving.dtype.type
+    real: Any = moving.dtype.type
     width = moving.shape[1]
     work = np.empty((6, width), moving.dtype)
     decrease = 0.0

@@ -55,6 +55,10 @@ class Indicators:
     def squared(self) -> "Indicators":
         return Indicators(self.scale**2)
 
+    @cached_property
+    def inverse(self) -> "Indicators":
+        return Indicators(1 / self.scale)
+
     @property
     def norm(self) -> float:
         return float(self.scale.max())

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from coembed.core.arrays import FloatArray, IntArray, Precision, SparseRows, row_of_entries
+from coembed.core.arrays import BoolArray, FloatArray, IntArray, Precision, SparseRows, sparse_rows
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels import sparse as kernels
 
@@ -27,14 +27,51 @@ class Pattern:
         """Take the pattern of a matrix whose rows are sorted."""
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.shape[1])
 
+    @classmethod
+    def of_cells(cls, rows: IntArray, columns: IntArray, shape: tuple[int, int]) -> Self:
+        """Take cells in any order, with repeats."""
+        return cls.of(sparse_rows(rows, columns, np.ones(rows.size, np.bool_), shape))
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.starts.size - 1, self.n_columns
 
+    @property
+    def counts(self) -> IntArray:
+        """The number of entries in each row."""
+        return np.diff(self.starts)
+
+    def take(self, rows: IntArray) -> "Pattern":
+        """Return the given rows in their order; -1 gives an empty row."""
+        counts = np.where(rows >= 0, self.starts[rows + 1] - self.starts[rows], 0)
+        starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+        places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
+        return Pattern(starts, self.columns[places], self.n_columns)
+
+    def where(self, keep: BoolArray) -> "Pattern":
+        """Return the entries for which `keep` is true."""
+        starts = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)[self.starts]
+        return Pattern(starts, self.columns[keep], self.n_columns)
+
+    def union(self, other: "Pattern") -> "Pattern":
+        rows = np.concatenate([self.rows, other.rows])
+        return Pattern.of_cells(rows, np.concatenate([self.columns, other.columns]), self.shape)
+
+    def without(self, other: "Pattern") -> "Pattern":
+        return self.where(~other.contains(self.rows, self.columns))
+
+    def contains(self, rows: IntArray, columns: IntArray) -> BoolArray:
+        """Say whether each given cell is stored."""
+        width = np.int64(self.n_columns)  # Cell numbers overflow int32.
+        cells = np.append(self.rows * width + self.columns, np.iinfo(np.int64).max)
+        wanted = rows * width + columns
+        found: BoolArray = cells[np.searchsorted(cells, wanted)] == wanted
+        return found
+
     @cached_property
     def rows(self) -> IntArray:
         """The row of each entry."""
-        return row_of_entries(self.starts)
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts)
 
     @cached_property
     def transposed(self) -> tuple["Pattern", IntArray]:

@@ -32,7 +32,7 @@ class Deflated(Operator):
     @property
     def max_rank(self) -> int:
         n_rows, n_columns = self.shape
-        return min(n_rows - self.left_basis.shape[1], n_columns - self.right_basis.shape[1])
+        return int(min(n_rows - self.left_basis.shape[1], n_columns - self.right_basis.shape[1]))
 
     def product(self, dense: FloatArray) -> FloatArray:
         return self.onward(_outside(dense.copy(), self.right_basis))
@@ -92,7 +92,8 @@ def _rounding_of_squares(operator: Operator) -> float:
 def singular_value_bounds(operator: Operator) -> FloatArray:
     """Return every singular value, from the smaller Gram matrix, rounded upwards."""
     squares = np.linalg.eigvalsh(operator.small_gram(), UPLO="L")
-    return np.sqrt(np.maximum(squares, 0) + _rounding_of_squares(operator))
+    bounds: FloatArray = np.sqrt(np.maximum(squares, 0) + _rounding_of_squares(operator))
+    return bounds
 
 
 def lanczos_steps(size: int, slack: float, failure: float) -> int:

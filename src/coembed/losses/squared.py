@@ -57,7 +57,7 @@ class SquaredLoss:
     def _value(self, queries: FloatArray, targets: FloatArray, scores: FloatArray) -> float:
         scores = scores.astype(np.float64, copy=False)
         listed = self.confidence.values @ (scores - 1) ** 2
-        others = np.vdot(gram(queries), gram(targets)) - scores @ scores
+        others = float(np.vdot(gram(queries), gram(targets)) - scores @ scores)
         return float(listed + max(others, 0.0)) / 2
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -66,6 +66,13 @@ class Alignment:
             return queries[0], targets[0]
         return np.hstack(queries), np.hstack(targets)
 
+    def from_vectors(self, queries: FloatArray, targets: FloatArray) -> Parameters:
+        """Undo `embed`, for a model that has `indicators`."""
+        if (sides := self.indicators) is None:
+            raise ValueError("Vectors determine the parameters only for one block of indicators.")
+        block = Factors(sides[0].inverse.product(queries), sides[1].inverse.product(targets))
+        return Parameters((block,), np.zeros(0, queries.dtype))
+
     def pull_back(
         self, like: Parameters, queries: FloatArray, targets: FloatArray, *, squared: bool = False
     ) -> Parameters:

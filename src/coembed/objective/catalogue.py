@@ -7,7 +7,7 @@ import numpy as np
 
 from coembed.core.arrays import SparseRows
 from coembed.core.parallel import even_chunks
-from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.losses.base import Loss
 from coembed.losses.softmax import SoftmaxLoss
 from coembed.losses.squared import SquaredLoss
@@ -57,14 +57,16 @@ class PairSettings:
     ridge: float
 
 
+def pair_model(listed: Pattern, frequency_exponent: float) -> Alignment:
+    """Return one block of indicators, scaled by how often each query and target is listed."""
+    counts = (listed.counts, np.bincount(listed.columns, minlength=listed.n_columns))
+    sides = (frequency_indicators(side.astype(np.float64), frequency_exponent) for side in counts)
+    return Alignment((Block(*sides),))
+
+
 def pair_objective(weights: SparseRows, settings: PairSettings) -> Objective:
     """Return the objective for (queries, targets) `weights`, whose stored values are positive."""
     weighted = weights.astype(np.float64)
     weighted.data = settings.confidence * weighted.data**settings.weight_exponent
-    by_query = np.diff(weights.indptr).astype(np.float64)
-    by_target = np.bincount(weights.indices, minlength=weights.shape[1]).astype(np.float64)
-    block = Block(
-        frequency_indicators(by_query, settings.frequency_exponent),
-        frequency_indicators(by_target, settings.frequency_exponent),
-    )
-    return Objective(Alignment((block,)), LOSSES[settings.loss].build(weighted), settings.ridge)
+    model = pair_model(Pattern.of(weights), settings.frequency_exponent)
+    return Objective(model, LOSSES[settings.loss].build(weighted), settings.ridge)

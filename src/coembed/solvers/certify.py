@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
-from coembed.core.certificate import Bound, relative_gap
+from coembed.core.certificate import Bound, Certificate, Status, relative_gap
 from coembed.linalg.dense import column_dots, orthonormalise, project_out, squared_norm
 from coembed.linalg.operators import Operator
 from coembed.linalg.spectral import Deflated, probable_norm_bound, singular_value_bounds
@@ -36,6 +36,9 @@ class Bracket:
     @property
     def gap(self) -> float:
         return relative_gap(self.objective, self.lower_bound)
+
+    def certificate(self, status: Status) -> Certificate:
+        return Certificate(self.objective, self.lower_bound, self.gap, status, self.bound)
 
 
 def certify(objective: Objective, parameters: Parameters, lam: float, options: Options) -> Bracket:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import DOUBLE, SINGLE
+from coembed.core.arrays import DOUBLE, SINGLE, Precision
 from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
@@ -20,16 +20,18 @@ _STEPS_WHILE_GROWING = 2
 _STEPS_PER_ROUND = 4
 _STEPS_AT_CAP = 50
 _SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
+_ROUGHLY_SETTLED = 1.0
 _PATIENCE = 4  # Rounds without progress that count as a stall.
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Parameters, and how far they can be trusted. `stalled` blames rounding for an open gap."""
+    """Parameters, and how far they can be trusted. The two flags explain a status of "budget"."""
 
     parameters: Parameters
     certificate: Certificate
-    stalled: bool = False
+    stalled: bool
+    out_of_time: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class FactoredProblem:
 
     def lam_max(self, seed: int) -> float:
         """Estimate the least `lam` at which every block is zero."""
-        zero = self.objective.model.zero(SINGLE)
+        zero = self.objective.model.zero(_working_precision(self.objective, tol=1.0))
         if zero.free.size:
             steps = iter(range(_STEPS_AT_CAP))
             zero = refine(self.objective, zero, 1.0, lambda _: next(steps, None) is not None)
@@ -60,7 +62,7 @@ class FactoredProblem:
         report: ProgressCallback | None = None,
     ) -> Solution:
         """Minimise the objective from `start` (or zero), and certify the result."""
-        return _Run(self.objective, lam, start, options, report).to_certificate()
+        return _Run(self.objective, lam, start, options, report, _SETTLED).to_certificate()
 
     def approach(
         self,
@@ -70,11 +72,18 @@ class FactoredProblem:
         report: ProgressCallback | None = None,
     ) -> Parameters:
         """Get near the optimum without proving it, as a search over settings needs."""
-        return _Run(self.objective, lam, start, options, report).to_estimate()
+        return _Run(self.objective, lam, start, options, report, _ROUGHLY_SETTLED).to_estimate()
 
     def certify(self, lam: float, parameters: Parameters, options: Options) -> Bracket:
         """Bracket the optimum from `parameters`."""
         return certify(self.objective, parameters, lam, options)
+
+
+def _working_precision(objective: Objective, tol: float) -> Precision:
+    """Choose float32 unless the gap, or the fourth power of the gradient, would be lost in it."""
+    gradients = objective.linearise(objective.model.zero(DOUBLE)).block_gradients
+    in_range = 1e-4 < max(gradient.magnitude for gradient in gradients) < 1e7
+    return SINGLE if in_range and tol >= _SINGLE_PRECISION_TOL else DOUBLE
 
 
 class _Watch:
@@ -103,9 +112,11 @@ class _Run:
         start: Parameters | None,
         options: Options,
         report: ProgressCallback | None,
+        settled_share: float,
     ) -> None:
+        self.least_gain = settled_share * options.tol
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
-        self.precision = SINGLE if options.tol >= _SINGLE_PRECISION_TOL else DOUBLE
+        self.precision = _working_precision(objective, options.tol)
         self.parameters = objective.model.zero(self.precision)
         random = np.random.default_rng(options.seed)
         self.scouts = [Scout(options.max_rank, random) for _ in self.parameters.blocks]
@@ -113,6 +124,7 @@ class _Run:
         self.rounds = 0
         self.value = self.gap = math.inf  # Running estimates; the gap is unknown while growing.
         self.reserve = 0.0  # Seconds to keep for the last certificate.
+        self.timed_out = False
         self.settled = False  # The last step of refinement gained too little to matter.
         if start is not None:
             self.parameters = start.astype(self.precision).balanced().truncated(options.max_rank)
@@ -133,17 +145,13 @@ class _Run:
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
             if status := "optimal" if bracket.gap <= tol else stop:
-                return self._solution(bracket, status)
+                stalled = self.watch.idle_rounds >= _PATIENCE
+                certificate = bracket.certificate(status)
+                return Solution(self.parameters, certificate, stalled, self.timed_out)
             # The estimate was too hopeful, perhaps because the scouts missed a direction.
             target = estimate * min(0.7 * tol / bracket.gap, 0.5)
             for scout in self.scouts:
                 scout.n_iterations = min(2 * scout.n_iterations, 16)
-
-    def _solution(self, bracket: Bracket, status: Status) -> Solution:
-        certificate = Certificate(
-            bracket.objective, bracket.lower_bound, bracket.gap, status, bracket.bound
-        )
-        return Solution(self.parameters, certificate, self.watch.idle_rounds >= _PATIENCE)
 
     def _descend(self, target: float) -> Status | None:
         """Run rounds until the estimated gap is below `target` (None), or say what stopped them."""
@@ -196,7 +204,7 @@ class _Run:
             nonlocal steps
             steps += 1
             self.value -= decrease
-            self.settled = decrease < _SETTLED * self.options.tol * self.value
+            self.settled = decrease < self.least_gain * self.value
             self._tell()
             done = steps >= max_steps or (until_settled and self.settled)
             return not (done or self._out_of_time())
@@ -205,7 +213,8 @@ class _Run:
             self.parameters = refine(self.objective, self.parameters, self.lam, keep_going)
 
     def _out_of_time(self) -> bool:
-        return time.monotonic() + self.reserve >= self.options.deadline
+        self.timed_out = time.monotonic() + self.reserve >= self.options.deadline
+        return self.timed_out
 
     def _tell(self) -> None:
         if self.report is not None:

@@ -80,8 +80,7 @@ class _Side:
         self.rank = change.shape[1]
 
     def factor(self, change: FloatArray) -> FloatArray:
-        unscale = Indicators(1 / self.features.scale)
-        return unscale.product(multiply(self.vectors[:, : self.rank], change))
+        return self.features.inverse.product(multiply(self.vectors[:, : self.rank], change))
 
 
 def _padded(array: FloatArray) -> FloatArray:

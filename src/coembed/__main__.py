@@ -1,0 +1,5 @@
+"""``python -m coembed``."""
+
+from coembed.cli.main import main
+
+main()

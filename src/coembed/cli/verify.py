@@ -1,0 +1,37 @@
+"""`coembed verify`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coembed.cli import options
+from coembed.cli.summary import print_summary
+from coembed.cli.terminal import busy, note
+
+
+def verify(
+    model: options.Model,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="The training data.")],
+    n_jobs: options.Jobs = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    as_json: options.Json = False,
+) -> None:
+    """Recompute the certificate from the data. Exits with 1 if it does not hold."""
+    from coembed.data.reader import TableFile
+
+    recommender = options.open_model(model, n_jobs)
+    with busy("verifying"):
+        result = recommender.verify(TableFile(data, header, separator, encoding, sheet))
+    claimed = asdict(result.claimed)
+    found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
+    summary = {"holds": result.holds, **found, "rank": recommender.rank_, "lam": recommender.lam_}
+    more = {"claimed": claimed, "reason": result.reason} if as_json else {}
+    print_summary(summary | more, as_json)
+    note(result.reason)
+    if not result:
+        raise typer.Exit(1)

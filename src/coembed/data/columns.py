@@ -1,0 +1,111 @@
+"""Which column is which. Where two readings are plausible, the user is asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from coembed.core.errors import InputError
+from coembed.data.names import plain, role_of
+from coembed.data.table import Table
+
+Column: TypeAlias = str | int
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A table's column names, and the position of the column that plays each role."""
+
+    names: list[str]
+    positions: dict[str, int]
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        return {role: self.names[position] for role, position in self.positions.items()}
+
+    def carried_to(self, table: Table) -> dict[str, Column]:
+        """Return the columns of another table that are plainly the same ones."""
+        if not table.named:
+            return dict(self.positions) if len(table.names) == len(self.names) else {}
+        present = set(map(plain, table.names))
+        return {role: name for role, name in self.chosen.items() if plain(name) in present}
+
+
+def choose_columns(
+    table: Table, asked: Mapping[str, Column], *, weight: bool, value: bool
+) -> Layout:
+    """Find the user and item columns, and if wanted a weight and a value column.
+
+    A weight is taken only if it is asked for or named so. The value may be absent.
+    """
+    if len(table.names) < 2:
+        raise InputError(
+            f"{table.source}: it needs a user and an item column, but has {_listing(table)}. If "
+            "it has more, name the separator with --separator (separator= in read_table)."
+        )
+    found = {role: locate(table, role, column) for role, column in asked.items()}
+    roles = ["user", "item", *["weight"] * weight, *["value"] * value]
+    for role in roles:
+        if (
+            role not in found
+            and (position := by_name(table, role, set(found.values()))) is not None
+        ):
+            found[role] = position
+    _fill_by_position(table, found, value)
+    positions = list(found.values())  # A rating may be both the value and the weight.
+    if positions.count(found["user"]) + positions.count(found["item"]) > 2:
+        raise InputError(
+            f"{table.source}: one column was chosen for two roles. It has {_listing(table)}."
+        )
+    return Layout(table.names, {role: found[role] for role in roles if role in found})
+
+
+def locate(table: Table, role: str, column: Column) -> int:
+    """Return the position of a column given by name, in any letter case, or by position."""
+    if isinstance(column, str):
+        alike = [k for k, name in enumerate(table.names) if plain(name) == plain(column)]
+        exact = [k for k in alike if table.names[k].strip() == column.strip()]
+        if len(exact or alike) == 1:
+            return (exact or alike)[0]
+    if str(column).isdecimal() and int(column) < len(table.names):
+        return int(column)
+    raise InputError(
+        f"{table.source}: {role}={column!r} does not pick one column. It has {_listing(table)}. "
+        "Give one of these names, or a position from 0."
+    )
+
+
+def by_name(table: Table, role: str, taken: set[int]) -> int | None:
+    """Return the column with a usual name for `role`, if there is one."""
+    rivals = [k for k, name in enumerate(table.names) if k not in taken and role_of(name) == role]
+    rivals = [k for k in rivals if plain(table.names[k]) == role] or rivals
+    if len(rivals) > 1:
+        listed = " or ".join(repr(table.names[k]) for k in rivals)
+        raise InputError(
+            f"{table.source}: the {role} column could be {listed}. "
+            f"Choose with --{role} ({role}= in Python)."
+        )
+    return rivals[0] if rivals else None
+
+
+def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
+    """Give the missing roles to the columns left over, where only one reading remains."""
+    missing = [role for role in ("user", "item") if role not in found]
+    spare = [k for k in range(len(table.names)) if k not in found.values()]
+    if table.named and len(spare) > len(missing):
+        spare = [k for k in spare if role_of(table.names[k]) is None]
+    if len(spare) < len(missing) or (table.named and missing and len(spare) > len(missing)):
+        options = " and ".join(f"--{role}" for role in missing)
+        raise InputError(
+            f"{table.source}: it is not clear which column is the {' or the '.join(missing)}. "
+            f"It has {_listing(table)}. Choose with {options} "
+            f"({', '.join(f'{role}=' for role in missing)} in Python)."
+        )
+    found.update(zip(missing, spare, strict=False))
+    if value and "value" not in found and not table.named:
+        others = [k for k in range(len(table.names)) if k not in (found["user"], found["item"])]
+        found.update(zip(["value"], others, strict=False))
+
+
+def _listing(table: Table) -> str:
+    shown = ", ".join(repr(name) for name in table.names[:30])
+    return f"the columns {shown}" if len(table.names) > 1 else f"only the column {shown}"

@@ -1,0 +1,129 @@
+"""From text to a grid of cells, finding the separator."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import IntArray
+from coembed.core.errors import InputError
+
+_SEPARATORS = ("\t", "::", ";", "|", ",")
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_SAMPLE_CHARACTERS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The rows that hold anything, as one run of cells. An empty cell is an empty string."""
+
+    cells: pl.Series
+    starts: IntArray  # Where each row begins in `cells`.
+    widths: IntArray
+    filled: IntArray  # Each row's width without its trailing empty cells.
+    lines: IntArray  # The line of the file on which each row begins, from 1.
+    separator: str | None = None
+
+    @classmethod
+    def of(cls, cells: pl.Series, ends: IntArray, lines: IntArray, separator: str | None) -> "Grid":
+        """Take rows that stop before the cells `ends`, leaving out empty ones."""
+        widths = np.diff(ends, prepend=0)
+        starts = ends - widths
+        after_last = np.where((cells != "").to_numpy(), np.arange(1, len(cells) + 1), 0)
+        filled = np.maximum.accumulate(after_last)[ends - 1] - starts
+        keep = filled > 0
+        return cls(cells, starts[keep], widths[keep], filled[keep], lines[keep], separator)
+
+    def __len__(self) -> int:
+        return self.starts.size
+
+    def __getitem__(self, rows: slice | IntArray) -> "Grid":
+        parts = (self.starts, self.widths, self.filled, self.lines)
+        starts, widths, filled, lines = (part[rows] for part in parts)
+        return Grid(self.cells, starts, widths, filled, lines, self.separator)
+
+    def row(self, index: int) -> list[str]:
+        return self.cells.slice(int(self.starts[index]), int(self.filled[index])).to_list()
+
+    def column(self, index: int) -> pl.Series:
+        """Return a column, with empty cells for rows that are too short."""
+        column = self.cells.gather(self.starts + np.minimum(index, self.widths - 1))
+        return column.scatter(np.flatnonzero(self.widths <= index), "")
+
+
+def split(text: str, separator: str | None, name: str, *, spaces: bool) -> Grid:
+    """Cut `text` into cells. `spaces` says whether a space may be detected as the separator."""
+    if text.lstrip()[:2] in ('{"', "[{", "[[", "{\n", "[\n", "<?", "<!"):
+        raise InputError(
+            f"{name}: this looks like JSON or markup. Give a CSV, TSV or Parquet file."
+        )
+    if declared := re.match(r'"?sep=(.)"?.{0,40}\n', text):  # As Excel reads and writes it.
+        text, separator = text[declared.end() - 1 :], separator or declared[1]
+    if separator is None:
+        separator = _detect(text, name, spaces)
+    elif not separator or set(separator) & set('"\n'):
+        raise InputError(f"{separator!r} cannot separate cells. Use for example ',', ';' or 'tab'.")
+    grid, unclosed = _tokenise(text, _SPELLED.get(separator, separator))
+    # Tab-separated files are seldom quoted, so there a lone quotation mark is part of the cell.
+    if unclosed is not None and grid.separator != "\t":
+        raise InputError(
+            f"{name}, line {unclosed}: a quotation mark opens a cell and is never closed. "
+            "Close it or remove it."
+        )
+    return grid
+
+
+def _tokenise(text: str, separator: str) -> tuple[Grid, int | None]:
+    """Return the grid, and the first line on which a quotation is left open."""
+    if separator == " ":
+        text = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "").item()
+        between, padding = r"[ \t]+", ""
+    else:
+        between, padding = pl.escape_regex(separator), " *"
+    # A token is a cell with what ends it. A quotation mark that does not enclose the whole cell
+    # is an ordinary character.
+    quoted, end = rf'{padding}"(?:[^"]|"")*"{padding}', rf"(?:{between}|\n)"
+    tokens = pl.Series([text + "\n"]).str.extract_all(rf"{quoted}{end}|[^\n]*?{end}")[0]
+    last = tokens.str.ends_with("\n").to_numpy()
+    ends = np.flatnonzero(last) + 1
+    lines_before = np.cumsum(last)
+    bare = tokens.str.strip_suffix(separator).str.strip_chars()
+    unclosed = None
+    if '"' in text:
+        feeds = tokens.str.count_matches("\n", literal=True).to_numpy()
+        lines_before = np.cumsum(feeds, dtype=np.int64)
+        opened = bare.str.contains(r'^"[^"]*$').arg_true()
+        unclosed = int(lines_before[opened[0]] - feeds[opened[0]]) + 1 if len(opened) else None
+        inner = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+        bare = inner.zip_with(bare.str.contains(r'^"(?:[^"]|"")*"$'), bare)
+    lines = np.concatenate([[0], lines_before[ends[:-1] - 1]]) + 1
+    return Grid.of(bare, ends, lines, separator), unclosed
+
+
+def _detect(text: str, name: str, spaces: bool) -> str:
+    """Return the separator that cuts most of the first lines into equally many cells."""
+    sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
+    fits = {mark: _regularity(sample, mark) for mark in _SEPARATORS if mark in sample}
+    best = max(fits.values(), default=0.0)
+    if best < 0.5:
+        if spaces and _regularity(sample, " ") > best:
+            return " "
+        if best == 0:
+            return "\t"  # One column: any separator that does not occur will do.
+    close = [mark for mark, share in fits.items() if share == best]
+    if len(close) > 1 and "," in close and not re.search(r"\D,|,\D", sample):
+        close.remove(",")  # Its commas are all decimal.
+    if close[0] in ("\t", "::") or len(close) == 1:
+        return close[0]
+    raise InputError(
+        f"{name}: cells could be separated by {close[0]!r} or by {close[1]!r}. "
+        "Say which with --separator (separator= in read_table)."
+    )
+
+
+def _regularity(sample: str, separator: str) -> float:
+    """Return the share of rows that have the commonest number of cells above one."""
+    widths = _tokenise(sample, separator)[0].widths
+    counts = np.bincount(widths[widths > 1], minlength=1)
+    return float(counts.max()) / max(widths.size, 1)

@@ -1,0 +1,145 @@
+"""From a grid of cells to named columns: titles, the header, and rows of the wrong length."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from coembed.core.errors import InputError
+from coembed.data.delimited import Grid
+from coembed.data.names import plain, role_of, unnamed
+from coembed.data.table import Table
+
+_MAX_TITLE_ROWS = 30
+_NUMBER = r"^[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?$"
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What the caller knows about a file, which settles what the file alone may not."""
+
+    names: tuple[str, ...] = ()  # Columns that were asked for.
+    is_id: Callable[[str], bool] | None = None  # Whether a model knows this id.
+    one_column: bool = False  # A list of ids is acceptable, so spaces do not separate.
+
+
+def to_table(
+    grid: Grid, header: bool | None, expected: Expectation, name: str, notes: list[str]
+) -> Table:
+    """Name the columns of `grid`. `header` is None to detect whether it has one."""
+    if not len(grid):
+        raise InputError(f"{name}: the file is empty. It needs one row for each pair.")
+    first = None if header is False else _named_row(grid, expected)
+    if first is not None:
+        header = True
+    else:
+        first = _first_full_row(grid)
+        if header is None:
+            header = _starts_with_header(grid[first:], expected, name)
+        if not header:  # With no header to end them, only marked lines are titles.
+            first = next((k for k in range(first) if not _is_comment(grid.row(k))), first)
+    if first:
+        notes = [*notes, f"Skipped the lines above line {grid.lines[first]} as a title."]
+    grid = grid[first:]
+    width = int(grid.filled[0] if header else np.bincount(grid.widths).argmax())
+    _check_widths(grid, width, name)
+    columns = [grid.column(k) for k in range(width)]
+    names, lines = [unnamed(k) for k in range(width)], grid.lines
+    if header:
+        names = _distinct([cell.strip() or names[k] for k, cell in enumerate(grid.row(0))])
+        # The header itself, and its repeats in files that were joined.
+        data = ~np.logical_and.reduce([(column == column[0]).to_numpy() for column in columns])
+        columns, lines = [column.filter(data) for column in columns], lines[data]
+        if repeats := data.size - lines.size - 1:
+            notes = [*notes, f"Skipped {repeats:,} repeats of the header."]
+    frame = pl.DataFrame(
+        {
+            label: column.replace("", None)
+            for label, column in zip(names, columns, strict=True)
+            if label not in map(unnamed, range(width)) or (column != "").any()
+        }
+    )
+    return Table.of_frame(frame, name, lines=lines, notes=notes, separator=grid.separator)
+
+
+def _named_row(grid: Grid, expected: Expectation) -> int | None:
+    """Find a row near the top that names two different kinds of column, or all of its one."""
+    asked = {plain(name) for name in expected.names}
+    one_column = grid.filled.max() == 1
+    for index in range(min(len(grid), _MAX_TITLE_ROWS)):
+        row = grid.row(index)
+        kinds = {plain(cell) if plain(cell) in asked else role_of(cell) for cell in row} - {None}
+        if len(kinds) < (1 if one_column else 2):
+            continue
+        # What looks like data above it, or a model's own id in it, makes it data too.
+        is_id = expected.is_id
+        if (is_id and all(map(is_id, row[:2]))) or (index and _recurs(grid)):
+            return None
+        return index if index == 0 or not one_column else None
+    return None
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0] in ("#", "%") or row[0].startswith(("# ", "% ", "// "))
+
+
+def _first_full_row(grid: Grid) -> int:
+    """Skip comments, and rows at the top with less in them than the table's."""
+    usual = int(np.bincount(grid.filled).argmax())
+    for index in range(min(len(grid) - 1, _MAX_TITLE_ROWS)):
+        row = grid.row(index)
+        if not (_is_comment(row) or len(row) < min(usual, 2) or grid.widths[index] < usual):
+            return index
+    return 0
+
+
+def _recurs(grid: Grid) -> bool:
+    """Say whether a cell of the first row comes again in its column, as no name would."""
+    below = grid[1:]
+    matches = [(below.column(k) == cell).to_numpy() for k, cell in enumerate(grid.row(0)) if cell]
+    return bool((np.any(matches, axis=0) & ~np.all(matches, axis=0)).any())
+
+
+def _starts_with_header(grid: Grid, expected: Expectation, name: str) -> bool:
+    row = grid.row(0)
+    if any(plain(cell) in map(plain, expected.names) for cell in row):
+        return True
+    if (expected.is_id and any(map(expected.is_id, row))) or len(grid) == 1 or _recurs(grid):
+        return False
+    if len(row) == 1:  # In a list, an unknown id is reported, where a dropped one would not be.
+        return False
+    top = pl.Series(row)
+    below = [grid[1:1000].column(k).replace("", None).drop_nulls() for k in range(len(row))]
+    for pattern in (_NUMBER, r"\d"):  # Names are not numbers, and seldom hold digits.
+        own = top.str.contains(pattern).to_list()
+        uniform = [len(column) > 0 and column.str.contains(pattern).all() for column in below]
+        if pattern == _NUMBER and any(own):
+            return False
+        if any(
+            always and cell and not it for always, it, cell in zip(uniform, own, row, strict=True)
+        ):
+            return True
+        if any(always and it for always, it in zip(uniform, own, strict=True)):
+            return False
+    raise InputError(
+        f"{name}, line {grid.lines[0]}: {', '.join(map(repr, row[:6]))} could be column names or "
+        "data. Say which with --header or --no-header (header= in read_table)."
+    )
+
+
+def _check_widths(grid: Grid, width: int, name: str) -> None:
+    wrong = np.flatnonzero((grid.widths < width) | (grid.filled > width))
+    if wrong.size:
+        row = wrong[0]
+        found = grid.widths[row] if grid.widths[row] < width else grid.filled[row]
+        raise InputError(
+            f"{name}, line {grid.lines[row]}: this row has {found} cells where the table has "
+            f"{width} columns. Give every row the same columns, and put quotation marks around "
+            "cells that contain the separator."
+        )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Pad repeated names with spaces, so that they differ yet are still seen as rivals."""
+    return [name + " " * names[:k].count(name) for k, name in enumerate(names)]

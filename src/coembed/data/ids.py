@@ -1,0 +1,105 @@
+"""Users' own ids, and the row numbers that stand for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from coembed.core.arrays import IntArray
+from coembed.data.table import Table
+
+
+def id_column(table: Table, index: int) -> pl.Series:
+    """Return a column as integers or text, with nothing missing."""
+    ids = table.column(index)
+    if ids.dtype.is_nested() or ids.dtype in (pl.Object, pl.Binary):
+        raise table.error(index, None, f"it holds {ids.dtype}. Ids must be text or integers.")
+    if ids.dtype.is_float():
+        # Beyond this, neighbouring integers were already rounded to one float.
+        exact = 2.0 ** (53 if ids.dtype == pl.Float64 else 24)
+        if len(bad := ((ids != ids.floor()) | (ids.abs() >= exact)).arg_true()):
+            problem = f"the float {ids[bad[0]]} cannot be an id. Load ids as text or integers."
+            raise table.error(index, bad[0], problem)
+        ids = ids.cast(pl.Int64)
+    elif not ids.dtype.is_integer() or ids.dtype.base_type().__name__.endswith("128"):
+        ids = ids.cast(pl.String).replace("", None)
+    if len(missing := ids.is_null().arg_true()):
+        others = f" ({len(missing):,} such rows)" if len(missing) > 1 else ""
+        raise table.error(
+            index, missing[0], f"the id is missing{others}. Fill in or remove the row."
+        )
+    # Two stray quotation marks can swallow the rows between them.
+    from_text = table.lines is not None
+    if from_text and len(broken := ids.str.contains("\n", literal=True).arg_true()):
+        problem = "the id runs over several lines. Look for a stray quotation mark."
+        raise table.error(index, broken[0], problem)
+    return ids
+
+
+@dataclass(frozen=True, eq=False)
+class IdMap:
+    """Distinct ids in a fixed order. They are matched as text: 7 finds "7" but not "007"."""
+
+    ids: pl.Series
+
+    @classmethod
+    def of(cls, column: pl.Series) -> Self:
+        """Take the ids of a column, in an order that neither its rows nor its type can change."""
+        ids = column.unique().alias("id")
+        keys = [] if ids.dtype.is_integer() else [pl.col("id").str.len_bytes()]
+        return cls(ids.to_frame().sort([*keys, pl.col("id")]).to_series())
+
+    @classmethod
+    def of_range(cls, size: int) -> Self:
+        return cls(pl.Series("id", np.arange(size, dtype=np.int64)))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def _text(self) -> pl.Series:
+        return self.ids.cast(pl.String)
+
+    def __contains__(self, text: str) -> bool:
+        return bool((self._text == text).any())
+
+    def find(self, wanted: pl.Series) -> IntArray:
+        """Return the row of each id, or -1."""
+        if not len(wanted):
+            return np.zeros(0, np.int32)
+        own = self.ids
+        if wanted.dtype != own.dtype:
+            own, wanted = self._text, wanted.cast(pl.String)
+        rows = pl.Series(np.arange(len(own), dtype=np.int32))
+        return wanted.replace_strict(own, rows, default=-1, return_dtype=pl.Int32).to_numpy()
+
+    def like_own(self, ids: pl.Series) -> pl.Series:
+        """Return `ids` in the type of this map, if that changes the text of none."""
+        cast = ids.cast(self.ids.dtype, strict=False)
+        return cast if cast.cast(pl.String).equals(ids.cast(pl.String)) else ids
+
+    def to_arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        """Return plain arrays: the integers, or UTF-8 bytes with the end of each id."""
+        if self.ids.dtype.is_integer():
+            return {name: self.ids.to_numpy()}
+        ends = np.cumsum(self.ids.str.len_bytes().to_numpy(), dtype=np.int64)
+        text = np.frombuffer("".join(self.ids.to_list()).encode(), np.uint8)
+        return {name: text, f"{name}_ends": ends}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]], name: str) -> Self:
+        if f"{name}_ends" not in arrays:
+            return cls(pl.Series("id", arrays[name]))
+        text, ends = arrays[name].tobytes(), arrays[f"{name}_ends"].tolist()
+        pieces = [text[first:last].decode() for first, last in zip([0, *ends], ends, strict=False)]
+        return cls(pl.Series("id", pieces, dtype=pl.String))
+
+
+def some_of(ids: pl.Series) -> str:
+    """Quote the first few distinct ids for a message."""
+    distinct = ids.unique(maintain_order=True)
+    more = f" and {len(distinct) - 5:,} more" if len(distinct) > 5 else ""
+    return ", ".join(map(repr, distinct.head(5).to_list())) + more

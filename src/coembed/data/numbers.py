@@ -1,0 +1,50 @@
+"""Reading a column as numbers, however its locale writes them."""
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import FloatArray
+from coembed.data.table import Table
+
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
+
+
+def number_column(table: Table, index: int) -> FloatArray:
+    """Return a column of finite float64 numbers, or point at the first cell that is none."""
+    cells = numbers = table.column(index)
+    if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+            raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of numbers.")
+        numbers = _in_plain_notation(cells.cast(pl.String), table, index)
+    values = numbers.cast(pl.Float64, strict=False).to_numpy()
+    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        cell = cells[int(bad[0])]
+        found = "the number is missing" if cell is None else f"{cell!r} is not a finite number"
+        others = f" ({bad.size:,} such cells)" if bad.size > 1 else ""
+        raise table.error(index, int(bad[0]), f"{found}{others}. Correct it or remove the row.")
+    return values
+
+
+def _in_plain_notation(cells: pl.Series, table: Table, index: int) -> pl.Series:
+    """Remove digit grouping and make the decimal mark a point. The whole column votes."""
+    cells = cells.str.strip_chars().str.replace("\u2212", "-", literal=True)
+    cells = cells.str.replace_all("(\\d)[ '\u00a0\u202f\u2019](\\d{3})", "$1$2")
+    cells = cells.str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
+    readings = {}
+    for group, mark in ((",", "."), (".", ",")):
+        grouped = cells.str.contains(_GROUPED.format(f"[{group}]", f"[{mark}]"))
+        if (grouped | ~cells.str.contains(group, literal=True)).all():
+            plain = cells.str.replace_all(group, "", literal=True)
+            if not plain.str.contains(",.*,|[.].*[.]").any():
+                readings[mark] = plain.str.replace(",", ".", literal=True)
+    if len(readings) == 2:
+        # A point is a decimal point, except where semicolons betray a decimal-comma locale.
+        doubtful = cells.str.contains("[.,]" if table.separator == ";" else ",").arg_true()
+        if len(doubtful):
+            raise table.error(
+                index,
+                doubtful[0],
+                f"{cells[doubtful[0]]!r} could have a decimal mark or a thousands separator. "
+                "Save the column without thousands separators, and not with exactly 3 decimals.",
+            )
+    return next(iter(readings.values()), cells)

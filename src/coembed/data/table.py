@@ -1,0 +1,115 @@
+"""A table from any source, which knows how to point at its own rows in an error."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self, cast
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import IntArray
+from coembed.core.errors import InputError
+from coembed.data.names import is_unnamed, unnamed
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are converted one at a time, so those that are not used may hold anything."""
+
+    names: list[str]
+    columns: Sequence[Any]  # Narwhals series, or plain lists.
+    source: str
+    backend: str = "polars"  # The kind of frame to answer with.
+    lines: IntArray | None = None
+    notes: Sequence[str] = ()
+    separator: str | None = None
+
+    @classmethod
+    def of_frame(cls, frame: Any, source: str, **details: Any) -> Self:
+        """Take any data frame that Narwhals knows."""
+        try:
+            wrapped = nw.from_native(frame)
+        except nw.exceptions.DuplicateError:
+            raise InputError(f"{source}: two columns have the same name. Rename one.") from None
+        if isinstance(wrapped, nw.LazyFrame):
+            wrapped = wrapped.collect()
+        names = [str(name) for name in wrapped.columns]
+        columns = [wrapped.get_column(name) for name in wrapped.columns]
+        return cls(names, columns, source, wrapped.implementation.value, **details)
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[Any, Any], source: str) -> Self:
+        try:
+            lists = [list(column) for column in columns.values()]
+        except TypeError:
+            lists = []
+        if len({len(column) for column in lists}) != 1:
+            raise InputError(f"{source}: a dict must map column names to equally long lists.")
+        return cls([str(name) for name in columns], lists, source)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Any], source: str) -> Self:
+        """Take tuples as rows, or single values as one column."""
+        nested = [isinstance(row, tuple | list | np.ndarray) for row in rows]
+        if not any(nested):
+            return cls([unnamed(0)], [list(rows)], source)
+        if not all(nested) or len({len(row) for row in rows}) != 1:
+            raise InputError(f"{source}: its rows differ in length. Give (user, item) tuples.")
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        return cls([unnamed(k) for k in range(len(columns))], columns, source)
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    @property
+    def named(self) -> bool:
+        return not all(map(is_unnamed, self.names))
+
+    def error(self, column: int, row: int | None, problem: str) -> InputError:
+        """Return an error that says where `problem` is."""
+        place = ""
+        if row is not None:
+            place = f", row {row} (from 0)" if self.lines is None else f", line {self.lines[row]}"
+        return InputError(f"{self.source}{place}, column {self.names[column]!r}: {problem}")
+
+    def column(self, index: int) -> pl.Series:
+        """Return a column as Polars, with None and NaN as null."""
+        column = self.columns[index]
+        if isinstance(column, list):
+            series = self._of_objects(column, index)
+        elif column.implementation.is_polars():
+            series = column.to_native()
+        elif (column.dtype.is_integer() or column.dtype.is_float()) and not column.null_count():
+            series = pl.Series(column.to_numpy())
+        else:
+            cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+            series = self._of_objects([None if null else cell for cell, null in cells], index)
+        return series.fill_nan(None) if series.dtype.is_float() else series
+
+    def _of_objects(self, cells: list[Any], index: int) -> pl.Series:
+        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+        kinds = {type(cell) for cell in cells} - {type(None)}
+        if kinds and all(issubclass(kind, Integral) for kind in kinds):
+            whole = [None if cell is None else int(cell) for cell in cells]
+            if all(-(2**63) <= cell < 2**63 for cell in whole if cell is not None):
+                return pl.Series(whole, dtype=pl.Int64)
+        elif kinds and all(issubclass(kind, Real) for kind in kinds):
+            return pl.Series([None if c is None else float(c) for c in cells], dtype=pl.Float64)
+        elif len({str if issubclass(kind, str) else kind for kind in kinds}) > 1:
+            # As text, 7 and "7" would silently become one id.
+            listed = " and ".join(sorted(kind.__name__ for kind in kinds))
+            raise self.error(index, None, f"it mixes {listed}. Convert it to one type.")
+        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def to_frame(frame: pl.DataFrame, backend: str) -> Any:
+    """Convert a result to the kind of frame that the user works with."""
+    if backend == "polars":
+        return frame
+    columns = {column.name: column.to_numpy() for column in frame}
+    try:
+        return nw.from_dict(columns, backend=cast(Any, backend)).to_native()
+    except ImportError:  # A saved model was opened where that library is absent.
+        return frame

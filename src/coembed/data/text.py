@@ -1,0 +1,85 @@
+"""From a file to its bytes, and from bytes to text."""
+
+import codecs
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+from coembed.core.errors import InputError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_PACKED = {b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "Zstandard"}
+_UTF8_LETTER = re.compile(rb"[\xc3-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+
+
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content, unpacked if it is gzipped whatever its name says."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path}: there is no such file. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give a file that can be read.") from None
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.decompress(content)
+        except (OSError, EOFError, zlib.error):
+            raise InputError(
+                f"{path}: the gzip data is damaged or cut short. Copy the file again."
+            ) from None
+    for magic, name in _PACKED.items():
+        if content.startswith(magic):
+            raise InputError(f"{path}: it is packed with {name}. Unpack it, or use gzip.")
+    return content
+
+
+def decode(content: bytes, encoding: str | None, name: str) -> tuple[str, list[str]]:
+    """Return the text, with line feeds as its only line ends, and a note on any guess made."""
+    chosen, notes = encoding or _declared_encoding(content), []
+    try:
+        text = content.decode(chosen or "utf-8")
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        # Bytes that do spell UTF-8 elsewhere mean mixed encodings, where one id would become two.
+        guess = None if chosen or _UTF8_LETTER.search(content) else _as_windows(content)
+        if guess is None and b"\x00" not in content:
+            raise InputError(
+                f"{name}, line {line}: this is not valid {chosen or 'utf-8'} text. Save the file "
+                "as UTF-8, or name its encoding with --encoding (encoding= in read_table)."
+            ) from None
+        text, notes = guess or "\x00", ["The file is not UTF-8, so it was read as Windows-1252."]
+    if "\x00" in text:
+        raise InputError(
+            f"{name}: this is binary data or damaged text, not a table. "
+            "Give a CSV, TSV, Parquet or xlsx file."
+        )
+    # Joined files carry a byte-order mark on each part, and old ones end with Ctrl-Z.
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n"), notes
+
+
+def _declared_encoding(content: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if content.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows as a zero in every other byte of plain letters and digits.
+    even, odd = content[0:2000:2].count(0), content[1:2000:2].count(0)
+    if max(even, odd) > min(len(content), 2000) / 8 and min(even, odd) * 10 < max(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _as_windows(content: bytes) -> str | None:
+    try:
+        return content.decode("cp1252")
+    except UnicodeDecodeError:
+        return None

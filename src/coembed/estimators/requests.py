@@ -1,0 +1,112 @@
+"""Reading what a fitted model is asked about: lists of ids, pairs and filters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Number
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import IntArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.columns import by_name, choose_columns, locate
+from coembed.data.ids import IdMap, id_column, some_of
+from coembed.data.names import role_of
+from coembed.data.reader import as_table
+from coembed.data.table import Table
+from coembed.estimators.fitted import Fitted
+from coembed.linalg.sparse import Pattern
+
+
+def _table(fitted: Fitted, data: Any, what: str, *, one_column: bool) -> Table:
+    expected = replace(fitted.expectation, one_column=one_column)
+    if one_column and isinstance(data, str | Number):
+        # A lone value is an id, unless it is no id of this model and does name a file.
+        is_file = isinstance(data, str) and expected.is_id and not expected.is_id(data)
+        data = data if is_file and _exists(str(data)) else [data]
+    return as_table(data, what, expected)
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).is_file()
+    except OSError:
+        return False
+
+
+def _carried(fitted: Fitted, table: Table) -> dict[str, str | int]:
+    layout = fitted.source.layout
+    carried = {} if layout is None else layout.carried_to(table)
+    return {role: carried[role] for role in ("user", "item") if role in carried}
+
+
+def _named_column(fitted: Fitted, table: Table, role: str) -> int | None:
+    carried = _carried(fitted, table)
+    return locate(table, role, carried[role]) if role in carried else by_name(table, role, set())
+
+
+def _pair_columns(fitted: Fitted, table: Table) -> tuple[pl.Series, pl.Series]:
+    positions = choose_columns(table, _carried(fitted, table), weight=False, value=False).positions
+    return id_column(table, positions["user"]), id_column(table, positions["item"])
+
+
+def read_ids(fitted: Fitted, data: Any, role: str) -> pl.Series:
+    """Return the users or items that `data` lists. From a wider table, each comes once."""
+    table = _table(fitted, data, f"{role}s", one_column=True)
+    if len(table.names) == 1:
+        return id_column(table, 0)
+    position = _named_column(fitted, table, role)
+    if position is None and table.named:
+        raise InputError(
+            f"{table.source}: none of the columns {', '.join(map(repr, table.names))} is plainly "
+            f"the {role}. Name one {role!r}, or give that column alone."
+        )
+    return id_column(table, position or 0).unique(maintain_order=True)
+
+
+def read_pairs(fitted: Fitted, data: Any) -> tuple[pl.Series, pl.Series]:
+    """Return the user and the item of each row."""
+    table = _table(fitted, data, "pairs", one_column=False)
+    if not len(table):
+        return fitted.users.ids.clear(), fitted.items.ids.clear()
+    return _pair_columns(fitted, table)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """Item rows for everyone, or a pattern with a row for each user asked about."""
+
+    items: IntArray | None = None
+    pairs: Pattern | None = None
+
+
+def read_filter(fitted: Fitted, data: Any, what: str, users: pl.Series) -> Filter:
+    """Read `allow` or `block`: items, (user, item) pairs, or a dict from user to items."""
+    if data is None:
+        return Filter()
+    if isinstance(data, Mapping) and {role_of(str(key)) for key in data} != {"user", "item"}:
+        lists = {k: [v] if isinstance(v, str | Number) else v for k, v in data.items()}
+        data = [(user, item) for user, items in lists.items() for item in items]
+    table = _table(fitted, data, what, one_column=True)
+    owners, lone = None, None if len(table.names) > 1 else 0
+    if lone is None and table.named and _named_column(fitted, table, "user") is None:
+        lone = _named_column(fitted, table, "item")  # A catalogue with further columns.
+    if lone is None:
+        owners, items = _pair_columns(fitted, table)
+    else:
+        items = id_column(table, lone)
+    columns = fitted.items.find(items)
+    known = columns >= 0
+    if not known.all():
+        warn(f"{what} names unknown items: {some_of(items.filter(~known))}.", DataWarning)
+    if owners is None:
+        return Filter(items=np.unique(columns[known]))
+    asked = IdMap.of(users)
+    rows = asked.find(owners)
+    if len(strangers := owners.filter((rows < 0) & (fitted.users.find(owners) < 0))):
+        warn(f"{what} names unknown users: {some_of(strangers)}.", DataWarning)
+    known &= rows >= 0
+    pairs = Pattern.of_cells(rows[known], columns[known], (len(asked), len(fitted.items)))
+    return Filter(pairs=pairs.take(asked.find(users)))

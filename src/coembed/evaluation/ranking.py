@@ -1,0 +1,71 @@
+"""How well held-out targets are ranked. Each metric but coverage is a mean over queries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.linalg.sparse import Pattern
+from coembed.serving.scorer import Scorer
+from coembed.serving.topk import Ranking
+
+ACCURACY_METRICS = ("precision", "recall", "ndcg", "map", "auc")
+METRICS = (*ACCURACY_METRICS, "coverage")
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Queries with at least one relevant target each. The two patterns share no cell."""
+
+    who: IntArray  # As `Scorer` takes it.
+    relevant: Pattern
+    excluded: Pattern
+    n_relevant: IntArray  # This also counts targets that the model lacks, which are misses.
+
+
+def measure(scorer: Scorer, held_out: HeldOut, k: int, names: Sequence[str]) -> dict[str, float]:
+    """Return the named metrics, at `k` but for AUC."""
+    results = {}
+    if set(names) - {"auc"}:
+        ranking = scorer.top_k(held_out.who, k, held_out.excluded)
+        results = {name: each.mean() for name, each in _at_k(ranking, held_out, k).items()}
+        results["coverage"] = np.unique(ranking.targets).size / np.float64(len(scorer.targets))
+    if "auc" in names:
+        results["auc"] = _auc(scorer, held_out).mean()
+    return {name: float(results[name]) for name in names}
+
+
+def by_query(scorer: Scorer, held_out: HeldOut, k: int, name: str) -> FloatArray:
+    """Return the values whose mean is the accuracy metric `name`."""
+    if name == "auc":
+        return _auc(scorer, held_out)
+    return _at_k(scorer.top_k(held_out.who, k, held_out.excluded), held_out, k)[name]
+
+
+def _at_k(ranking: Ranking, held_out: HeldOut, k: int) -> dict[str, FloatArray]:
+    hit = held_out.relevant.contains(ranking.queries, ranking.targets)
+    queries, ranks = ranking.queries[hit], ranking.ranks[hit]
+    possible = np.minimum(held_out.n_relevant, min(k, np.iinfo(np.int32).max))
+
+    def total(values: FloatArray) -> FloatArray:
+        return np.bincount(queries, values, minlength=held_out.who.size).astype(np.float64)
+
+    hits = total(np.ones(queries.size))
+    hits_so_far = np.arange(queries.size) - np.searchsorted(queries, queries) + 1
+    ideal_gain = np.cumsum(1 / np.log2(np.arange(possible.max()) + 2))
+    return {
+        "precision": hits / k,
+        "recall": hits / held_out.n_relevant,
+        "ndcg": total(1 / np.log2(ranks + 2)) / ideal_gain[possible - 1],
+        "map": total(hits_so_far / (ranks + 1)) / possible,
+    }
+
+
+def _auc(scorer: Scorer, held_out: HeldOut) -> FloatArray:
+    """Return the chance that a relevant target outscores an irrelevant one, ties counting half."""
+    relevant, excluded = held_out.relevant, held_out.excluded
+    n_pairs = held_out.n_relevant * (relevant.n_columns - relevant.counts - excluded.counts)
+    beaten = scorer.beaten_pairs(held_out.who, relevant, excluded)
+    # A query with nothing irrelevant has no pairs to order.
+    return beaten[n_pairs > 0] / n_pairs[n_pairs > 0] if n_pairs.any() else np.array([0.5])

@@ -1,0 +1,90 @@
+"""Scores from embeddings, with popularity standing in where a query has none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import BoolArray, FloatArray, IntArray
+from coembed.linalg.sparse import Pattern
+from coembed.serving.topk import Ranking, beaten_pairs, top_k, top_k_listed
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Methods take `who`: a row of `queries` for each query asked, or -1 for popularity.
+
+    Patterns have one row for each query asked.
+    """
+
+    queries: FloatArray  # (n, width)
+    targets: FloatArray  # (m, width)
+    popularity: FloatArray  # (m,)
+
+    def _groups(self, who: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+        """Yield places in `who` with their query and target vectors."""
+        known: BoolArray = who >= 0
+        yield np.flatnonzero(known), self.queries[who[known]], self.targets
+        if (others := np.flatnonzero(~known)).size:
+            ones = np.ones((others.size, 1), self.targets.dtype)
+            yield others, ones, self.popularity.astype(ones.dtype)[:, None]
+
+    def top_k(
+        self, who: IntArray, k: int, excluded: Pattern, candidates: IntArray | None = None
+    ) -> Ranking:
+        """Rank all targets, or all `candidates`, but for each query's `excluded` ones."""
+        return Ranking.merged(
+            [
+                (places, top_k(queries, targets, k, excluded.take(places), candidates))
+                for places, queries, targets in self._groups(who)
+            ]
+        )
+
+    def top_k_listed(self, who: IntArray, k: int, listed: Pattern) -> Ranking:
+        """Rank each query's `listed` targets."""
+        return Ranking.merged(
+            [
+                (places, top_k_listed(queries, targets, k, listed.take(places)))
+                for places, queries, targets in self._groups(who)
+            ]
+        )
+
+    def beaten_pairs(self, who: IntArray, positives: Pattern, excluded: Pattern) -> FloatArray:
+        """Count each query's correctly ordered pairs of a positive and another target."""
+        out = np.zeros(who.size)
+        for places, queries, targets in self._groups(who):
+            own = positives.take(places), excluded.take(places)
+            out[places] = beaten_pairs(queries, targets, *own)
+        return out
+
+    def pairs(self, who: IntArray, targets: IntArray) -> FloatArray:
+        """Score pairs in their order. A target of -1 has no popularity, and so scores 0."""
+        out = np.where(targets >= 0, self.popularity[targets], 0.0)
+        known = np.flatnonzero((who >= 0) & (targets >= 0))
+        known = known[np.lexsort((targets[known], who[known]))]
+        starts = np.searchsorted(who[known], np.arange(len(self.queries) + 1)).astype(np.int64)
+        listed = Pattern(starts, targets[known].astype(np.int32), len(self.targets))
+        out[known] = listed.scores(self.queries, self.targets)
+        return out
+
+
+def nearest(vectors: FloatArray, which: IntArray, k: int) -> tuple[Ranking, BoolArray]:
+    """Rank the other rows of `vectors` by their cosine with each of the rows `which`.
+
+    A zero vector has no direction, so it is no neighbour and has none. Also return which of
+    `which` have a direction.
+    """
+    lengths = np.linalg.norm(vectors, axis=1)
+    real = lengths > 1e-6 * lengths.max(initial=0)
+    units = vectors / np.where(real, lengths, 1)[:, None]
+    places = np.flatnonzero(real[which])
+    starts = np.arange(places.size + 1, dtype=np.int64)
+    itself = Pattern(starts, which[places].astype(np.int32), len(vectors))
+    ranking = top_k(units[which[places]], units, k, itself, np.flatnonzero(real))
+    np.clip(ranking.scores, -1, 1, out=ranking.scores)
+    return Ranking.merged([(places, ranking)]), real[which]
+
+
+def popularity(likes: Pattern) -> FloatArray:
+    """Return the share of queries that like each target."""
+    return np.bincount(likes.columns, minlength=likes.n_columns) / likes.shape[0]

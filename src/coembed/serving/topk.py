@@ -1,0 +1,105 @@
+"""The best targets of many queries, exactly, in memory that does not grow with their product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.parallel import run_chunks
+from coembed.kernels.ranking import absorb_tile, count_beaten
+from coembed.linalg.sparse import Pattern
+
+_TILE_QUERIES = 512
+_TILE_TARGETS = 1024
+_WHOLE_ROW_CELLS = 1 << 23
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ranking:
+    """One entry for each result, by query and then from the best. Ties go to the lower target."""
+
+    queries: IntArray
+    targets: IntArray
+    ranks: IntArray  # From 0.
+    scores: FloatArray
+
+    @staticmethod
+    def merged(parts: list[tuple[IntArray, "Ranking"]]) -> "Ranking":
+        """Join the rankings of disjoint groups, each with its queries' places in the whole."""
+        queries = np.concatenate([places[part.queries] for places, part in parts])
+        order = np.argsort(queries, kind="stable")
+        return Ranking(
+            queries[order],
+            np.concatenate([part.targets for _, part in parts])[order],
+            np.concatenate([part.ranks for _, part in parts])[order],
+            np.concatenate([part.scores for _, part in parts])[order],
+        )
+
+
+def _blocks(n_rows: int, height: int) -> list[slice]:
+    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+
+
+def _rows_of(pattern: Pattern, rows: slice) -> tuple[IntArray, IntArray]:
+    return pattern.starts[rows.start : rows.stop + 1], pattern.columns
+
+
+def top_k(
+    queries: FloatArray,
+    targets: FloatArray,
+    k: int,
+    excluded: Pattern,
+    candidates: IntArray | None = None,
+) -> Ranking:
+    """Rank `targets` by ``queries @ targets.T``, skipping each query's `excluded` ones.
+
+    `candidates`, in ascending order, limits the targets for every query. A query with fewer
+    than `k` targets left gets a shorter list.
+    """
+    names = np.arange(len(targets)) if candidates is None else candidates
+    pool = targets if candidates is None else targets[candidates]
+    names, k = names.astype(np.int32), min(k, len(pool))
+    scores = np.full((len(queries), k), -np.inf, queries.dtype)
+    best = np.full((len(queries), k), np.iinfo(np.int32).max, np.int32)
+
+    def rank_block(rows: slice) -> None:
+        height = rows.stop - rows.start
+        # Few queries take wider tiles, to spread the cost of a call.
+        width = _TILE_TARGETS * _TILE_QUERIES // height
+        buffer = np.empty(height * min(width, len(pool)), queries.dtype)
+        for columns in _blocks(len(pool), width):
+            tile = buffer[: height * (columns.stop - columns.start)].reshape(height, -1)
+            np.matmul(queries[rows], pool[columns].T, out=tile)
+            absorb_tile(tile, names[columns], _rows_of(excluded, rows), scores[rows], best[rows])
+        order = np.lexsort((best[rows], -scores[rows]))
+        scores[rows] = np.take_along_axis(scores[rows], order, axis=1)
+        best[rows] = np.take_along_axis(best[rows], order, axis=1)
+
+    run_chunks(rank_block, _blocks(len(queries), _TILE_QUERIES))
+    filled = scores > -np.inf
+    rows, ranks = np.nonzero(filled)
+    return Ranking(rows, best[filled], ranks, scores[filled])
+
+
+def top_k_listed(queries: FloatArray, targets: FloatArray, k: int, listed: Pattern) -> Ranking:
+    """Rank each query's `listed` targets, scoring no others."""
+    scores = listed.scores(queries, targets)
+    order = np.lexsort((-scores, listed.rows))
+    ranks = np.arange(scores.size) - listed.starts[listed.rows]
+    kept = order[ranks < k]
+    return Ranking(listed.rows[kept], listed.columns[kept], ranks[ranks < k], scores[kept])
+
+
+def beaten_pairs(
+    queries: FloatArray, targets: FloatArray, positives: Pattern, excluded: Pattern
+) -> FloatArray:
+    """Count, for each query, how often a positive outscores a target that is in neither pattern."""
+    out = np.zeros(len(queries))
+
+    def count_block(rows: slice) -> None:
+        tile = queries[rows] @ targets.T
+        count_beaten(tile, _rows_of(positives, rows), _rows_of(excluded, rows), out[rows])
+
+    height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
+    run_chunks(count_block, _blocks(len(queries), height))
+    return out

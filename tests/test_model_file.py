@@ -1,0 +1,149 @@
+"""Saving, loading and verifying."""
+
+import io
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coembed import InputError, Recommender, load
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(shop_model, tmp_path):
+    shop_model.save(tmp_path / "shop.coembed")
+    return tmp_path / "shop.coembed"
+
+
+def rewrite(path, member, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    if member.endswith(".json"):
+        header = json.loads(members[member])
+        change(header)
+        members[member] = json.dumps(header)
+    else:
+        buffer = io.BytesIO()
+        np.save(buffer, change(np.load(io.BytesIO(members[member]))))
+        members[member] = buffer.getvalue()
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def test_a_model_comes_back_whole(shop, tmp_path):
+    model = Recommender(max_rank=np.int64(50)).fit(shop.to_pandas())
+    model.save(tmp_path / "first")
+    loaded = load(tmp_path / "first")
+    assert loaded.get_params() == model.get_params()
+    assert loaded.certificate_ == model.certificate_
+    assert loaded.recommend().equals(model.recommend())
+    assert loaded.path_.equals(model.path_)
+    loaded.save(tmp_path / "second")
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+def test_format_1_still_opens_answers_and_verifies():
+    model = load(FIXTURES / "recommender-format-1.coembed")
+    expected = pl.read_csv(FIXTURES / "recommender-format-1-top.csv")
+    top = model.recommend(expected["user"].unique(maintain_order=True), k=2)
+    assert top.drop("score").equals(expected.drop("score"))
+    np.testing.assert_allclose(top["score"], expected["score"], atol=1e-5)
+    assert len(model.path_) > 0
+    assert model.columns_ == {"user": "customer", "item": "product", "value": "rating"}
+    assert model.verify(FIXTURES / "generated-ratings.csv")
+
+
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_damage_anywhere_is_an_input_error_or_harmless(tmp_path_factory, where, cut):
+    original = FIXTURES / "recommender-format-1.coembed"
+    content, path = bytearray(original.read_bytes()), tmp_path_factory.getbasetemp() / "damaged"
+    place = int(where * len(content))
+    content[place] ^= 0x55
+    path.write_bytes(content[:place] if cut else content)
+    try:
+        model = load(path)
+    except InputError as error:
+        assert "damaged" in str(error)
+    else:
+        assert not cut
+        assert model.recommend().equals(load(original).recommend())
+
+
+def test_a_cut_a_future_and_a_foreign_file_each_get_their_own_error(saved, write):
+    with pytest.raises(InputError, match="cut short"):
+        load(write(saved.read_bytes()[:-100]))
+    with pytest.raises(InputError, match="not a coembed model"):
+        load(write(pickle.dumps({})))
+    rewrite(saved, "coembed.json", lambda header: header.update(format=99))
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
+        load(saved)
+
+
+@pytest.mark.parametrize(
+    ("member", "change"),
+    [
+        ("seen_items.npy", lambda array: array + 1000),
+        ("item_factors.npy", lambda array: array[:-1]),
+        ("user_factors.npy", lambda array: array.astype(object)),  # It would need pickle.
+    ],
+)
+def test_arrays_that_do_not_fit_are_refused(saved, member, change):
+    rewrite(saved, member, change)
+    with pytest.raises(InputError, match="damaged"):
+        load(saved)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(saved, shop, monkeypatch, failure):
+    before, other = saved.read_bytes(), Recommender(lam=9).fit(shop)
+
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(failure):
+        other.save(saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+@pytest.mark.parametrize("bound", ["exact", "probabilistic"])
+def test_verify_reproduces_the_certificate_from_reordered_rows(shop, bound):
+    model = Recommender(lam=8, bound=bound).fit(shop)
+    assert model.verify(shop.reverse()).recomputed == model.certificate_
+
+
+def test_verify_notices_other_data(shop, shop_model):
+    assert "lacks 1 " in shop_model.verify(shop[1:]).reason
+    assert not shop_model.verify(shop[1:])
+    assert "objective" in shop_model.verify(shop.with_columns(weight=2)).reason
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "reason"),
+    [
+        ("user_factors.npy", lambda array: array * np.float32(1.001), "objective"),
+        ("coembed.json", lambda h: h["outcome"].update(lam=7.9), "objective"),
+        ("coembed.json", lambda h: h["outcome"]["certificate"].update(gap=0.0), "stored gap"),
+        ("coembed.json", lambda h: h["outcome"].update(tol=1e-12), "status"),
+        (
+            "coembed.json",
+            lambda h: (c := h["outcome"]["certificate"]).update(lower_bound=c["objective"], gap=0),
+            "lower bound",
+        ),
+    ],
+)
+def test_verify_notices_an_altered_model(saved, shop, member, change, reason):
+    rewrite(saved, member, change)
+    result = load(saved).verify(shop)
+    assert not result
+    assert reason in result.reason

@@ -1,0 +1,178 @@
+"""A file as people save it gives the clean file's table, or an error that names the cause."""
+
+import csv
+import gzip
+import io
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coembed import InputError, read_table
+from coembed.data.numbers import number_column
+from coembed.data.table import Table
+
+CLEAN = "user,item,rating\nann,café,4\nbob,007,5\nann,tea,3\n"
+ROWS = [("ann", "café", "4"), ("bob", "007", "5"), ("ann", "tea", "3")]
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        for title, rows in sheets.items():
+            sheet = book.add_worksheet(title)
+            for index, row in enumerate(rows):
+                sheet.write_row(index, 0, row)
+    return buffer.getvalue()
+
+
+def parquet():
+    buffer = io.BytesIO()
+    pl.DataFrame(ROWS, ["user", "item", "rating"], orient="row").write_parquet(buffer)
+    return buffer.getvalue()
+
+
+SHEET = [["Sales"], [], ["user", "item", "rating"], *([u, i, int(r)] for u, i, r in ROWS)]
+SAME_TABLE = {
+    "clean": CLEAN,
+    **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in (";", "\t", "|", "::", "  ")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "stray spaces": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\nbob", "\n\n,,\nbob") + "\n\n",
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "title": "Sales, March\n\n" + CLEAN,
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "comment": "# exported today\n" + CLEAN,
+    "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "joined files": CLEAN.replace("\nbob", "\n\ufeffuser,item,rating\nbob"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "parquet": parquet(),
+    "gzipped parquet": gzip.compress(parquet()),
+    "xlsx": workbook(data=SHEET, blank=[]),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_the_same_table_however_it_was_saved(form, write):
+    table = read_table(write(SAME_TABLE[form]))
+    assert (table.columns, table.rows()) == (["user", "item", "rating"], ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "has_header"),
+    [
+        ("1,10\n2,11\n", False),
+        ("u1,i1\nu2,i2\n", False),
+        ("ann,book\nann,pen\n", False),
+        ("ann,pen,4\nbob,ink,5\n", False),
+        ("abc,1\n7,2\n8,1\n", False),
+        ("kunde,artikel\n1,10\n2,11\n", True),
+        ("who,what\nu1,i1\nu2,i2\n", True),
+        ("who,what,liking\nann,pen,4\nbob,ink,5\n", True),
+        ("Customer ID,StockCode\nann,pen\nbob,ink\n", True),
+        ("user\nann\nbob\n", True),
+        ("ann\nbob\n", False),
+    ],
+)
+def test_a_header_is_told_from_data(text, has_header, write):
+    assert len(read_table(write(text))) == text.count("\n") - has_header
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("who,what\nann,pen\nbob,ink\n", "line 1.*--header or --no-header"),
+        ("a|b,c\nd|e,f\n", "--separator"),
+        (CLEAN + "cy,5\n", "line 5: this row has 2 cells"),
+        (CLEAN + "cy,pen, blue,5\n", "line 5: this row has 4 cells"),
+        ('user,item\n"a\nb",x\n"cy,pen\n', "line 4: a quotation mark"),
+        (CLEAN.encode() + "zoë,tea,1\n".encode("cp1252"), "line 5.*--encoding"),
+        (gzip.compress(CLEAN.encode())[:-9], "gzip data is damaged"),
+        (parquet()[:-20], "Parquet data is damaged"),
+        (bytes(range(256)), "binary"),
+        ('{"user": "a", "item": "x"}\n', "JSON"),
+        (workbook(one=SHEET, two=SHEET), "'one', 'two'.*--sheet"),
+        (workbook(one=SHEET)[:-40], "damaged workbook"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused(content, message, write):
+    with pytest.raises(InputError, match=message):
+        read_table(write(content))
+
+
+def test_options_override_detection(write):
+    path = write("wer|wäs,c\nd|e,f\n".encode("cp437"))
+    table = read_table(path, header=True, separator="pipe", encoding="cp437")
+    assert table.to_dicts() == [{"wer": "d", "wäs,c": "e,f"}]
+    assert len(read_table(write(CLEAN), header=False)) == 4
+    book = write(workbook(one=[["x"]], two=SHEET))
+    assert read_table(book, sheet="two").rows() == read_table(book, sheet=1).rows() == ROWS
+
+
+def test_stray_quotation_marks_are_ordinary_characters(write):
+    text = 'user\titem\na\t"Weird Al" live\nb\t12" single\nc\t"open\n'
+    assert read_table(write(text))["item"].to_list() == ['"Weird Al" live', '12" single', '"open']
+
+
+cells = st.text('ab ,;"\n\t|é', min_size=1, max_size=6)
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t|"))
+def test_quoted_cells_come_back_exactly(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "quoted.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
+        writer.writerows([("user", "item"), *rows])
+    assert read_table(path, separator=separator).rows() == rows
+
+
+@given(st.binary(max_size=40) | st.text('a1 ,;"\n\t#', max_size=40).map(str.encode))
+def test_any_bytes_give_a_table_or_an_input_error(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "noise.csv"
+    path.write_bytes(content)
+    try:
+        assert isinstance(read_table(path), pl.DataFrame)
+    except InputError as error:
+        assert "noise.csv" in str(error)
+
+
+def numbers(cells, separator=","):
+    table = Table.of_frame(pl.DataFrame({"n": cells}), "table", separator=separator)
+    return number_column(table, 0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["4", " 4.5", "1e3", "1.234"], [4, 4.5, 1000, 1.234]),
+        (["4,5", "1.234", "2"], [4.5, 1234, 2]),
+        (["1,234.5", "1,234"], [1234.5, 1234]),
+        (["1,234,567", "1,234"], [1234567, 1234]),
+        (["1 234,5", "0,125"], [1234.5, 0.125]),
+        (["TRUE", "false"], [1, 0]),
+    ],
+)
+def test_numbers_in_any_locale(cells, expected):
+    assert numbers(cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "message"),
+    [
+        (["2", "1,234"], ",", "row 1.*thousands separator"),
+        (["2", "1.234"], ";", "row 1.*thousands separator"),
+        (["2", "high"], ",", "row 1.*'high' is not a finite number"),
+        (["2", "inf"], ",", "row 1.*not a finite number"),
+        ([None, "2"], ",", "row 0.*missing"),
+    ],
+)
+def test_doubtful_numbers_are_refused(cells, separator, message):
+    with pytest.raises(InputError, match=message):
+        numbers(cells, separator)
