@@ -76,6 +76,7 @@ def test_columns_are_chosen(names, arguments, expected):
         (["user", "item"], {"item": "thing"}, "'thing' does not pick.*'user', 'item'"),
         (["user", "item"], {"user": 0, "item": 0}, "two roles"),
         (["user", "item"], {"positive_threshold": 3}, "needs a column of ratings"),
+        (["user", "date"], {}, "not clear which column is the item"),
         (["user"], {}, "only the column 'user'"),
     ],
 )

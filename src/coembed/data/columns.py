@@ -91,8 +91,7 @@ def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
     """Give the missing roles to the columns left over, where only one reading remains."""
     missing = [role for role in ("user", "item") if role not in found]
     spare = [k for k in range(len(table.names)) if k not in found.values()]
-    if table.named and len(spare) > len(missing):
-        spare = [k for k in spare if role_of(table.names[k]) is None]
+    spare = [k for k in spare if role_of(table.names[k]) is None]  # A date is no item.
     if len(spare) < len(missing) or (table.named and missing and len(spare) > len(missing)):
         options = " and ".join(f"--{role}" for role in missing)
         raise InputError(

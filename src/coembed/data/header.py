@@ -37,7 +37,8 @@ def to_table(
         first = _first_full_row(grid)
         if header is None:
             header = _starts_with_header(grid[first:], expected, name)
-        if not header:  # With no header to end them, only marked lines are titles.
+        set_apart = first and grid.lines[first] > grid.lines[first - 1] + 1
+        if not (header or set_apart):  # A short first row could as well be damaged data.
             first = next((k for k in range(first) if not _is_comment(grid.row(k))), first)
     if first:
         notes = [*notes, f"Skipped the lines above line {grid.lines[first]} as a title."]

@@ -1,0 +1,1 @@
+"""Benchmarks against implicit and LightFM. Run `make bench DATA=folder`."""

@@ -1,0 +1,60 @@
+"""Wall time and peak memory of the command, from file to file, each in a new process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.accuracy import Table
+from benchmarks.datasets import Split
+from benchmarks.peers import THREADS
+
+# A child starts with its parent's peak memory, so a small go-between starts the command.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def _measure(work: str, line: str, folder: str) -> dict[str, str]:
+    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "coembed", *line.split()]
+    environment = os.environ | {"NUMBA_CACHE_DIR": folder, "OMP_NUM_THREADS": str(THREADS)}
+    began = time.perf_counter()
+    peak = int(subprocess.check_output(command, cwd=folder, env=environment))
+    seconds, unit = time.perf_counter() - began, 1 if sys.platform == "darwin" else 1024
+    row = {
+        "Command": work,
+        "Seconds": f"{seconds:.1f}",
+        "Peak memory": f"{peak * unit / 1e9:.2f} GB",
+    }
+    print(row, flush=True)
+    return row
+
+
+def run(splits: dict[str, Split]) -> dict[str, Table]:
+    """Return the table of commands. The first starts with no compiled kernels."""
+    plans = {
+        "ml-100k": {
+            "`fit`, all automatic, on a new install (it compiles)": "fit recommend data.csv -o m",
+            "The same again": "fit recommend data.csv -o m",
+            "`predict` for one user": "predict m 1",
+        },
+        "gowalla": {
+            "`fit --max-rank 256`, else automatic": "fit recommend data.csv -o m --max-rank 256",
+            "`verify`": "verify m data.csv",
+            "`predict -k 20` for all users": "predict m -k 20 -o top.parquet",
+        },
+    }
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in (name for name in plans if name in splits):
+            users, items = (splits[name].train + splits[name].test).nonzero()
+            pl.DataFrame({"user": users, "item": items}).write_csv(Path(folder) / "data.csv")
+            about = {"Data": f"{name}, {users.size:,} pairs"}
+            rows += [about | _measure(work, line, folder) for work, line in plans[name].items()]
+    return {"command": rows}
