@@ -68,7 +68,7 @@ def as_table(data: Any, what: str, expected: Expectation) -> Table:
         return data
     if nw.dependencies.is_into_series(data):
         return Table.of_frame(nw.from_native(data, series_only=True).alias("0").to_frame(), what)
-    if hasattr(data, "columns") or hasattr(data, "collect_schema"):
+    if hasattr(data, "collect_schema") or hasattr(data, "columns"):
         return Table.of_frame(data, what)
     if isinstance(data, Mapping):
         return Table.of_columns(data, what)
