@@ -148,6 +148,14 @@ def test_later_files_are_read_like_the_training_file(write):
         assert model.evaluate(write(text), k=1)["recall"] == 1
 
 
+def test_tuples_are_user_and_item_whatever_the_training_columns_were():
+    frame = pl.DataFrame({"item": [1, 1, 2, 3], "user": [1, 2, 2, 2]})
+    model = Recommender(lam=0.5).fit(frame)
+    assert pairs_of(model.recommend(1, block={1: [2]})) == [(1, 3)]
+    assert model.score_pairs([(1, 3)]) == pytest.approx(model.recommend(1, allow=[3])["score"])
+    assert model.evaluate([(1, 3)])["recall"] == 1
+
+
 def test_one_model_serves_many_threads(shop_model):
     with ThreadPoolExecutor(4) as pool:
         tables = list(pool.map(lambda _: shop_model.recommend(), range(8)))

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
@@ -10,7 +11,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coembed import InputError, read_table
+from coembed import DataWarning, InputError, read_table
 from coembed.data.numbers import number_column
 from coembed.data.table import Table
 
@@ -60,7 +61,9 @@ SAME_TABLE = {
 
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_the_same_table_however_it_was_saved(form, write):
-    table = read_table(write(SAME_TABLE[form]))
+    noted = form in ("cp1252", "title", "padded title", "comment", "joined files", "xlsx")
+    with pytest.warns(DataWarning) if noted else nullcontext():
+        table = read_table(write(SAME_TABLE[form]))
     assert (table.columns, table.rows()) == (["user", "item", "rating"], ROWS)
 
 
@@ -89,6 +92,9 @@ def test_a_header_is_told_from_data(text, has_header, write):
     [
         ("", "empty"),
         ("who,what\nann,pen\nbob,ink\n", "line 1.*--header or --no-header"),
+        ("ann,tea\nu1,jam\nu2,milk\n", "--header"),
+        ("0,1,2\n5,6,2\n7,8,3\n", "--header"),
+        ("from_2023,sku_v2\nu1,p1\nu2,p2\n", "--header"),
         ("a|b,c\nd|e,f\n", "--separator"),
         (CLEAN + "cy,5\n", "line 5: this row has 2 cells"),
         (CLEAN + "cy,pen, blue,5\n", "line 5: this row has 4 cells"),
@@ -112,7 +118,7 @@ def test_options_override_detection(write):
     table = read_table(path, header=True, separator="pipe", encoding="cp437")
     assert table.to_dicts() == [{"wer": "d", "wäs,c": "e,f"}]
     assert len(read_table(write(CLEAN), header=False)) == 4
-    book = write(workbook(one=[["x"]], two=SHEET))
+    book = write(workbook(one=[["x"]], two=SHEET[2:]))
     assert read_table(book, sheet="two").rows() == read_table(book, sheet=1).rows() == ROWS
 
 
@@ -121,9 +127,16 @@ def test_stray_quotation_marks_are_ordinary_characters(write):
     assert read_table(write(text))["item"].to_list() == ['"Weird Al" live', '12" single', '"open']
 
 
+def test_rows_swallowed_between_stray_quotation_marks_are_flagged(write):
+    text = 'user,item,review\na,x,"great\nb,y,ok\nc,z,the 12"\nd,x,fine\n'
+    with pytest.warns(DataWarning, match="line 2: a quoted cell takes in lines"):
+        read_table(write(text))
+
+
 cells = st.text('ab ,;"\n\t|é', min_size=1, max_size=6)
 
 
+@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t|"))
 def test_quoted_cells_come_back_exactly(tmp_path_factory, rows, separator):
     path = tmp_path_factory.getbasetemp() / "quoted.csv"
@@ -133,6 +146,7 @@ def test_quoted_cells_come_back_exactly(tmp_path_factory, rows, separator):
     assert read_table(path, separator=separator).rows() == rows
 
 
+@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
 @given(st.binary(max_size=40) | st.text('a1 ,;"\n\t#', max_size=40).map(str.encode))
 def test_any_bytes_give_a_table_or_an_input_error(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "noise.csv"

@@ -36,6 +36,7 @@ def test_every_kind_of_input_gives_the_same_bits(tmp_path):
         *(str(tmp_path / "pairs.csv"), tmp_path / "pairs.parquet"),
         *(read_table(tmp_path / "pairs.csv"), frame.reverse(), frame.lazy(), frame.to_arrow()),
         *(frame.to_pandas(), frame.to_pandas().astype(float), frame.to_pandas().astype("category")),
+        *(frame.to_pandas().set_index("user"), frame.to_pandas().itertuples(), frame.to_dicts()),
         *(frame.rows(), frame.to_dict(as_series=False), matrix, matrix.tocsc().astype(bool)),
     ]
     expected = fit(frame).user_embeddings_
@@ -77,6 +78,7 @@ def test_columns_are_chosen(names, arguments, expected):
         (["user", "item"], {"user": 0, "item": 0}, "two roles"),
         (["user", "item"], {"positive_threshold": 3}, "needs a column of ratings"),
         (["user", "date"], {}, "not clear which column is the item"),
+        ([0, 1, 2, 3], {"weight": 2, "positive_threshold": 1}, "needs a column of ratings"),
         (["user"], {}, "only the column 'user'"),
     ],
 )
@@ -99,6 +101,9 @@ def test_repeated_weights_merge_by_the_rule_but_ratings_never_add(rule, merged):
     rows = [("a", "x", 4), ("b", "x", 5), ("a", "x", 2)]
     assert weights_of(rows, weight=2, duplicates=rule) == [merged, 5]
     assert weights_of(rows, positive_threshold=5, duplicates=rule) == [0, 1]
+    matrix = sparse.coo_array(([4, 5, 2], ([0, 1, 0], [0, 0, 0])))
+    assert weights_of(matrix, duplicates=rule) == [merged, 5]
+    assert weights_of(matrix, positive_threshold=5, duplicates=rule) == [0, 1]
 
 
 def test_a_rating_is_never_a_weight_unasked():
@@ -127,7 +132,11 @@ def test_a_sparse_matrix_holds_weights_or_ratings_and_is_left_alone():
         ("user,item\na,x\n\n,y\n", r"data.csv, line 4, column 'user': the id is missing"),
         ("user,item,weight\na,x,1\nb,y,-2\n", r"line 3, column 'weight': -2 cannot be a weight"),
         ("user,item,weight\na,x,0\n", "no pair is liked"),
-        ('user,item\na,"x\nb,y"\nc,z\n', "line 2.*several lines"),
+        ({"ann": ["tea", "jam"], "bob": ["tea", "milk"]}, "keys of a dict must be column names"),
+        (pd.crosstab(pd.Series([1, 2], name="user"), pd.Series([5, 6])), "not clear"),
+        (pd.DataFrame(np.eye(20)), "not clear"),
+        ([("\udcff", "x")], "not valid text"),
+        ('user,item\na,"x\ny"\nc,z\n', "line 2.*several lines"),
         ("user,item\n", "no rows"),
         (pd.DataFrame({"user": [7, "7"], "item": [1, 2]}), "mixes int and str"),
         (pd.DataFrame({"user": [1, None], "item": [1, 2]}), "row 1.*missing"),

@@ -77,7 +77,8 @@ def recommend(
     arguments |= {name: _number(arguments[name]) for name in _NUMBER_OR_AUTO}
     arguments |= {"weight": False if no_weight else weight, "verbose": False}
     if held_out is not None:
-        arguments["validation"] = TableFile(held_out, header, separator, encoding)
+        file = TableFile(held_out, header, separator, encoding)
+        arguments["validation"] = file if held_out.exists() else validation
     model.set_params(**arguments)
     fit_with_progress(model, TableFile(data, header, separator, encoding, sheet), verbose)
     model.save(output)
@@ -114,8 +115,6 @@ def fit_with_progress(model: "Recommender", data: Any, verbose: bool = False) ->
 
 
 def _describe_data(pairs: "Interactions", rule: str) -> None:
-    for remark in pairs.notes:
-        note(remark)
     if (layout := pairs.layout) is not None:
         unused = [name for name in layout.names if name not in layout.chosen.values()]
         rest = f"; not used: {', '.join(unused[:12])}" if unused else ""

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from coembed.core.errors import InputError
-from coembed.data.names import plain, role_of
+from coembed.data.names import are_unnamed, plain, role_of
 from coembed.data.table import Table
 
 Column: TypeAlias = str | int
+
+_WIDEST_UNNAMED = 8  # A wider table without names is more likely a matrix than a list of pairs.
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,9 @@ class Layout:
     def carried_to(self, table: Table) -> dict[str, Column]:
         """Return the columns of another table that are plainly the same ones."""
         if not table.named:
-            return dict(self.positions) if len(table.names) == len(self.names) else {}
+            # Tuples are (user, item), unless the positions were chosen for tuples or the like.
+            alike = not table.of_tuples or are_unnamed(self.names)
+            return dict(self.positions) if alike and len(table.names) == len(self.names) else {}
         present = set(map(plain, table.names))
         return {role: name for role, name in self.chosen.items() if plain(name) in present}
 
@@ -38,9 +42,11 @@ def choose_columns(
     A weight is taken only if it is asked for or named so. The value may be absent.
     """
     if len(table.names) < 2:
+        remedy = "Give a row for each pair, as in [(user, item)]."
+        if table.separator is not None:
+            remedy = "If it has more, give --separator (separator= in read_table)."
         raise InputError(
-            f"{table.source}: it needs a user and an item column, but has {_listing(table)}. If "
-            "it has more, name the separator with --separator (separator= in read_table)."
+            f"{table.source}: it needs a user and an item, but has {_listing(table)}. {remedy}"
         )
     found = {role: locate(table, role, column) for role, column in asked.items()}
     roles = ["user", "item", *["weight"] * weight, *["value"] * value]
@@ -92,7 +98,8 @@ def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
     missing = [role for role in ("user", "item") if role not in found]
     spare = [k for k in range(len(table.names)) if k not in found.values()]
     spare = [k for k in spare if role_of(table.names[k]) is None]  # A date is no item.
-    if len(spare) < len(missing) or (table.named and missing and len(spare) > len(missing)):
+    doubtful = table.named or len(table.names) > _WIDEST_UNNAMED
+    if len(spare) < len(missing) or (doubtful and missing and len(spare) > len(missing)):
         options = " and ".join(f"--{role}" for role in missing)
         raise InputError(
             f"{table.source}: it is not clear which column is the {' or the '.join(missing)}. "
@@ -102,7 +109,8 @@ def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
     found.update(zip(missing, spare, strict=False))
     if value and "value" not in found and not table.named:
         others = [k for k in range(len(table.names)) if k not in (found["user"], found["item"])]
-        found.update(zip(["value"], others, strict=False))
+        if len(others) == 1 or (others and others[0] != found.get("weight")):
+            found["value"] = others[0]
 
 
 def _listing(table: Table) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import IntArray
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 
 _SEPARATORS = ("\t", "::", ";", "|", ",")
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -71,7 +71,23 @@ def split(text: str, separator: str | None, name: str, *, spaces: bool) -> Grid:
             f"{name}, line {unclosed}: a quotation mark opens a cell and is never closed. "
             "Close it or remove it."
         )
+    if '"' in text:
+        _flag_swallowed_rows(grid, name)
     return grid
+
+
+def _flag_swallowed_rows(grid: Grid, name: str) -> None:
+    """Warn of a quoted cell that holds just the separators of the rows that its lines would be."""
+    feeds = grid.cells.str.count_matches("\n", literal=True).to_numpy()
+    places = np.flatnonzero(feeds)
+    rows = np.searchsorted(grid.starts, places, side="right") - 1
+    marks = grid.cells.gather(places).str.count_matches(str(grid.separator), literal=True)
+    if (like_rows := rows[marks.to_numpy() == feeds[places] * (grid.widths[rows] - 1)]).size:
+        warn(
+            f"{name}, line {grid.lines[like_rows[0]]}: a quoted cell takes in lines that look like "
+            "rows. If they are, remove the stray quotation marks.",
+            DataWarning,
+        )
 
 
 def _tokenise(text: str, separator: str) -> tuple[Grid, int | None]:

@@ -1,12 +1,13 @@
 """From a grid of cells to named columns: titles, the header, and rows of the wrong length."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.delimited import Grid
 from coembed.data.names import plain, role_of, unnamed
 from coembed.data.table import Table
@@ -24,9 +25,7 @@ class Expectation:
     one_column: bool = False  # A list of ids is acceptable, so spaces do not separate.
 
 
-def to_table(
-    grid: Grid, header: bool | None, expected: Expectation, name: str, notes: list[str]
-) -> Table:
+def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) -> Table:
     """Name the columns of `grid`. `header` is None to detect whether it has one."""
     if not len(grid):
         raise InputError(f"{name}: the file is empty. It needs one row for each pair.")
@@ -41,7 +40,7 @@ def to_table(
         if not (header or set_apart):  # A short first row could as well be damaged data.
             first = next((k for k in range(first) if not _is_comment(grid.row(k))), first)
     if first:
-        notes = [*notes, f"Skipped the lines above line {grid.lines[first]} as a title."]
+        warn(f"{name}: skipped what is above line {grid.lines[first]} as a title.", DataWarning)
     grid = grid[first:]
     width = int(grid.filled[0] if header else np.bincount(grid.widths).argmax())
     _check_widths(grid, width, name)
@@ -53,7 +52,7 @@ def to_table(
         data = ~np.logical_and.reduce([(column == column[0]).to_numpy() for column in columns])
         columns, lines = [column.filter(data) for column in columns], lines[data]
         if repeats := data.size - lines.size - 1:
-            notes = [*notes, f"Skipped {repeats:,} repeats of the header."]
+            warn(f"{name}: skipped {repeats:,} repeats of the header.", DataWarning)
     frame = pl.DataFrame(
         {
             label: column.replace("", None)
@@ -61,7 +60,7 @@ def to_table(
             if label not in map(unnamed, range(width)) or (column != "").any()
         }
     )
-    return Table.of_frame(frame, name, lines=lines, notes=notes, separator=grid.separator)
+    return Table.of_frame(frame, name, lines=lines, separator=grid.separator)
 
 
 def _named_row(grid: Grid, expected: Expectation) -> int | None:
@@ -106,27 +105,39 @@ def _starts_with_header(grid: Grid, expected: Expectation, name: str) -> bool:
     row = grid.row(0)
     if any(plain(cell) in map(plain, expected.names) for cell in row):
         return True
-    if (expected.is_id and any(map(expected.is_id, row))) or len(grid) == 1 or _recurs(grid):
-        return False
-    if len(row) == 1:  # In a list, an unknown id is reported, where a dropped one would not be.
-        return False
-    top = pl.Series(row)
-    below = [grid[1:1000].column(k).replace("", None).drop_nulls() for k in range(len(row))]
-    for pattern in (_NUMBER, r"\d"):  # Names are not numbers, and seldom hold digits.
-        own = top.str.contains(pattern).to_list()
-        uniform = [len(column) > 0 and column.str.contains(pattern).all() for column in below]
-        if pattern == _NUMBER and any(own):
+    # pandas writes positions for columns without names, and data can begin like that too.
+    positions = len(row) > 2 and row == [str(k) for k in range(len(row))]
+    if not positions:
+        known = expected.is_id is not None and any(map(expected.is_id, row))
+        # In a list, an unknown id is reported, where a dropped one would not be.
+        if known or len(grid) == 1 or len(row) == 1 or _recurs(grid):
             return False
-        if any(
-            always and cell and not it for always, it, cell in zip(uniform, own, row, strict=True)
-        ):
-            return True
-        if any(always and it for always, it in zip(uniform, own, strict=True)):
-            return False
+        if (verdict := _looks_like_names(row, grid[1:1000])) is not None:
+            return verdict
     raise InputError(
         f"{name}, line {grid.lines[0]}: {', '.join(map(repr, row[:6]))} could be column names or "
         "data. Say which with --header or --no-header (header= in read_table)."
     )
+
+
+def _looks_like_names(row: list[str], below: Grid) -> bool | None:
+    """Compare the spelling of each cell with that of its column. None if that settles nothing."""
+    if any(re.match(_NUMBER, cell) for cell in row):
+        return False
+    n_unlike, n_alike = 0, 0
+    for k, cell in enumerate(row):
+        column = below.column(k).replace("", None).drop_nulls()
+        if not (cell and len(column) and column.str.contains(r"\d").all()):
+            continue
+        if column.str.contains(_NUMBER).all():
+            return True
+        same_form = (column.str.replace_all(r"\d+", "0") == re.sub(r"\d+", "0", cell)).any()
+        has_digit = re.search(r"\d", cell) is not None
+        n_unlike += not has_digit
+        n_alike += has_digit and (same_form or (column.str.len_chars() == len(cell)).any())
+    if n_unlike > 1 and not n_alike:
+        return True
+    return False if n_alike and not n_unlike else None
 
 
 def _check_widths(grid: Grid, width: int, name: str) -> None:

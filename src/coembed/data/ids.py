@@ -64,7 +64,7 @@ class IdMap:
         return self.ids.cast(pl.String)
 
     def __contains__(self, text: str) -> bool:
-        return bool((self._text == text).any())
+        return bool((self._text == text.encode(errors="replace").decode()).any())
 
     def find(self, wanted: pl.Series) -> IntArray:
         """Return the row of each id, or -1."""

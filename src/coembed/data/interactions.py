@@ -1,7 +1,7 @@
 """From a table or a sparse matrix to indexed pairs of users and items."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,11 +39,10 @@ class Interactions:
     items: IdMap
     seen: Pattern
     weights: FloatArray  # One for each entry of `seen`.
-    source: str
+    source: str = ""
     layout: Layout | None = None
     backend: str = "polars"
     n_merged: int = 0
-    notes: tuple[str, ...] = ()
 
     @property
     def lacks_values(self) -> bool:
@@ -96,69 +95,85 @@ def _of_table(table: Table, layout: Layout, rules: Rules) -> Interactions:
     positions = layout.positions
     user_ids, item_ids = id_column(table, positions["user"]), id_column(table, positions["item"])
     users, items = IdMap.of(user_ids), IdMap.of(item_ids)
-    cells = users.find(user_ids) * np.int64(len(items)) + items.find(item_ids)
-    order = np.argsort(cells, kind="stable")
-    firsts = np.flatnonzero(np.diff(cells[order], prepend=-1))
-    n_merged = order.size - firsts.size
-    if n_merged and rules.duplicates == "error":
-        row = int(np.delete(order, firsts).min())
-        pair = f"({user_ids[row]!r}, {item_ids[row]!r})"
-        problem = f"the pair {pair} is a repeat. Remove it, or choose another rule for duplicates."
-        raise table.error(positions["item"], row, problem)
+    numbers: dict[str, FloatArray] = {
+        role: number_column(table, positions[role])
+        for role in ("weight", "value")
+        if role in positions
+    }
 
-    weights: FloatArray = np.ones(order.size)
-    if "weight" in positions:
-        weights = number_column(table, positions["weight"])
-        if (row_and_problem := _unusable_weight(weights)) is not None:
-            raise table.error(positions["weight"], *row_and_problem)
-    weights = _merge(weights[order], firsts, rules.duplicates)
-    if "value" in positions and rules.positive_threshold is not None:
-        # Two ratings of 2 are not a rating of 4.
-        rule = "max" if rules.duplicates == "sum" else rules.duplicates
-        values = _merge(number_column(table, positions["value"])[order], firsts, rule)
-        weights = np.where(values >= rules.positive_threshold, weights, 0.0)
-    rows, columns = np.divmod(cells[order[firsts]], len(items))
-    seen = Pattern.of_cells(rows, columns, (len(users), len(items)))
-    return Interactions(
-        users, items, seen, weights, table.source, layout, table.backend, n_merged, (*table.notes,)
-    )
+    def error(role: str, row: int, problem: str) -> InputError:
+        return table.error(positions[role], row, problem)
 
-
-def _merge(values: FloatArray, firsts: IntArray, rule: str) -> FloatArray:
-    """Combine each run of `values` that begins at one of `firsts`."""
-    ends: IntArray = np.append(firsts[1:], values.size)
-    if rule == "last":
-        return values.take(ends - 1)
-    merged: FloatArray = (np.maximum if rule == "max" else np.add).reduceat(values, firsts)
-    return merged / (ends - firsts) if rule == "mean" else merged
-
-
-def _unusable_weight(weights: FloatArray) -> tuple[int, str] | None:
-    usable = (weights == 0) | ((weights >= _LEAST_WEIGHT) & (weights <= _GREATEST_WEIGHT))
-    if usable.all():
-        return None
-    place = int(np.argmin(usable))
-    return place, (
-        f"{weights[place]:g} cannot be a weight, which is 0 (seen but not liked) or between "
-        f"{_LEAST_WEIGHT:g} and {_GREATEST_WEIGHT:g}. For ratings, set positive_threshold instead."
-    )
+    cells = users.find(user_ids), items.find(item_ids)
+    pairs = _distinct_pairs(users, items, cells, numbers, rules, error)
+    return replace(pairs, source=table.source, layout=layout, backend=table.backend)
 
 
 def _of_matrix(data: Any, what: str, rules: Rules) -> Interactions:
     if data.ndim != 2 or data.dtype.kind not in "biuf":
         raise InputError(f"{what}: a sparse matrix must be users by items, with real values.")
-    matrix = sparse.csr_array(data.astype(np.float64, copy=True))
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()  # To SciPy a stored zero is no entry.
-    seen, weights = Pattern.of(matrix), matrix.data
-    finite = np.isfinite(weights)
-    problem = None if finite.all() else (int(np.argmin(finite)), "it is not finite. Remove it.")
+    entries = data.tocoo()
+    stored = entries.data != 0  # To SciPy a stored zero is no entry.
+    rows, columns, values = entries.row[stored], entries.col[stored], entries.data[stored]
+
+    def error(_: str, place: int, problem: str) -> InputError:
+        return InputError(f"{what}, cell ({rows[place]}, {columns[place]}): {problem}")
+
+    if not (finite := np.isfinite(values)).all():
+        raise error("weight", int(np.argmin(finite)), "it is not finite. Remove it.")
     if rules.positive_threshold is not None:
-        weights = (weights >= rules.positive_threshold).astype(np.float64)
-    elif not rules.use_weights:
-        weights = np.where(weights > 0, 1.0, weights)
-    if (problem := problem or _unusable_weight(weights)) is not None:
-        place, cause = problem
-        raise InputError(f"{what}, cell ({seen.rows[place]}, {seen.columns[place]}): {cause}")
-    users, items = map(IdMap.of_range, seen.shape)
-    return Interactions(users, items, seen, weights, what)
+        numbers = {"value": values.astype(np.float64)}
+    else:  # Without weights, a negative value is still no like.
+        ones = np.where(values > 0, 1.0, values)
+        numbers = {"weight": values.astype(np.float64) if rules.use_weights else ones}
+    users, items = map(IdMap.of_range, data.shape)
+    return replace(
+        _distinct_pairs(users, items, (rows, columns), numbers, rules, error), source=what
+    )
+
+
+def _distinct_pairs(
+    users: IdMap,
+    items: IdMap,
+    cells: tuple[IntArray, IntArray],
+    numbers: Mapping[str, FloatArray],
+    rules: Rules,
+    error: Callable[[str, int, str], InputError],
+) -> Interactions:
+    """Merge repeats and apply the threshold. `numbers` may hold each row's weight and value."""
+    flat = cells[0] * np.int64(len(items)) + cells[1]
+    order = np.argsort(flat, kind="stable")
+    firsts = np.flatnonzero(np.diff(flat[order], prepend=-1))
+    n_merged = order.size - firsts.size
+    if n_merged and rules.duplicates == "error":
+        row = int(np.delete(order, firsts).min())
+        pair = f"({users.ids[int(cells[0][row])]!r}, {items.ids[int(cells[1][row])]!r})"
+        problem = f"the pair {pair} is a repeat. Remove it, or choose another rule for duplicates."
+        raise error("item", row, problem)
+    weights = numbers.get("weight", np.ones(order.size))
+    usable = (weights == 0) | ((weights >= _LEAST_WEIGHT) & (weights <= _GREATEST_WEIGHT))
+    if not usable.all():
+        row = int(np.argmin(usable))
+        problem = (
+            f"{weights[row]:g} cannot be a weight, which is 0 (seen but not liked) or between "
+            f"{_LEAST_WEIGHT:g} and {_GREATEST_WEIGHT:g}. For ratings, set positive_threshold."
+        )
+        raise error("weight", row, problem)
+    weights = _merge(weights[order], firsts, rules.duplicates)
+    if "value" in numbers and rules.positive_threshold is not None:
+        # Two ratings of 2 are not a rating of 4.
+        rule = "max" if rules.duplicates == "sum" else rules.duplicates
+        liked = _merge(numbers["value"][order], firsts, rule) >= rules.positive_threshold
+        weights = np.where(liked, weights, 0.0)
+    kept = order[firsts]
+    seen = Pattern.of_cells(cells[0][kept], cells[1][kept], (len(users), len(items)))
+    return Interactions(users, items, seen, weights, n_merged=n_merged)
+
+
+def _merge(values: FloatArray, firsts: IntArray, rule: str) -> FloatArray:
+    """Combine each run of `values` that begins at one of `firsts`."""
+    ends: IntArray = np.append(firsts, values.size)[1:]
+    if rule == "last":
+        return values.take(ends - 1)
+    merged: FloatArray = (np.maximum if rule == "max" else np.add).reduceat(values, firsts)
+    return merged / (ends - firsts) if rule == "mean" else merged

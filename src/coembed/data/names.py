@@ -34,6 +34,6 @@ def unnamed(position: int) -> str:
     return f"column_{position}"
 
 
-def is_unnamed(name: object) -> bool:
-    """Say whether a name was made up by this library, Polars or pandas."""
-    return re.fullmatch(r"(column_)?\d+", str(name)) is not None
+def are_unnamed(names: list[str]) -> bool:
+    """Say whether the names were made up by this library, Polars or pandas."""
+    return all(name == str(k) or re.fullmatch(r"column_\d+", name) for k, name in enumerate(names))

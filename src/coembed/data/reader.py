@@ -10,10 +10,12 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import polars as pl
+from scipy.sparse import sparray, spmatrix
 
 from coembed.core.errors import InputError
 from coembed.data.delimited import Grid, split
 from coembed.data.header import Expectation, to_table
+from coembed.data.names import role_of
 from coembed.data.table import Table
 from coembed.data.text import decode, read_bytes
 
@@ -71,9 +73,16 @@ def as_table(data: Any, what: str, expected: Expectation) -> Table:
     if hasattr(data, "collect_schema") or hasattr(data, "columns"):
         return Table.of_frame(data, what)
     if isinstance(data, Mapping):
+        if not any(role_of(str(key)) or key in expected.names for key in data):
+            raise InputError(
+                f"{what}: the keys of a dict must be column names, such as 'user' and 'item'. "
+                "For a dict from users to their items, give (user, item) tuples."
+            )
         return Table.of_columns(data, what)
-    if isinstance(data, Iterable) and not isinstance(data, bytes | io.IOBase):
-        return Table.of_rows(data.tolist() if isinstance(data, np.ndarray) else list(data), what)
+    if isinstance(data, np.ndarray):
+        return Table.of_rows(np.atleast_1d(data).tolist(), what)
+    if isinstance(data, Iterable) and not isinstance(data, bytes | io.IOBase | sparray | spmatrix):
+        return Table.of_rows(list(data), what)
     raise InputError(
         f"{what}: {type(data).__name__} is not a table. Give a path, a data frame or a list."
     )
@@ -89,11 +98,11 @@ def _read_file(file: TableFile, expected: Expectation) -> Table:
                 f"{name}: the Parquet data is damaged or cut short. Copy the file again."
             ) from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return to_table(_read_sheet(content, file.sheet, name), file.header, expected, name, [])
-    text, notes = decode(content, file.encoding, name)
+        return to_table(_read_sheet(content, file.sheet, name), file.header, expected, name)
+    text = decode(content, file.encoding, name)
     del content
     grid = split(text, file.separator, name, spaces=not expected.one_column)
-    return to_table(grid, file.header, expected, name, notes)
+    return to_table(grid, file.header, expected, name)
 
 
 def _read_sheet(content: bytes, sheet: str | int | None, name: str) -> Grid:

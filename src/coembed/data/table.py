@@ -11,7 +11,7 @@ import polars as pl
 
 from coembed.core.arrays import IntArray
 from coembed.core.errors import InputError
-from coembed.data.names import is_unnamed, unnamed
+from coembed.data.names import are_unnamed, unnamed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +23,15 @@ class Table:
     source: str
     backend: str = "polars"  # The kind of frame to answer with.
     lines: IntArray | None = None
-    notes: Sequence[str] = ()
     separator: str | None = None
+    of_tuples: bool = False
 
     @classmethod
     def of_frame(cls, frame: Any, source: str, **details: Any) -> Self:
         """Take any data frame that Narwhals knows."""
+        index = frame.index.names if nw.dependencies.is_pandas_like_dataframe(frame) else []
+        if levels := [name for name in index if name is not None and name not in frame.columns]:
+            frame = frame.reset_index(levels)
         try:
             wrapped = nw.from_native(frame)
         except nw.exceptions.DuplicateError:
@@ -52,20 +55,23 @@ class Table:
     @classmethod
     def of_rows(cls, rows: Sequence[Any], source: str) -> Self:
         """Take tuples as rows, or single values as one column."""
+        if rows and all(isinstance(row, Mapping) for row in rows):
+            return cls.of_columns({key: [row.get(key) for row in rows] for key in rows[0]}, source)
         nested = [isinstance(row, tuple | list | np.ndarray) for row in rows]
         if not any(nested):
             return cls([unnamed(0)], [list(rows)], source)
         if not all(nested) or len({len(row) for row in rows}) != 1:
             raise InputError(f"{source}: its rows differ in length. Give (user, item) tuples.")
         columns = [list(column) for column in zip(*rows, strict=True)]
-        return cls([unnamed(k) for k in range(len(columns))], columns, source)
+        names = getattr(rows[0], "_fields", None) or map(unnamed, range(len(columns)))
+        return cls(list(names), columns, source, of_tuples=True)
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     @property
     def named(self) -> bool:
-        return not all(map(is_unnamed, self.names))
+        return not are_unnamed(self.names)
 
     def error(self, column: int, row: int | None, problem: str) -> InputError:
         """Return an error that says where `problem` is."""
@@ -101,7 +107,12 @@ class Table:
             # As text, 7 and "7" would silently become one id.
             listed = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise self.error(index, None, f"it mixes {listed}. Convert it to one type.")
-        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+        try:
+            return pl.Series([None if c is None else str(c) for c in cells], dtype=pl.String)
+        except UnicodeEncodeError as error:
+            raise self.error(
+                index, None, f"{error.object!r} is not valid text. Correct it."
+            ) from None
 
 
 def to_frame(frame: pl.DataFrame, backend: str) -> Any:

@@ -6,7 +6,7 @@ import re
 import zlib
 from pathlib import Path
 
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -40,9 +40,9 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def decode(content: bytes, encoding: str | None, name: str) -> tuple[str, list[str]]:
-    """Return the text, with line feeds as its only line ends, and a note on any guess made."""
-    chosen, notes = encoding or _declared_encoding(content), []
+def decode(content: bytes, encoding: str | None, name: str) -> str:
+    """Return the text, with line feeds as its only line ends."""
+    chosen = encoding or _declared_encoding(content)
     try:
         text = content.decode(chosen or "utf-8")
     except LookupError:
@@ -56,7 +56,9 @@ def decode(content: bytes, encoding: str | None, name: str) -> tuple[str, list[s
                 f"{name}, line {line}: this is not valid {chosen or 'utf-8'} text. Save the file "
                 "as UTF-8, or name its encoding with --encoding (encoding= in read_table)."
             ) from None
-        text, notes = guess or "\x00", ["The file is not UTF-8, so it was read as Windows-1252."]
+        text = guess or "\x00"
+        if "\x00" not in text:
+            warn(f"{name} is not UTF-8, so it was read as Windows-1252.", DataWarning)
     if "\x00" in text:
         raise InputError(
             f"{name}: this is binary data or damaged text, not a table. "
@@ -64,7 +66,7 @@ def decode(content: bytes, encoding: str | None, name: str) -> tuple[str, list[s
         )
     # Joined files carry a byte-order mark on each part, and old ones end with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n"), notes
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _declared_encoding(content: bytes) -> str | None:

@@ -1,6 +1,6 @@
 """Reading what a fitted model is asked about: lists of ids, pairs and filters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
@@ -38,7 +38,9 @@ def _exists(path: str) -> bool:
 
 def _carried(fitted: Fitted, table: Table) -> dict[str, str | int]:
     layout = fitted.source.layout
-    carried = {} if layout is None else layout.carried_to(table)
+    carried = (
+        {} if layout is None or (table.of_tuples and not table.named) else layout.carried_to(table)
+    )
     return {role: carried[role] for role in ("user", "item") if role in carried}
 
 
@@ -87,7 +89,10 @@ def read_filter(fitted: Fitted, data: Any, what: str, users: pl.Series) -> Filte
     if data is None:
         return Filter()
     if isinstance(data, Mapping) and {role_of(str(key)) for key in data} != {"user", "item"}:
-        lists = {k: [v] if isinstance(v, str | Number) else v for k, v in data.items()}
+        lists = {
+            k: v if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+            for k, v in data.items()
+        }
         data = [(user, item) for user, items in lists.items() for item in items]
     table = _table(fitted, data, what, one_column=True)
     owners, lone = None, None if len(table.names) > 1 else 0

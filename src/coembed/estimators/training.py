@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -146,6 +147,8 @@ def _hold_out(
     if isinstance(validation, str) and validation == "random":
         rest, held_out = random_split(pairs.liked(), pairs.seen, seed)
         return rest, held_out if held_out.n_relevant.sum() >= _LEAST_VALIDATION_PAIRS else None
+    if isinstance(validation, str) and validation.isalpha() and not Path(validation).exists():
+        raise InputError(f"validation={validation!r} cannot be used. Give 'random' or a table.")
     expected = expectation_from(pairs.layout, pairs.users, pairs.items)
     rules = replace(rules, duplicates="max")
     test = read_interactions(validation, "validation", rules, pairs.layout or {}, expected)
@@ -208,11 +211,12 @@ def _advise(solution: Solution, options: Options, lam: float, problem: FactoredP
     certificate = solution.certificate
     if certificate.status == "optimal":
         if solution.parameters.rank == 0:
-            warn(
-                f"At lam={lam:g} the best model has rank 0, so every user gets popular items. "
-                f"Use a lam below {problem.lam_max(options.seed):.3g}, or lam='auto'.",
-                DataWarning,
-            )
+            lam_max = problem.lam_max(options.seed)
+            remedy = f"Use a lam below {lam_max:.3g}, or lam='auto'."
+            if not 0 < lam_max <= lam:
+                remedy = "Either ridge is too large, or the pairs hold nothing to learn."
+            problem_text = f"At lam={lam:g} the model has rank 0, so every user gets popular items."
+            warn(f"{problem_text} {remedy}", DataWarning)
         return
     if certificate.status == "rank_limit":
         advice = (
