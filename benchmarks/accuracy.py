@@ -14,7 +14,7 @@ Table = list[dict[str, str]]
 def run(splits: dict[str, Split]) -> dict[str, Table]:
     """Return the tables of scores and of chosen settings."""
     tables: dict[str, Table] = {"accuracy": [], "choices": [], "peer-choices": []}
-    Recommender(lam=30).fit(next(iter(splits.values())).train[:300]).recommend(0)  # Compiles.
+    Recommender().fit(next(iter(splits.values())).train[:300]).recommend(0)  # Compiles.
     for name, split in splits.items():
         for table, row in zip(tables.values(), _measure(split), strict=True):
             table.append({"Data": name} | row)

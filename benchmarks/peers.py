@@ -75,9 +75,9 @@ def _with_biases(model: LightFM) -> Embeddings:
 def tuned_lightfm(split: Split) -> tuple[Embeddings, str]:
     """Choose WARP's penalty, with early stopping, and refit."""
     inner, scores = _validation(split), {}
-    for penalty in (1e-5, 1e-4, 1e-3):
+    for penalty in (1e-5, 1e-4, 3e-4, 1e-3, 3e-3):
         model = _warp(penalty)
-        for epochs in range(10, 61, 10):
+        for epochs in range(10, 121, 10):
             model.fit_partial(inner.train, epochs=10, num_threads=THREADS)
             scores[penalty, epochs] = ndcg(*_with_biases(model), inner)
             if scores[penalty, epochs] < scores.get((penalty, epochs - 10), 0):
