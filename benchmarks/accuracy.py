@@ -14,22 +14,38 @@ Table = list[dict[str, str]]
 def run(splits: dict[str, Split]) -> dict[str, Table]:
     """Return the tables of scores and of chosen settings."""
     tables: dict[str, Table] = {"accuracy": [], "choices": [], "peer-choices": []}
-    Recommender().fit(next(iter(splits.values())).train[:300]).recommend(0)  # Compiles.
+    models = {}
+    # The timed work comes first, so the machine need not stay idle while the peers are tuned.
     for name, split in splits.items():
-        for table, row in zip(tables.values(), _measure(split), strict=True):
-            table.append({"Data": name} | row)
-            print(table[-1], flush=True)
+        models[name], choices = _fit(split)
+        tables["choices"].append({"Data": name} | choices)
+        print(tables["choices"][-1], flush=True)
+    for name, split in splits.items():
+        scores, peer_choices = _compare(models[name], split)
+        tables["accuracy"].append({"Data": name} | scores)
+        tables["peer-choices"].append({"Data": name} | peer_choices)
+        print(tables["accuracy"][-1], peer_choices, flush=True)
     return tables
 
 
-def _measure(split: Split) -> tuple[dict[str, str], ...]:
+def _fit(split: Split) -> tuple[Recommender, dict[str, str]]:
+    Recommender().fit(split.train[:100]).recommend(0)  # Compiles.
     began = time.perf_counter()
     model = Recommender(n_jobs=peers.THREADS).fit(split.train)
     searched = time.perf_counter()
     chosen = {n: getattr(model, f"{n}_") for n in ("lam", "confidence", "frequency_exponent")}
     Recommender(n_jobs=peers.THREADS, **chosen).fit(split.train)
     auto, single = searched - began, time.perf_counter() - searched
+    return model, {f"`{name}`": f"{value:g}" for name, value in chosen.items()} | {
+        "Rank": str(model.rank_),
+        "Status": f"`{model.certificate_.status}`",
+        "Gap": f"{model.certificate_.gap:.2g}",
+        "Seconds": f"{auto:.0f}",
+        "Cost in fits": f"{auto / single:.1f}",
+    }
 
+
+def _compare(model: Recommender, split: Split) -> tuple[dict[str, str], dict[str, str]]:
     # The peer gets at least our rank, and starts its search at the settings that we found.
     factors = max(128, -(-model.rank_ // 32) * 32)
     als, als_words = peers.tuned_als(split, factors, (model.confidence_, model.lam_))
@@ -43,13 +59,4 @@ def _measure(split: Split) -> tuple[dict[str, str], ...]:
         "Popularity": (np.ones((split.train.shape[0], 1), np.float32), counts),
     }
     scores = {label: f"{ndcg(*each, split):.4f}" for label, each in embeddings.items()}
-    certificate = model.certificate_
-    choices = {f"`{name}`": f"{value:g}" for name, value in chosen.items()} | {
-        "Rank": str(model.rank_),
-        "Status": f"`{certificate.status}`",
-        "Gap": f"{certificate.gap:.2g}",
-        "Seconds": f"{auto:.0f}",
-        "Cost in fits": f"{auto / single:.1f}",
-    }
-    peer_choices = {"implicit": als_words, "LightFM": warp_words}
-    return {"Metric": f"NDCG@{split.k}"} | scores, choices, peer_choices
+    return {"Metric": f"NDCG@{split.k}"} | scores, {"implicit": als_words, "LightFM": warp_words}
