@@ -9,13 +9,20 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import accuracy, command, speed
-from benchmarks.datasets import LOADERS
+from benchmarks import accuracy, command, features, paper, speed, tagging
 from benchmarks.peers import THREADS
 from coembed import NotOptimalWarning
 
-PARTS = {"accuracy": accuracy.run, "speed": speed.run, "command": command.run}
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PARTS = {
+    "accuracy": accuracy.run,
+    "speed": speed.run,
+    "tagging": tagging.accuracy,
+    "tagging-speed": tagging.speed,
+    "features": features.run,
+    "paper": paper.run,
+    "command": command.run,
+}
+MANUAL = Path(__file__).parents[1] / "docs"
 
 
 def _markdown(table: accuracy.Table) -> str:
@@ -27,9 +34,8 @@ def _machine() -> str:
     details = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     kernels = next((p["architecture"] for p in threadpool_info() if "architecture" in p), "default")
-    packages = ", ".join(
-        f"{n} {version(n)}" for n in ("numpy", "numba", "implicit", "lightfm-next")
-    )
+    names = ("numpy", "numba", "scikit-learn", "cvxpy", "implicit", "lightfm-next")
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"Measured with {THREADS} threads on {named[1] if named else platform.machine()} "
         f"({kernels} BLAS kernels); Python {platform.python_version()}, {packages}."
@@ -38,30 +44,26 @@ def _machine() -> str:
 
 def _publish(name: str, text: str) -> None:
     opening, closing = f"<!-- {name} -->\n", f"\n<!-- /{name} -->"
-    page = PAGE.read_text(encoding="utf-8")
-    before, after = page[: page.index(opening)], page[page.index(closing) :]
-    PAGE.write_text(before + opening + text + after, encoding="utf-8")
+    for path in MANUAL.glob("*.md"):
+        if opening in (page := path.read_text(encoding="utf-8")):
+            before, after = page[: page.index(opening)], page[page.index(closing) :]
+            path.write_text(before + opening + text + after, encoding="utf-8")
 
 
 def main() -> None:
     """Run the chosen parts on the data sets that the folder has."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"holds any of: {', '.join(LOADERS)}")
+    parser.add_argument("folder", type=Path, help="laid out as docs/benchmarks.md says")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
-    found = {
-        name: arguments.folder / name for name in LOADERS if (arguments.folder / name).is_dir()
-    }
-    if not found:
-        parser.error(f"{arguments.folder} has none of the folders {', '.join(LOADERS)}")
-    splits = {name: LOADERS[name](folder) for name, folder in found.items()}
     warnings.simplefilter("ignore", NotOptimalWarning)  # The tables give each status.
     with threadpool_limits(THREADS):
         for part in arguments.only:
-            for name, table in PARTS[part](splits).items():
-                if table:
-                    machine = f"\n\n{_machine()}" if name == part else ""
-                    _publish(name, _markdown(table) + machine)
+            tables = {n: table for n, table in PARTS[part](arguments.folder).items() if table}
+            if not tables:
+                print(f"Skipped {part}: {arguments.folder} has none of its data sets.")
+            for name, table in tables.items():
+                _publish(name, _markdown(table) + (f"\n\n{_machine()}" if name == part else ""))
 
 
 main()

@@ -1,20 +1,21 @@
 """NDCG on test pairs that no method's tuning has seen, and what `lam="auto"` costs."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.datasets import Split, ndcg
+from benchmarks.datasets import Split, ndcg, splits_in
 from coembed import Recommender
 
 Table = list[dict[str, str]]
 
 
-def run(splits: dict[str, Split]) -> dict[str, Table]:
+def run(folder: Path) -> dict[str, Table]:
     """Return the tables of scores and of chosen settings."""
     tables: dict[str, Table] = {"accuracy": [], "choices": [], "peer-choices": []}
-    models = {}
+    splits, models = splits_in(folder), {}
     # The timed work comes first, so the machine need not stay idle while the peers are tuned.
     for name, split in splits.items():
         models[name], choices = _fit(split)

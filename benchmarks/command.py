@@ -1,6 +1,7 @@
 """Wall time and peak memory of the command, from file to file, each in a new process."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.accuracy import Table
-from benchmarks.datasets import Split
+from benchmarks.datasets import splits_in
 from benchmarks.peers import THREADS
 
 # A child starts with its parent's peak memory, so a small go-between starts the command.
@@ -36,7 +37,7 @@ def _measure(work: str, line: str, folder: str) -> dict[str, str]:
     return row
 
 
-def run(splits: dict[str, Split]) -> dict[str, Table]:
+def run(data: Path) -> dict[str, Table]:
     """Return the table of commands. The first starts with no compiled kernels."""
     plans = {
         "ml-100k": {
@@ -50,11 +51,18 @@ def run(splits: dict[str, Split]) -> dict[str, Table]:
             "`predict -k 20` for all users": "predict m -k 20 -o top.parquet",
         },
     }
-    rows = []
+    rows, splits = [], splits_in(data)
     with tempfile.TemporaryDirectory() as folder:
         for name in (name for name in plans if name in splits):
             users, items = (splits[name].train + splits[name].test).nonzero()
             pl.DataFrame({"user": users, "item": items}).write_csv(Path(folder) / "data.csv")
             about = {"Data": f"{name}, {users.size:,} pairs"}
             rows += [about | _measure(work, line, folder) for work, line in plans[name].items()]
+        if (data / "delicious").is_dir():
+            for path in (data / "delicious").iterdir():
+                shutil.copyfile(path, Path(folder) / path.name)
+            line = f"fit multilabel {next(Path(folder).glob('*train.arff*')).name} -o m"
+            rows.append(
+                {"Data": "delicious, ARFF"} | _measure("`fit`, all automatic", line, folder)
+            )
     return {"command": rows}

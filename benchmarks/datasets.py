@@ -78,6 +78,11 @@ LOADERS = {
 }
 
 
+def splits_in(folder: Path) -> dict[str, Split]:
+    """Return the splits of those data sets that `folder` has."""
+    return {name: load(folder / name) for name, load in LOADERS.items() if (folder / name).is_dir()}
+
+
 def ndcg(users: np.ndarray, items: np.ndarray, split: Split) -> float:
     """Score any library's embeddings alike, over all unseen items of each user with test pairs."""
     discounts, gains = 1 / np.log2(np.arange(split.k) + 2), []

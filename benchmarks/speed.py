@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.accuracy import Table
-from benchmarks.datasets import Split
+from benchmarks.datasets import splits_in
 from coembed import Progress, Recommender
 
 
@@ -26,7 +27,8 @@ def objective(
     return float(loss + lam * (np.sum(users**2) + np.sum(items**2))) / 2
 
 
-def _race(ours: Callable[[], object], theirs: Callable[[], object], turns: int) -> list[float]:
+def race(ours: Callable[[], object], theirs: Callable[[], object], turns: int) -> list[float]:
+    """Return each side's median time."""
     seconds: tuple[list[float], list[float]] = ([], [])
     for _ in range(turns):
         for work, times in zip((ours, theirs), seconds, strict=True):
@@ -59,7 +61,7 @@ def _movielens(train: sparse.csr_matrix) -> Table:
     model = _model(lam=32, confidence=4, tol=1e-4).fit(train)  # Also compiles for float32.
     if model.certificate_.status != "optimal":
         raise RuntimeError("The timed fit is not certified.")
-    times = _race(
+    times = race(
         lambda: model.fit(train), lambda: peers.als(train, iterations=sweeps, **settings), 15
     )
     work = (
@@ -88,7 +90,7 @@ def _gowalla(train: sparse.csr_matrix) -> Table:
         passed.append(first)
 
     fit()  # Compiles.
-    ours, theirs = _race(fit, lambda: peers.als(train, **settings), 3)
+    ours, theirs = race(fit, lambda: peers.als(train, **settings), 3)
     reached = objective(model.user_embeddings_, model.item_embeddings_, train, 20, 30)
     everyone = np.arange(train.shape[0])
 
@@ -102,7 +104,7 @@ def _gowalla(train: sparse.csr_matrix) -> Table:
     model.recommend(0)  # Compiles.
     # The peer's ranking may gain from BLAS threads where its fit does not: take its better time.
     races = [
-        _race(lambda: model.recommend(k=20), top, 3)
+        race(lambda: model.recommend(k=20), top, 3)
         for top in (peer_top, peer_top_on_one_blas_thread)
     ]
     return [
@@ -114,13 +116,14 @@ def _gowalla(train: sparse.csr_matrix) -> Table:
         _row(
             f"The same, but coembed's whole fit (to {reached:,.0f}) and certificate", ours, theirs
         ),
-        _row("Top 20 unseen items for all Gowalla users", *min(races, key=lambda race: race[1])),
+        _row("Top 20 unseen items for all Gowalla users", *min(races, key=lambda times: times[1])),
     ]
 
 
-def run(splits: dict[str, Split]) -> dict[str, Table]:
+def run(folder: Path) -> dict[str, Table]:
     """Return the table of speed-ups."""
-    races = {"ml-100k": _movielens, "gowalla": _gowalla}
+    splits = splits_in(folder)
+    jobs = {"ml-100k": _movielens, "gowalla": _gowalla}
     return {
-        "speed": [row for n, race in races.items() if n in splits for row in race(splits[n].train)]
+        "speed": [row for n, job in jobs.items() if n in splits for row in job(splits[n].train)]
     }

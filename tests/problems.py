@@ -1,4 +1,4 @@
-"""Small random problems, each written twice: for our solver, and densely for CVXPY and NumPy."""
+"""Small random problems, each written twice: for our solver, and densely for CVXPY."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,28 +8,39 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from coembed.linalg.operators import Indicators
+from coembed.linalg.features import DenseFeatures, Indicators, Joined, no_features
 from coembed.linalg.sparse import SparseMatrix
-from coembed.losses.softmax import SoftmaxLoss
 from coembed.losses.squared import SquaredLoss
+from coembed.losses.traversal import Shard
 from coembed.models.alignment import Alignment, Block
-from coembed.models.parameters import Factors, Parameters
+from coembed.models.distance import Distance
+from coembed.models.free import FreeTerm, FreeTerms
+from coembed.objective.catalogue import LOSSES
+from coembed.objective.closer import Closer
 from coembed.objective.executor import ThreadExecutor
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import ShardedLoss
 
 FREE_RIDGE = 0.7
+MARGIN = 0.5
+ALPHA = np.array([1.0, 0.5, 0.5, 0.2, 0, 0, 0, 0, 0, 0])
+TRIPLES = [(0, 1, 2), (1, 3, 0), (2, 0, 4), (4, 2, 1)]
 
 
 @dataclass(frozen=True)
 class Case:
     loss: str = "squared"
+    geometry: str = "alignment"
+    surrogate: str | None = None
     lam: float = 1.5
     ridge: float = 0.0
     confidence: tuple = (1.0, 6.0)
     scaled: bool = False
+    attributes: bool = False
     second_block: bool = False
-    bias: bool = False
+    free: tuple = ()
+    unlisted: str = "negative"
+    closer: bool = False
     shape: tuple = (9, 7)
     seed: int = 0
 
@@ -37,53 +48,131 @@ class Case:
         changed = [f"{k}={v}" for k, v in vars(self).items() if v != getattr(Case, k)]
         return ",".join(changed) or "plain"
 
+    @property
+    def rule(self):
+        return LOSSES[self.loss].rule(self.surrogate, ALPHA)
 
+    @property
+    def staged(self):
+        return self.closer or (self.loss != "squared" and self.rule.has_corners)
+
+
+_QUERY_LOSSES = [name for name in LOSSES if name != "squared"]
 CASES = [
-    case
-    for loss in ("squared", "softmax")
-    for case in (
-        Case(loss),
-        Case(loss, scaled=True, shape=(6, 10), seed=1),
-        Case(loss, ridge=0.8, scaled=True, seed=2),
-        Case(loss, lam=0.3, confidence=(0.2, 2.0), seed=3),
-        Case(loss, bias=True, seed=4),
-        Case(loss, second_block=True, seed=5),
-        Case(loss, ridge=0.3, scaled=True, second_block=True, bias=True, seed=6),
-        Case(loss, lam=100.0, seed=7),
-    )
+    *(
+        case
+        for loss in ("squared", "softmax")
+        for case in (
+            Case(loss),
+            Case(loss, scaled=True, shape=(6, 10), seed=1),
+            Case(loss, ridge=0.8, scaled=True, seed=2),
+            Case(loss, lam=0.3, confidence=(0.2, 2.0), seed=3),
+            Case(loss, free=("bias",), seed=4),
+            Case(loss, second_block=True, seed=5),
+            Case(loss, ridge=0.3, scaled=True, second_block=True, free=("bias",), seed=6),
+            Case(loss, lam=100.0, seed=7),
+            Case(loss, attributes=True, free=("residual",), seed=8),
+        )
+    ),
+    *(
+        Case(loss, geometry, lam=0.7, attributes=True, seed=9)
+        for loss in _QUERY_LOSSES
+        for geometry in ("alignment", "distance")
+    ),
+    *(Case(loss, lam=0.4, ridge=0.3, unlisted="unknown", seed=10) for loss in _QUERY_LOSSES),
+    *(
+        Case(loss, surrogate=surrogate, lam=0.7, attributes=True, seed=11)
+        for loss in _QUERY_LOSSES
+        for surrogate in LOSSES[loss].surrogates[1:]
+    ),
+    Case("margin", attributes=True, free=("threshold", "bias"), lam=0.5, seed=12),
+    Case("logistic", "distance", ridge=0.5, attributes=True, free=("bias", "residual"), seed=13),
+    Case("softmax", "one_set", shape=(8, 8), seed=14),
+    Case("logistic", "distance", attributes=True, closer=True, seed=15),
+    Case("hinge", "distance", ridge=0.4, closer=True, seed=16),
 ]
+
+
+@dataclass(frozen=True)
+class Arrays:
+    labels: np.ndarray  # Positive weights, -1 for negatives, 0 for unknown pairs.
+    query_weights: np.ndarray
+    blocks: list  # Each block's query and target features.
+    free: list
 
 
 @cache
 def arrays_of(case):
-    """Return the dense weights, and each block's query and target features."""
     random = np.random.default_rng(case.seed)
     n, m = case.shape
-    weights = (random.random((n, m)) < 0.35) * random.uniform(*case.confidence, (n, m))
-    weights[0] = 0  # A query with nothing listed.
-    weights[1, 0] = case.confidence[0]
+    labels = np.where(random.random((n, m)) < 0.35, random.uniform(*case.confidence, (n, m)), -1)
+    labels[0] = -1  # A query without positives.
+    labels[1, 0] = case.confidence[0]
+    query_weights = np.ones(n)
+    if case.loss != "squared" and case.seed > 7:
+        labels[2] = np.abs(labels[2])  # One without negatives.
+        labels[random.random((n, m)) < (0.4 if case.unlisted == "unknown" else 0.1)] = 0
+        query_weights = random.uniform(0.5, 2, n)
     scales = [random.uniform(0.5, 1.6, k) if case.scaled else np.ones(k) for k in (n, m)]
-    features = [(np.diag(scales[0]), np.diag(scales[1]))]
+    left = random.normal(size=(n, 4)) if case.attributes else np.diag(scales[0])
+    blocks = [(left, np.diag(scales[1]))]
     if case.second_block:
         groups = np.eye(3)[random.integers(3, size=n)] * random.uniform(0.5, 1.5, (n, 1))
-        features.append((groups, np.eye(m)))
-    return weights, features
+        blocks.append((groups, np.eye(m)))
+    if case.geometry == "distance":
+        joint = sparse.block_diag(blocks[0]).toarray()
+        blocks = [(joint[:n], joint[n:])]
+    terms = {
+        "bias": (np.ones((n, 1)), np.eye(m)),
+        "threshold": (left, np.eye(m)[:, -1:]),
+        "residual": (left / 3, np.eye(m)),
+    }
+    return Arrays(labels, query_weights, blocks, [terms[name] for name in case.free])
 
 
 def _sparse(dense):
     return SparseMatrix.of(sparse.csr_array(dense))
 
 
-def objective_of(case):
-    weights, features = arrays_of(case)
+def _features(dense):
+    if dense.shape[0] == dense.shape[1] and np.array_equal(dense, np.diag(np.diag(dense))):
+        return Indicators(np.diag(dense).copy())
+    if not dense[:, -1].any():
+        return Joined((_features(dense[:, :-1]), no_features(len(dense), 1)))
+    return DenseFeatures(dense) if dense.all() else _sparse(dense)
+
+
+def _differences(case):
+    targets = arrays_of(case).blocks[0][1]
+    a, b, c = np.array(TRIPLES).T
+    return targets[a] - targets[b], targets[a] - targets[c]
+
+
+def _shard(case, rows):
+    arrays, negative = arrays_of(case), case.unlisted == "negative"
+    labels = arrays.labels[rows]
+    listed = labels >= 0 if negative else labels != 0
+    listed[:, -1] |= case.rule.family == "threshold"
+    matrix = sparse.csr_array((labels[listed], np.nonzero(listed)), shape=labels.shape)
+    return rows, Shard(case.rule, SparseMatrix.of(matrix), arrays.query_weights[rows], negative)
+
+
+def objective_of(case, smoothing=1.0):
+    arrays = arrays_of(case)
     if case.loss == "squared":
-        loss = SquaredLoss(_sparse(weights))
+        loss = SquaredLoss(_sparse(np.maximum(arrays.labels, 0)))
     else:
-        cuts = [slice(0, 4), slice(4, case.shape[0])]
-        loss = ShardedLoss(ThreadExecutor([(c, SoftmaxLoss(_sparse(weights[c]))) for c in cuts]))
-    blocks = [Block(*(Indicators(np.diag(side).copy()) for side in features[0]))]
-    blocks += [Block(_sparse(left), _sparse(right)) for left, right in features[1:]]
-    return Objective(Alignment(tuple(blocks), case.bias), loss, case.ridge, FREE_RIDGE)
+        executor = ThreadExecutor([_shard(case, slice(0, 4)), _shard(case, slice(4, None))])
+        loss = ShardedLoss(executor, smoothing * case.rule.has_corners)
+    free = FreeTerms(tuple(FreeTerm(*map(_features, term)) for term in arrays.free))
+    if case.geometry == "alignment":
+        model = Alignment(tuple(Block(*map(_features, block)) for block in arrays.blocks), free)
+    else:
+        model = Distance(*map(_features, arrays.blocks[0]), free)
+    closer = None
+    if case.closer:
+        closer = Closer(*map(_sparse, _differences(case)), MARGIN, np.zeros(len(TRIPLES)))
+    return Objective(model, loss, case.ridge, FREE_RIDGE, closer)
 
 
 def dense_loss(loss, weights, scores):
@@ -92,50 +181,108 @@ def dense_loss(loss, weights, scores):
     return np.sum(weights * (logsumexp(scores, axis=1, keepdims=True) - scores))
 
 
-def dense_value(case, parameters):
-    """Return the objective with the true trace norm, from whole matrices."""
-    weights, features = arrays_of(case)
-    blocks = [b.left.astype(float) @ b.right.T.astype(float) for b in parameters.blocks]
-    free = parameters.free.astype(float)
-    scores = sum(left @ b @ right.T for (left, right), b in zip(features, blocks, strict=True))
-    value = dense_loss(case.loss, weights, scores + free if case.bias else scores)
-    for block in blocks:
-        value += case.lam * np.linalg.norm(block, "nuc") + case.ridge / 2 * np.sum(block**2)
-    return value + FREE_RIDGE / 2 * free @ free
+def _surrogate(name, margin):
+    if name == "logistic":
+        return cp.logistic(-margin)
+    return cp.pos(1 - margin) if name == "hinge" else cp.huber(cp.pos(2 - margin), 2) / 4
 
 
-def cvxpy_loss(loss, weights, scores):
-    listed = weights > 0
+def _ordered(losses, alpha):
+    drops = alpha - np.append(alpha[1:], 0)
+    largest = (cp.sum_largest(losses, k) for k in range(1, alpha.size))
+    return sum(drop * each for drop, each in zip(drops, [*largest, cp.sum(losses)], strict=True))
+
+
+def _query_loss(rule, labels, scores):
+    positives, negatives = np.flatnonzero(labels > 0), np.flatnonzero(labels < 0)
+    if rule.family == "softmax":
+        if not positives.size:
+            return 0
+        spread = cp.log_sum_exp(scores[np.flatnonzero(labels)])
+        return labels[positives].sum() * spread - labels[positives] @ scores[positives]
+    if rule.family == "ranking":
+        if not (positives.size and negatives.size):
+            return 0
+        losses = sum(_surrogate(rule.surrogate, scores[p] - scores[negatives]) for p in positives)
+        if rule.combination == "sum":
+            return cp.sum(losses) / negatives.size
+        return _ordered(losses, rule.alpha[: negatives.size] / rule.alpha[: negatives.size].sum())
+    total = 0
+    for sign, side in ((1, positives), (-1, negatives)):
+        if (side := side[side < labels.size - 1]).size:
+            losses = _surrogate(rule.surrogate, sign * (scores[side] - scores[-1]))
+            if rule.combination == "ordered":
+                total += _ordered(losses, rule.alpha[: side.size])
+            else:
+                plain = rule.combination == "sum"
+                total += np.abs(labels[side]) @ losses if plain else cp.log_sum_exp(losses)
+    return total
+
+
+def cvxpy_loss(loss, labels, scores, query_weights=None, rule=None):
+    """`labels` is a weight for positives, -1 for negatives, and 0 for unknown pairs."""
     if loss == "squared":
-        root = np.sqrt(np.where(listed, weights, 1))
-        return cp.sum_squares(cp.multiply(root, scores - listed)) / 2
-    return weights.sum(1) @ cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(weights, scores))
+        root = np.sqrt(np.abs(labels))
+        return cp.sum_squares(cp.multiply(root, scores - (labels > 0))) / 2
+    weights = np.ones(len(labels)) if query_weights is None else query_weights
+    rule = rule or LOSSES[loss].rule(None, ALPHA)
+    return sum(w * _query_loss(rule, labels[i], scores[i]) for i, w in enumerate(weights))
 
 
-def minimum(expression):
-    problem = cp.Problem(cp.Minimize(expression))
-    problem.solve(solver=cp.SCS, eps_abs=1e-10, eps_rel=1e-10, max_iters=200_000)
+def distance_scores(left, right, block):
+    own = [cp.sum(cp.multiply(side @ block, side), axis=1, keepdims=True) for side in (left, right)]
+    ones = [np.ones((len(side), 1)) for side in (left, right)]
+    return 2 * left @ block @ right.T - own[0] @ ones[1].T - ones[0] @ own[1].T
+
+
+def minimum(expression, constraints=()):
+    problem = cp.Problem(cp.Minimize(expression), list(constraints))
+    problem.solve(solver=cp.SCS, eps_abs=1e-9, eps_rel=1e-9, max_iters=500_000)
     assert problem.status == cp.OPTIMAL
     return problem.value
 
 
 @cache
+def _program(case):
+    arrays, aligned = arrays_of(case), case.geometry == "alignment"
+    blocks = [cp.Variable((a.shape[1], b.shape[1]), PSD=not aligned) for a, b in arrays.blocks]
+    free = [cp.Variable((a.shape[1], b.shape[1])) for a, b in arrays.free]
+    scores = sum(a @ term @ b.T for (a, b), term in zip(arrays.free, free, strict=True))
+    value = FREE_RIDGE / 2 * sum(cp.sum_squares(term) for term in free)
+    for (left, right), block in zip(arrays.blocks, blocks, strict=True):
+        scores += left @ block @ right.T if aligned else distance_scores(left, right, block)
+        value += case.lam * (cp.normNuc(block) if aligned else cp.trace(block))
+        value += case.ridge / 2 * cp.sum_squares(block)
+    rule = None if case.loss == "squared" else case.rule
+    value += cvxpy_loss(case.loss, arrays.labels, scores, arrays.query_weights, rule)
+    pairs = zip(*_differences(case), strict=True) if case.closer else ()
+    constraints = [
+        near @ blocks[0] @ near - far @ blocks[0] @ far <= -MARGIN for near, far in pairs
+    ]
+    return value, constraints, blocks, free
+
+
+@cache
 def optimum_of(case):
-    weights, features = arrays_of(case)
-    blocks = [cp.Variable((left.shape[1], right.shape[1])) for left, right in features]
-    scores = sum(left @ b @ right.T for (left, right), b in zip(features, blocks, strict=True))
-    penalty = sum(case.lam * cp.normNuc(b) + case.ridge / 2 * cp.sum_squares(b) for b in blocks)
-    if case.bias:
-        bias = cp.Variable((1, case.shape[1]))
-        scores = scores + np.ones((case.shape[0], 1)) @ bias
-        penalty += FREE_RIDGE / 2 * cp.sum_squares(bias)
-    return minimum(cvxpy_loss(case.loss, weights, scores) + penalty)
+    return minimum(*_program(case)[:2])
+
+
+def dense_value(case, parameters):
+    """Return the unsmoothed objective, with the true trace norm, from whole matrices."""
+    value, _, blocks, free = _program(case)
+    parameters = parameters.astype(np.dtype(float))
+    for variable, block in zip(blocks, parameters.blocks, strict=True):
+        variable.save_value(block.left @ block.right.T)
+    terms = objective_of(case).model.free.split(parameters.free)
+    for variable, (term, values) in zip(free, terms, strict=True):
+        variable.save_value(values.T if term.on_targets else values)
+    return float(value.value)
 
 
 def random_parameters(case, random, rank, size=1.0):
     zero = objective_of(case).model.zero(np.dtype(float))
     blocks = tuple(
-        Factors(*(size * random.normal(size=(len(side), rank)) for side in (b.left, b.right)))
-        for b in zero.blocks
+        block.with_arrays(size * random.normal(size=(len(side), rank)) for side in block.arrays())
+        for block in zero.blocks
     )
-    return Parameters(blocks, size * random.normal(size=zero.free.size))
+    return type(zero)(blocks, size * random.normal(size=zero.free.size))

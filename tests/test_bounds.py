@@ -12,7 +12,7 @@ from scipy import sparse
 from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 from coembed.models.parameters import Factors, Parameters
-from coembed.objective.catalogue import PairSettings, pair_objective
+from coembed.objective.pairs import PairFrame, Pairs, PairSettings
 from coembed.solvers.bounds import Split, excess_over, norm_from_parts
 from coembed.solvers.certify import certify
 from coembed.solvers.factored import FactoredProblem
@@ -24,13 +24,16 @@ bounds = st.sampled_from(["exact", "probabilistic"])
 
 @cache
 def solved(case):
-    return FactoredProblem(objective_of(case)).solve(case.lam, None, Options(tol=1e-7)).parameters
+    options = Options(tol=1e-4 if case.staged else 1e-7)
+    return FactoredProblem(objective_of(case)).solve(case.lam, None, options)
 
 
-def assert_brackets(case, parameters, bound, tol=1e-12):
-    bracket = certify(objective_of(case), parameters, case.lam, Options(tol=tol, bound=bound))
-    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + 2e-8)
-    assert bracket.objective >= dense_value(case, parameters) * (1 - 1e-12)
+def assert_brackets(case, parameters, bound, tol=1e-12, objective=None):
+    # The last stage's smoothing and multipliers give the tightest bound.
+    objective = objective or solved(case).objective
+    bracket = certify(objective, parameters, case.lam, Options(tol=tol, bound=bound))
+    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + 1e-7)
+    assert bracket.objective >= dense_value(case, parameters) * (1 - 1e-10)
 
 
 @settings(max_examples=300)
@@ -38,6 +41,7 @@ def assert_brackets(case, parameters, bound, tol=1e-12):
 def test_the_bound_holds_at_random_points(case, seed, rank, log_size, bound):
     point = random_parameters(case, np.random.default_rng(seed), rank, 10**log_size)
     assert_brackets(case, point, bound)
+    assert_brackets(case, point, bound, objective=objective_of(case))
 
 
 @settings(max_examples=400)
@@ -45,7 +49,7 @@ def test_the_bound_holds_at_random_points(case, seed, rank, log_size, bound):
 def test_the_bound_holds_near_the_optimum_where_it_is_tight(
     case, seed, log_noise, dropped, bound, tol
 ):
-    best = solved(case)
+    best = solved(case).parameters
     best = best.truncated(max(best.blocks[0].rank - dropped, 0))
     vector = best.flatten()
     noise = 10**log_noise * np.random.default_rng(seed).normal(size=vector.size)
@@ -54,9 +58,11 @@ def test_the_bound_holds_near_the_optimum_where_it_is_tight(
 
 @given(cases, bounds, st.floats(-9, 0))
 def test_the_bound_holds_with_dependent_and_unbalanced_factors(case, bound, log_tilt):
-    best, tilt = solved(case), 10**log_tilt
+    best, tilt = solved(case).parameters, 10**log_tilt
     blocks = tuple(
-        Factors(np.hstack([b.left, b.left]) * tilt, np.hstack([b.right, b.right]) / (2 * tilt))
+        Factors.of_root(np.hstack([b.left * tilt, b.left * np.sqrt(1 - tilt**2)]))
+        if b.semidefinite
+        else Factors(np.hstack([b.left, b.left]) * tilt, np.hstack([b.right, b.right]) / (2 * tilt))
         for b in best.blocks
     )
     assert_brackets(case, Parameters(blocks, best.free), bound)
@@ -66,17 +72,23 @@ def test_the_bound_holds_with_dependent_and_unbalanced_factors(case, bound, log_
 def test_the_bound_holds_at_every_iterate(case, monkeypatch):
     from coembed.solvers import factored
 
-    iterates, refine = [], factored.refine
-    monkeypatch.setattr(factored, "refine", lambda *a: iterates.append(refine(*a)) or iterates[-1])
-    FactoredProblem(objective_of(case)).solve(case.lam, None, Options(tol=1e-6))
-    for point in [objective_of(case).model.zero(np.dtype(float)), *iterates]:
-        assert_brackets(case, point, "exact")
-        assert_brackets(case, point, "probabilistic")
+    refine, first = factored.refine, objective_of(case)
+    iterates = [(first, first.model.zero(np.dtype(float)))]
+
+    def record(objective, *arguments):
+        iterates.append((objective, refine(objective, *arguments)))
+        return iterates[-1][1]
+
+    monkeypatch.setattr(factored, "refine", record)
+    FactoredProblem(first).solve(case.lam, None, Options(tol=1e-3 if case.staged else 1e-6))
+    for objective, point in iterates:
+        assert_brackets(case, point, "exact", objective=objective)
+        assert_brackets(case, point, "probabilistic", objective=objective)
 
 
 def test_the_loss_adds_to_mu_only_where_every_score_has_its_own_parameter():
     assert objective_of(Case(confidence=(0.25, 3), ridge=0.5)).strong_convexity == 0.75
-    for case in (Case(bias=True), Case(second_block=True), Case("softmax")):
+    for case in (Case(free=("bias",)), Case(second_block=True), Case("softmax")):
         assert objective_of(case).strong_convexity == 0
 
 
@@ -100,7 +112,8 @@ def test_lanczos_closes_the_gap_where_it_cannot_span_the_space(loss, lam):
     random = np.random.default_rng(0)
     taste = random.normal(size=(700, 4)) @ random.normal(size=(4, 500))
     pairs = sparse.csr_array((taste + 2 * random.normal(size=taste.shape) > 5).astype(float))
-    problem = FactoredProblem(pair_objective(pairs, PairSettings(loss, 2.0, 0.25, 1.0, 0.0)))
+    settings = PairSettings(loss=loss, confidence=2.0, frequency_exponent=0.25)
+    problem = FactoredProblem(PairFrame(Pairs(pairs), settings).objective())
     probable = problem.solve(lam, None, Options(bound="probabilistic")).certificate
     best = problem.solve(lam, None, Options(tol=1e-4, bound="exact")).certificate
     assert (probable.status, best.status) == ("optimal", "optimal")

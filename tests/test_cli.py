@@ -44,20 +44,33 @@ def test_fit_inspect_and_verify_agree(cli):
     assert "Trials" in cli("inspect new").out
 
 
-def test_every_constructor_argument_reaches_the_model(cli, shop):
+def test_options_reach_the_model(cli, shop):
     shop.with_columns(n=2, stars=5).write_csv("rated.csv")
     arguments = {
         **{"loss": "softmax", "lam": 4.5, "ridge": 0.1, "confidence": 1, "weight_exponent": 0.5},
         **{"frequency_exponent": 0.5, "user": "customer", "item": "product", "weight": "n"},
         **{"value": "stars", "positive_threshold": 3, "duplicates": "sum", "unknown": "error"},
         **{"metric": "map@3", "max_rank": 40, "tol": 0.01, "max_time": 600, "random_state": 3},
-        "bound": "probabilistic",
+        **{"bound": "probabilistic", "geometry": "distance", "gamma": 2, "kernel": "rbf"},
+        **{"label_separator": "|", "feature_weight": 0},
     }
     flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in arguments.items())
     assert "rank 0" in cli(f"fit recommend rated.csv -o new {flags} --verbose --n-jobs 1").err
     assert load("new").get_params() == Recommender(**arguments).get_params()
-    rest = set(Recommender().get_params()) - set(arguments)
-    assert rest == {"validation", "n_jobs", "verbose", "warm_start"}
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"),
+    [
+        ("recommend", "Recommender"),
+        ("link", "LinkPredictor"),
+        ("multilabel", "MultiLabelClassifier"),
+    ],
+)
+def test_every_constructor_argument_is_an_option(cli, task, kind):
+    shown = cli(f"fit {task} --help").out.split()
+    names = set(getattr(coembed, kind)().get_params()) - {"warm_start"}
+    assert [name for name in names if f"--{name.replace('_', '-')}" not in shown] == []
 
 
 def test_predict_prints_csv_for_everyone(cli, shop_model):

@@ -41,7 +41,7 @@ def test_the_documented_objective_is_what_is_certified(loss, confidence):
     scale = np.outer(*(np.sqrt(each.mean() / each) for each in penalties))
     listed, block = confidence * np.sqrt(weights), cp.Variable(weights.shape)
     penalty = 1.2 * cp.normNuc(block) + 0.1 * cp.sum_squares(block)
-    optimum = minimum(cvxpy_loss(loss, listed, cp.multiply(scale, block)) + penalty)
+    optimum = minimum(cvxpy_loss(loss, listed - (listed == 0), cp.multiply(scale, block)) + penalty)
     assert model.certificate_.lower_bound <= optimum * (1 + 1e-8)
     assert model.certificate_.objective == pytest.approx(optimum, rel=1e-6)
     assert model.rank_ == np.linalg.matrix_rank(block.value, tol=1e-5)

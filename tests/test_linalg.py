@@ -9,14 +9,16 @@ from scipy import sparse
 from coembed.core.parallel import use_threads
 from coembed.kernels.sparse import improve_rows
 from coembed.linalg import dense
+from coembed.linalg.features import Indicators
 from coembed.linalg.lbfgs import minimise
-from coembed.linalg.operators import Indicators, LowRankPlusSparse, Operator
+from coembed.linalg.operators import LowRankPlusSparse, Operator
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.linalg.spectral import (
     Deflated,
     lanczos_steps,
     leading_pairs,
-    probable_norm_bound,
+    probe_descent,
+    probe_norm,
     singular_value_bounds,
 )
 from coembed.models.parameters import Factors
@@ -150,8 +152,11 @@ def test_the_probable_bound_covers_a_value_hidden_above_a_dense_spectrum(random,
     diagonal = SparseMatrix.of(sparse.diags_array(values).tocsr())
     none = np.zeros((600, 0))
     operator = Deflated(LowRankPlusSparse(none, none, diagonal), none, none)
-    bound = probable_norm_bound(operator, slack, 1e-9, random)
+    bound = probe_norm(operator, slack, 1e-9, random).bound
     assert top <= bound <= top / np.sqrt(1 - slack) * (1 + 1e-6)
+    signed = SparseMatrix.of(sparse.diags_array(np.where(values < 0.5, 3, -values)).tocsr())
+    operator = Deflated(LowRankPlusSparse(none, none, signed), none, none)
+    assert top <= probe_descent(operator, slack, 1e-9, random).bound <= top + 5.5 * slack
 
 
 def test_lanczos_takes_the_least_steps_that_the_theorem_allows():

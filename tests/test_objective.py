@@ -7,7 +7,7 @@ from scipy import sparse
 
 from coembed.core.parallel import use_threads
 from coembed.models.parameters import Factors, Parameters
-from coembed.objective.catalogue import PairSettings, pair_objective
+from coembed.objective.pairs import PairFrame, Pairs, PairSettings
 
 
 def differences(function, vector, step=1e-6):
@@ -20,12 +20,30 @@ def test_value_and_factor_gradient(case):
     objective = objective_of(case)
     point = random_parameters(case, np.random.default_rng(0), rank=3, size=0.5).balanced()
     value, gradient = objective.value_and_gradient(point, case.lam)
-    assert value == pytest.approx(dense_value(case, point))
+    distortion, true_value = objective.distortion(point), dense_value(case, point)
+    assert value + distortion.to_true == pytest.approx(true_value)
+    assert case.closer or value + distortion.to_floor <= true_value * (1 + 1e-12)
+    single = objective.value_and_gradient(point.astype(np.dtype("f4")), case.lam)
+    assert single[0] == pytest.approx(value, rel=2e-6)
+    np.testing.assert_allclose(single[1].flatten(), gradient.flatten(), atol=2e-4, rtol=1e-4)
     numeric = differences(lambda v: objective.value(point.unflatten(v), case.lam), point.flatten())
     np.testing.assert_allclose(gradient.flatten(), numeric, atol=1e-5)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [c for c in CASES if c.geometry != "alignment"], ids=str)
+def test_semidefinite_gradient(case):
+    objective, random = objective_of(case), np.random.default_rng(0)
+    point = random_parameters(case, random, rank=3, size=0.5)
+    linear, root = objective.linearise(point), point.blocks[0].left
+    matrix = linear.block_gradients[0].square_matrix()
+    np.testing.assert_allclose(matrix, matrix.T, atol=1e-10)
+    for move in random.normal(size=(len(root) ** 2, len(root), 1)):
+        moved = Parameters((Factors.of_root(np.hstack([root, 1e-4 * move])),), point.free)
+        change = (objective.linearise(moved).smooth - linear.smooth) / 1e-8
+        assert change == pytest.approx((move.T @ matrix @ move).item(), abs=2e-3, rel=1e-4)
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c.geometry == "alignment"], ids=str)
 def test_block_and_free_gradients(case):
     objective = objective_of(case)
     point = random_parameters(case, np.random.default_rng(0), rank=3, size=0.5)
@@ -41,8 +59,10 @@ def test_block_and_free_gradients(case):
         np.testing.assert_allclose(back, block.left.T, atol=1e-5)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_curvature_is_the_diagonal_of_the_hessian(case):
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if c.loss == "squared" and not c.attributes], ids=str
+)
+def test_the_squared_curvature_is_the_diagonal_of_the_hessian(case):
     objective = objective_of(case)
     point = random_parameters(case, np.random.default_rng(0), rank=2, size=0.5)
 
@@ -66,8 +86,8 @@ def test_many_tiles_and_shards_add_up_to_the_whole(loss):
     random = np.random.default_rng(0)
     weights = (random.random((700, 4500)) < 0.01) * random.uniform(1, 3, (700, 4500))
     queries, targets = (random.normal(size=(size, 5)) / 3 for size in weights.shape)
-    settings = PairSettings(loss, 1.0, 0.0, 1.0, 0.0)
-    built = pair_objective(sparse.csr_array(weights), settings).loss
+    settings = PairSettings(loss=loss)
+    built = PairFrame(Pairs(sparse.csr_array(weights)), settings).objective().loss
     with use_threads(2):
         value, in_queries, in_targets = built.value_and_gradients(queries, targets)
         operator = built.linearise(queries, targets)[1]

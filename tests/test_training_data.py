@@ -15,7 +15,7 @@ def fit(data, **arguments):
 
 
 def weights_of(data, **arguments):
-    return Recommender(**arguments)._read(data).weights.tolist()
+    return Recommender(**arguments)._read(data).pairs.marks.data.clip(min=0).tolist()
 
 
 def test_ids_that_look_like_numbers_stay_apart(write, tmp_path):
@@ -134,7 +134,7 @@ def test_a_sparse_matrix_holds_weights_or_ratings_and_is_left_alone():
         ("user,item,weight\na,x,0\n", "no pair is liked"),
         ({"ann": ["tea", "jam"], "bob": ["tea", "milk"]}, "keys of a dict must be column names"),
         (pd.crosstab(pd.Series([1, 2], name="user"), pd.Series([5, 6])), "not clear"),
-        (pd.DataFrame(np.eye(20)), "not clear"),
+        (pd.DataFrame(np.eye(20, 25)), "not clear"),
         ([("\udcff", "x")], "not valid text"),
         ('user,item\na,"x\ny"\nc,z\n', "line 2.*several lines"),
         ("user,item\n", "no rows"),
@@ -157,7 +157,7 @@ def test_bad_data_is_refused_with_its_place(data, message, write):
     "arguments",
     [
         *({"lam": bad} for bad in (0, -1, np.nan, np.inf, "best", None, True)),
-        *({"tol": 0}, {"max_rank": 2.5}, {"loss": "hinge"}, {"metric": "ndcg@0"}, {"n_jobs": 0}),
+        *({"tol": 0}, {"max_rank": 2.5}, {"loss": "cubic"}, {"metric": "ndcg@0"}, {"n_jobs": 0}),
         *({"confidence": 4, "loss": "softmax"}, {"value": 2}, {"random_state": -1}),
     ],
     ids=str,

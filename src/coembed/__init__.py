@@ -9,7 +9,9 @@ from coembed.core.errors import CoembedWarning, DataWarning, InputError, NotOpti
 if TYPE_CHECKING:
     from coembed.data.reader import read_table
     from coembed.estimators.loading import load
-    from coembed.estimators.recommender import Recommender
+    from coembed.estimators.multilabel.estimator import MultiLabelClassifier
+    from coembed.estimators.pairs.link_predictor import LinkPredictor
+    from coembed.estimators.pairs.recommender import Recommender
 
 __version__ = "0.1.0"
 
@@ -18,6 +20,8 @@ __all__ = [
     "CoembedWarning",
     "DataWarning",
     "InputError",
+    "LinkPredictor",
+    "MultiLabelClassifier",
     "NotOptimalWarning",
     "Progress",
     "Recommender",
@@ -28,7 +32,9 @@ __all__ = [
 
 # Imported on first use, so that `coembed --help` does not wait for NumPy, Numba and Polars.
 _LAZY = {
-    "Recommender": "coembed.estimators.recommender",
+    "LinkPredictor": "coembed.estimators.pairs.link_predictor",
+    "MultiLabelClassifier": "coembed.estimators.multilabel.estimator",
+    "Recommender": "coembed.estimators.pairs.recommender",
     "load": "coembed.estimators.loading",
     "read_table": "coembed.data.reader",
 }

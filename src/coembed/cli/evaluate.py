@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Context
 
 from coembed.cli import options
 from coembed.cli.output import write_table
@@ -12,11 +12,18 @@ from coembed.cli.terminal import busy, note, say_json
 if TYPE_CHECKING:
     import polars as pl
 
+_CUT_OFF = ("precision", "recall", "ndcg", "map", "coverage")
+
 
 def evaluate(
+    context: Context,
     model: options.Model,
-    test: Annotated[Path, Argument(metavar="TEST", help="Pairs that the model was not fitted on.")],
-    k: options.Count = 10,
+    test: Annotated[Path, Argument(metavar="TEST", help="Data that the model was not fitted on.")],
+    k: options.Count = None,
+    user_features: options.Features = None,
+    item_features: options.Features = None,
+    source_features: options.Features = None,
+    target_features: options.Features = None,
     exclude_seen: options.ExcludeSeen = True,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
@@ -26,18 +33,23 @@ def evaluate(
     sheet: options.Sheet = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model on held-out pairs, beside popularity."""
+    """Measure a model on held-out data, beside popularity."""
     from coembed.data.reader import TableFile
 
-    recommender = options.open_model(model, n_jobs, unknown)
+    estimator = options.open_model(model, context)
+    file = TableFile(test, header, separator, encoding, sheet)
+    how = options.count(k) | options.features_for(estimator, context)
     with busy("evaluating"):
-        file = TableFile(test, header, separator, encoding, sheet)
-        result = recommender.evaluate(file, k, exclude_seen=exclude_seen)
-    note(
-        f"Read {result['n_pairs']:,} liked pairs and ranked for {result['n_users']:,} users. "
-        f"{result['n_unknown_user_pairs']:,} pairs have an unknown user, and "
-        f"{result['n_unknown_item_pairs']:,} an unknown item, which counts as a miss."
-    )
+        result = estimator.evaluate(
+            file, **how, **({} if exclude_seen else {"exclude_seen": False})
+        )
+    if options.has_pairs(estimator):
+        role, other = estimator._fitted.data.source.roles
+        note(
+            f"Read {result['n_pairs']:,} pairs and ranked for {result[f'n_{role}s']:,} {role}s. "
+            f"{result[f'n_unknown_{role}_pairs']:,} pairs have an unknown {role}, and "
+            f"{result[f'n_unknown_{other}_pairs']:,} an unknown {other}, which counts as a miss."
+        )
     if as_json:
         say_json(result)
     else:
@@ -49,7 +61,7 @@ def metric_table(result: dict[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
     rows = [
-        (name if name == "auc" else f"{name}@{result['k']}", result[name], popular)
+        (f"{name}@{result['k']}" if name in _CUT_OFF else name, result[name], popular)
         for name, popular in result["baseline"].items()
     ]
     return pl.DataFrame(rows, ["metric", "model", "popularity"], orient="row")

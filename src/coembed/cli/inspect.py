@@ -1,20 +1,22 @@
 """`coembed inspect`."""
 
+from typer import Context
+
 from coembed.cli import options
 from coembed.cli.output import show_table
 from coembed.cli.summary import describe, print_summary
 from coembed.cli.terminal import say, shown
 
 
-def inspect(model: options.Model, as_json: options.Json = False) -> None:
+def inspect(context: Context, model: options.Model, as_json: options.Json = False) -> None:
     """Show a model's certificate, settings and sizes, and the trials that chose them."""
     import polars as pl
 
-    recommender = options.open_model(model)
-    summary, path = describe(recommender), recommender.path_
+    estimator = options.open_model(model, context)
+    summary, path = describe(estimator), estimator.path_
     print_summary(summary | {"path": path.to_dicts()} if as_json else summary, as_json)
     if len(path) and not as_json:
         say()
-        say(f"Trials, scored by {recommender.metric} on validation:")
+        say(f"Trials, scored by {estimator.metric} on validation:")
         settings = pl.exclude("rank", "score")
         show_table(path.with_columns(settings.map_elements(shown, return_dtype=pl.String)))

@@ -9,7 +9,17 @@ from typing import Annotated, Any
 import typer
 
 from coembed import __version__
-from coembed.cli import demo, evaluate, fit, inspect, predict, similar, verify
+from coembed.cli import (
+    demo,
+    evaluate,
+    fit_link,
+    fit_multilabel,
+    fit_recommend,
+    inspect,
+    predict,
+    similar,
+    verify,
+)
 from coembed.cli.terminal import note
 from coembed.core.errors import InputError
 
@@ -21,7 +31,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(fit.app, name="fit")
+fit = typer.Typer(help="Fit a model to a file.", no_args_is_help=True, rich_markup_mode=None)
+fit.command()(fit_recommend.recommend)
+fit.command()(fit_multilabel.multilabel)
+fit.command()(fit_link.link)
+app.add_typer(fit, name="fit")
 for command in (
     predict.predict,
     similar.similar,

@@ -1,27 +1,33 @@
 """Arguments and options that several commands share."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from coembed.core.errors import InputError
 
-if TYPE_CHECKING:
-    from coembed.data.ids import IdMap
-    from coembed.estimators.recommender import Recommender
-
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx")
+_OF_PAIRS = ("user", "allow", "block", "pairs", "exclude_seen", "unknown")
+_OWN_OPTIONS = {
+    "Recommender": (*_OF_PAIRS, "user_features", "item_features"),
+    "LinkPredictor": (*_OF_PAIRS, "side", "above_threshold", "source_features", "target_features"),
+    "MultiLabelClassifier": ("label_features",),
+}
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `coembed fit`.")]
-Count = Annotated[int, Option("-k", "--k", metavar="N", help="How many items to rank for each.")]
+Features = Annotated[
+    Path | None, Option(metavar="FILE", help="A table of ids, and columns that describe them.")
+]
+Count = Annotated[int | None, Option("-k", "--k", metavar="N", help="How many to rank for each.")]
 Output = Annotated[
     Path | None,
     Option("-o", "--output", metavar="FILE", help="Write .csv, .tsv (or .gz), .parquet or .xlsx."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-ExcludeSeen = Annotated[bool, Option(help="Leave out the items that a user has seen.")]
+ExcludeSeen = Annotated[bool, Option(help="Leave out the pairs that training had.")]
 Unknown = Annotated[
     str | None, Option(metavar="RULE", help="For ids without an embedding: fallback or error.")
 ]
@@ -34,18 +40,52 @@ Encoding = Annotated[str | None, Option(help="Such as utf-8, utf-16 or cp1252.")
 Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or position from 0.")]
 
 
-def open_model(path: Path, n_jobs: int | None = None, unknown: str | None = None) -> "Recommender":
-    """Load a model, and apply the options that do not change what was fitted."""
+def open_model(path: Path, context: Context) -> Any:
+    """Load a model, apply the options that change no fit, and refuse those it would ignore."""
     from coembed.estimators.loading import load
 
     model = load(path)
-    model.n_jobs, model.unknown = n_jobs, unknown or model.unknown
-    model._answer_with_polars()
+    model.n_jobs, model._backend = context.params.get("n_jobs"), "polars"
+    own = _OWN_OPTIONS[model._kind]
+    others = [name for names in _OWN_OPTIONS.values() for name in names if name not in own]
+    refuse(context, others, f"a {model._kind}")
+    if context.params.get("unknown"):
+        model.unknown = context.params["unknown"]
     return model
 
 
+def refuse(context: Context, names: list[str], owner: str) -> None:
+    """Raise `InputError` if one of these options was given."""
+    for option in context.command.params:
+        if option.name in names and context.params[option.name] not in (option.default, ()):
+            flag = option.secondary_opts[0] if option.default is True else option.opts[0]
+            raise InputError(f"{flag} does not apply to {owner}. Leave it out.")
+
+
+def features_for(model: Any, context: Context) -> dict[str, Any]:
+    """Return the command's feature files that this kind of model takes, as keyword arguments."""
+    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith("_features"))
+    given = {name: context.params[name] for name in names if name in context.params}
+    return {name: path and Path(path) for name, path in given.items()}
+
+
+def has_pairs(model: Any) -> bool:
+    """Say whether this is a recommender or a link predictor, without importing either."""
+    return bool(model._kind != "MultiLabelClassifier")
+
+
+def has_links(model: Any) -> bool:
+    """Say whether this is a link predictor."""
+    return bool(model._kind == "LinkPredictor")
+
+
+def count(k: int | None) -> dict[str, int]:
+    """Return `k` as a keyword argument, or none so that the method's default holds."""
+    return {} if k is None else {"k": k}
+
+
 def ids_or_file(
-    words: list[str] | None, ids: list[str] | None, known: "IdMap"
+    words: list[str] | None, ids: list[str] | None, known: Container[str]
 ) -> Path | list[str] | None:
     """Read the positional `words` as one file or as ids, and add the `ids` given as options."""
     if words and len(words) == 1:

@@ -73,7 +73,7 @@ def _write_file(table: "pl.DataFrame", path: Path) -> None:
                     _write_delimited(table, packed, separator)
             else:
                 _write_delimited(table, file, separator)
-            texts = (column for column in table if not column.dtype.is_numeric())
+            texts = (column for column in table if isinstance(next(iter(column), None), str))
             if any(column.str.contains(r"^\s*([=+@]|-\D|-.*\()").any() for column in texts):
                 note("Some ids would be formulas in a spreadsheet. For one, write .xlsx instead.")
     note(f"Wrote {len(table):,} rows to {path}.")
@@ -94,10 +94,10 @@ def _workbook(table: "pl.DataFrame") -> bytes:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, table.columns)
         for place, column in enumerate(table):
-            is_id = column.name not in ("rank", "score")
+            is_id = column.name not in ("row", "rank", "score", "linked")
             for row, cell in enumerate(column, start=1):
                 if is_id:
                     sheet.write_string(row, place, str(cell))
                 else:
-                    sheet.write_number(row, place, cell)
+                    sheet.write(row, place, cell)
     return buffer.getvalue()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from coembed.cli import options
 from coembed.cli.output import check_table_destination, write_table
@@ -11,6 +11,7 @@ from coembed.cli.terminal import busy
 
 
 def similar(
+    context: Context,
     model: options.Model,
     items: Annotated[
         list[str] | None,
@@ -19,7 +20,7 @@ def similar(
     item: Annotated[
         list[str] | None, Option(metavar="ID", help="An item, never a file. May be repeated.")
     ] = None,
-    k: options.Count = 10,
+    k: options.Count = None,
     output: options.Output = None,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
@@ -28,13 +29,20 @@ def similar(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """List the items that are nearest to others."""
+    """List the items, targets or labels that are nearest to others."""
     from coembed.data.reader import TableFile
 
     check_table_destination(output, model, *map(Path, (items or [])[:1]))
-    recommender = options.open_model(model, n_jobs, unknown)
-    ids = options.ids_or_file(items, item, recommender._fitted.items)
+    estimator = options.open_model(model, context)
+    if not options.has_pairs(estimator):
+        labels = [*(items or ()), *(item or ())] or None
+        write_table(estimator.similar_labels(labels, **options.count(k)), output)
+        return
+    ids = options.ids_or_file(items, item, estimator._fitted.data.targets)
     asked = TableFile(ids, header, separator, encoding, sheet) if isinstance(ids, Path) else ids
     with busy("ranking"):
-        table = recommender.similar_items(asked, k)
+        near = (
+            estimator.similar_targets if options.has_links(estimator) else estimator.similar_items
+        )
+        table = near(asked, **options.count(k))
     write_table(table, output)

@@ -1,32 +1,22 @@
 """What the commands say about a model."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from coembed.cli.terminal import say_fields, say_json
 
-if TYPE_CHECKING:
-    from coembed.estimators.recommender import Recommender
 
-
-def describe(model: "Recommender") -> dict[str, Any]:
+def describe(model: Any) -> dict[str, Any]:
     """Return the certificate, the settings and the sizes."""
-    fitted = model._fitted
+    outcome = model._fitted.outcome
     return {
-        **asdict(model.certificate_),
-        "tol": fitted.outcome.tol,
+        **asdict(outcome.certificate),
+        "tol": outcome.tol,
         "rank": model.rank_,
         "lam": model.lam_,
-        **asdict(fitted.outcome.settings),
-        "positive_threshold": fitted.source.rules.positive_threshold,
-        "n_trials": len(fitted.outcome.trials),
-        "n_users": len(fitted.users),
-        "n_items": len(fitted.items),
-        "n_pairs": fitted.liked.size,
-        "n_liked": int(fitted.liked.sum()),
-        "duplicates": fitted.source.rules.duplicates,
-        "n_duplicates": model.n_duplicates_,
-        "columns": model.columns_,
+        **asdict(outcome.settings),
+        "n_trials": len(outcome.trials),
+        **model._fitted.sizes(),
     }
 
 
@@ -40,7 +30,9 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         say_json(summary)
         return
-    readable = {name: value for name, value in summary.items() if value is not None}
+    readable = {name: value for name, value in summary.items() if value not in (None, [])}
+    if not readable.get("violation"):
+        readable.pop("violation", None)
     if "gap" in readable:
         readable["gap"] = f"{readable['gap']:.3g}"
     if "columns" in readable:

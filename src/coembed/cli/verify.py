@@ -12,6 +12,7 @@ from coembed.cli.terminal import busy, note
 
 
 def verify(
+    context: typer.Context,
     model: options.Model,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The training data.")],
     n_jobs: options.Jobs = None,
@@ -24,12 +25,12 @@ def verify(
     """Recompute the certificate from the data. Exits with 1 if it does not hold."""
     from coembed.data.reader import TableFile
 
-    recommender = options.open_model(model, n_jobs)
+    estimator = options.open_model(model, context)
     with busy("verifying"):
-        result = recommender.verify(TableFile(data, header, separator, encoding, sheet))
+        result = estimator.verify(TableFile(data, header, separator, encoding, sheet))
     claimed = asdict(result.claimed)
     found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
-    summary = {"holds": result.holds, **found, "rank": recommender.rank_, "lam": recommender.lam_}
+    summary = {"holds": result.holds, **found, "rank": estimator.rank_, "lam": estimator.lam_}
     more = {"claimed": claimed, "reason": result.reason} if as_json else {}
     print_summary(summary | more, as_json)
     note(result.reason)

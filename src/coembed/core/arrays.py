@@ -11,6 +11,8 @@ IntArray: TypeAlias = NDArray[np.signedinteger[Any]]
 BoolArray: TypeAlias = NDArray[np.bool_]
 Precision: TypeAlias = np.dtype[np.floating[Any]]
 SparseRows: TypeAlias = "sparse.csr_array[Any, tuple[int, int]]"
+Matrix: TypeAlias = "FloatArray | SparseRows"
+Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 SINGLE: Precision = np.dtype(np.float32)
 DOUBLE: Precision = np.dtype(np.float64)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Status: TypeAlias = Literal["optimal", "rank_limit", "budget"]
+Status: TypeAlias = Literal["optimal", "rank_limit", "budget", "local"]
 Bound: TypeAlias = Literal["exact", "probabilistic"]
 
 
@@ -27,9 +27,12 @@ class Certificate:
         ``(objective - lower_bound) / objective``.
     status
         ``"optimal"`` if the gap is at most `tol`; otherwise what stopped the fit:
-        ``"rank_limit"`` or ``"budget"``.
+        ``"rank_limit"``, ``"budget"``, or ``"local"`` if alternating descent came to rest.
     bound
         ``"exact"``, or ``"probabilistic"``: false with a chance below one in a million.
+    violation
+        By how much the worst hard constraint is broken, as a share of its margin. It is at most
+        `tol` in an optimal fit. While it is above 0, `objective` can undercut the optimum.
     """
 
     objective: float
@@ -37,6 +40,7 @@ class Certificate:
     gap: float
     status: Status
     bound: Bound
+    violation: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

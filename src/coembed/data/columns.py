@@ -1,6 +1,6 @@
 """Which column is which. Where two readings are plausible, the user is asked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -35,30 +35,29 @@ class Layout:
 
 
 def choose_columns(
-    table: Table, asked: Mapping[str, Column], *, weight: bool, value: bool
+    table: Table, asked: Mapping[str, Column], sides: Sequence[str], optional: Sequence[str] = ()
 ) -> Layout:
-    """Find the user and item columns, and if wanted a weight and a value column.
+    """Find the columns of the two `sides`, and of those `optional` roles that the table has.
 
-    A weight is taken only if it is asked for or named so. The value may be absent.
+    An optional column is taken if it is asked for or has a usual name; a value also by position.
     """
     if len(table.names) < 2:
-        remedy = "Give a row for each pair, as in [(user, item)]."
+        remedy = f"Give a row for each pair, as in [({', '.join(sides)})]."
         if table.separator is not None:
             remedy = "If it has more, give --separator (separator= in read_table)."
-        raise InputError(
-            f"{table.source}: it needs a user and an item, but has {_listing(table)}. {remedy}"
-        )
+        wanted = "a user and an item" if sides[0] == "user" else "a source and a target"
+        raise InputError(f"{table.source}: it needs {wanted}, but has {_listing(table)}. {remedy}")
     found = {role: locate(table, role, column) for role, column in asked.items()}
-    roles = ["user", "item", *["weight"] * weight, *["value"] * value]
+    roles = [*sides, *optional]
     for role in roles:
         if (
             role not in found
             and (position := by_name(table, role, set(found.values()))) is not None
         ):
             found[role] = position
-    _fill_by_position(table, found, value)
+    _fill_by_position(table, found, sides, "value" in optional)
     positions = list(found.values())  # A rating may be both the value and the weight.
-    if positions.count(found["user"]) + positions.count(found["item"]) > 2:
+    if sum(positions.count(found[role]) for role in sides) > 2:
         raise InputError(
             f"{table.source}: one column was chosen for two roles. It has {_listing(table)}."
         )
@@ -93,11 +92,14 @@ def by_name(table: Table, role: str, taken: set[int]) -> int | None:
     return rivals[0] if rivals else None
 
 
-def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
+def _fill_by_position(
+    table: Table, found: dict[str, int], sides: Sequence[str], value: bool
+) -> None:
     """Give the missing roles to the columns left over, where only one reading remains."""
-    missing = [role for role in ("user", "item") if role not in found]
+    missing = [role for role in sides if role not in found]
     spare = [k for k in range(len(table.names)) if k not in found.values()]
-    spare = [k for k in spare if role_of(table.names[k]) is None]  # A date is no item.
+    unfit = (*sides, "value", "weight", "other")  # A date is no item.
+    spare = [k for k in spare if role_of(table.names[k]) not in unfit]
     doubtful = table.named or len(table.names) > _WIDEST_UNNAMED
     if len(spare) < len(missing) or (doubtful and missing and len(spare) > len(missing)):
         options = " and ".join(f"--{role}" for role in missing)
@@ -108,7 +110,7 @@ def _fill_by_position(table: Table, found: dict[str, int], value: bool) -> None:
         )
     found.update(zip(missing, spare, strict=False))
     if value and "value" not in found and not table.named:
-        others = [k for k in range(len(table.names)) if k not in (found["user"], found["item"])]
+        others = [k for k in range(len(table.names)) if k not in map(found.get, sides)]
         if len(others) == 1 or (others and others[0] != found.get("weight")):
             found["value"] = others[0]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) 
     """Name the columns of `grid`. `header` is None to detect whether it has one."""
     if not len(grid):
         raise InputError(f"{name}: the file is empty. It needs one row for each pair.")
+    grid = grid if header is False else _with_corner(grid)
     first = None if header is False else _named_row(grid, expected)
     if first is not None:
         header = True
@@ -61,6 +62,24 @@ def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) 
         }
     )
     return Table.of_frame(frame, name, lines=lines, separator=grid.separator)
+
+
+def _with_corner(grid: Grid) -> Grid:
+    """Give a header its empty first cell where, as R writes it, the row names have none."""
+    row, below = grid.row(0), grid[1:1000]
+    short = len(row) > 2 and len(below) > 1 and np.all(below.widths == grid.widths[0] + 1)
+    if not short or _is_comment(row) or any(re.match(_NUMBER, cell) for cell in row):
+        return grid
+    if not (
+        below.column(0).is_unique().all() and below.column(len(row)).str.contains(_NUMBER).any()
+    ):
+        return grid
+    added = np.arange(len(grid)) == 0
+    cells = pl.concat([pl.Series([""]), grid.cells.slice(int(grid.starts[0]))])
+    starts = grid.starts - grid.starts[0] + ~added
+    return replace(
+        grid, cells=cells, starts=starts, widths=grid.widths + added, filled=grid.filled + added
+    )
 
 
 def _named_row(grid: Grid, expected: Expectation) -> int | None:
@@ -105,6 +124,8 @@ def _starts_with_header(grid: Grid, expected: Expectation, name: str) -> bool:
     row = grid.row(0)
     if any(plain(cell) in map(plain, expected.names) for cell in row):
         return True
+    if len(row) > 1 and not row[0] and all(row[1:]) and (grid[1:].column(0) != "").all():
+        return True  # The corner above a column of row names.
     # pandas writes positions for columns without names, and data can begin like that too.
     positions = len(row) > 2 and row == [str(k) for k in range(len(row))]
     if not positions:

@@ -46,9 +46,15 @@ class IdMap:
     ids: pl.Series
 
     @classmethod
-    def of(cls, column: pl.Series) -> Self:
-        """Take the ids of a column, in an order that neither its rows nor its type can change."""
-        ids = column.unique().alias("id")
+    def of(cls, *columns: pl.Series) -> Self:
+        """Take the ids of columns, in an order that neither their rows nor their type can change.
+
+        They get the first column's type, unless that would change the text of one.
+        """
+        alike = [cls(columns[0]).like_own(column.unique()) for column in columns]
+        if any(column.dtype != columns[0].dtype for column in alike):
+            alike = [column.cast(pl.String) for column in alike]
+        ids = pl.concat(alike).unique().alias("id")
         keys = [] if ids.dtype.is_integer() else [pl.col("id").str.len_bytes()]
         return cls(ids.to_frame().sort([*keys, pl.col("id")]).to_series())
 
@@ -78,8 +84,18 @@ class IdMap:
 
     def like_own(self, ids: pl.Series) -> pl.Series:
         """Return `ids` in the type of this map, if that changes the text of none."""
+        if ids.dtype == self.ids.dtype:
+            return ids
         cast = ids.cast(self.ids.dtype, strict=False)
         return cast if cast.cast(pl.String).equals(ids.cast(pl.String)) else ids
+
+    def extended(self, ids: pl.Series) -> "IdMap":
+        """Return this map with those of the distinct `ids` that it lacks added at the end."""
+        new = self.like_own(ids.filter(self.find(ids) < 0))
+        parts = (
+            [self.ids, new] if new.dtype == self.ids.dtype else [self._text, new.cast(pl.String)]
+        )
+        return IdMap(pl.concat(parts)) if len(new) else self
 
     def to_arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Return plain arrays: the integers, or UTF-8 bytes with the end of each id."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from coembed.core.arrays import FloatArray, IntArray, SparseRows
+from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.errors import InputError
 from coembed.data.columns import Column, Layout, choose_columns
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, id_column
+from coembed.data.matrices import Cells, read_pairs_source
+from coembed.data.names import USER_SIDES
 from coembed.data.numbers import number_column
-from coembed.data.reader import as_table
 from coembed.data.table import Table
 from coembed.linalg.sparse import Pattern
 
@@ -29,11 +29,14 @@ class Rules:
     use_weights: bool
     positive_threshold: float | None
     duplicates: str
+    use_labels: bool = False
+    same_entities: bool = False
+    symmetric: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Distinct pairs. One of weight 0 was seen but not liked."""
+    """Distinct pairs. One of weight 0 was seen but not liked, or is known to be no link."""
 
     users: IdMap
     items: IdMap
@@ -43,17 +46,24 @@ class Interactions:
     layout: Layout | None = None
     backend: str = "polars"
     n_merged: int = 0
+    unknown: Pattern | None = None  # Pairs to ignore. They are not among `seen`.
 
     @property
     def lacks_values(self) -> bool:
         """Whether this is a table in which no column of ratings was read."""
         return self.layout is not None and "value" not in self.layout.positions
 
-    def liked(self) -> SparseRows:
-        """Return the (users, items) matrix of positive weights."""
-        liked = self.seen.where(self.weights > 0)
-        values = self.weights[self.weights > 0]
-        return sparse.csr_array((values, liked.columns, liked.starts), shape=liked.shape)
+    def marks_in(self, users: IdMap, items: IdMap) -> SparseRows:
+        """Return weights, with -1 for 0 and 0 for unknown, under maps that have all the ids."""
+        seen, values = self.seen, np.where(self.weights > 0, self.weights, -1.0)
+        rows, columns = seen.rows, seen.columns
+        if self.unknown is not None:
+            rows = np.append(rows, self.unknown.rows)
+            columns = np.append(columns, self.unknown.columns)
+            values = np.append(values, np.zeros(self.unknown.columns.size))
+        if users is not self.users or items is not self.items:
+            rows, columns = users.find(self.users.ids)[rows], items.find(self.items.ids)[columns]
+        return sparse_rows(rows, columns, values, (len(users), len(items)))
 
     def cells_in(self, users: IdMap, items: IdMap) -> tuple[IntArray, IntArray]:
         """Return each pair's row and column under other id maps, -1 where they lack the id."""
@@ -75,20 +85,15 @@ def read_interactions(
     expected: Expectation,
 ) -> Interactions:
     """Read pairs. `columns` is what the user asked for, or the layout of an earlier table."""
-    if sparse.issparse(data):
-        return _of_matrix(data, what, rules)
-    if isinstance(data, np.ndarray):
-        raise InputError(
-            f"{what}: a dense array could be a users-by-items matrix or a list of pairs. Wrap a "
-            "matrix in scipy.sparse.csr_array, or put pairs in a data frame."
-        )
-    table = as_table(data, what, expected)
-    if not len(table):
-        raise InputError(f"{table.source}: it has no rows. It needs one row for each pair.")
-    asked = columns.carried_to(table) if isinstance(columns, Layout) else columns
-    thresholded = rules.positive_threshold is not None
-    layout = choose_columns(table, asked, weight=rules.use_weights, value=thresholded)
-    return _of_table(table, layout, rules)
+    source = read_pairs_source(data, what, expected)
+    if isinstance(source, Cells):
+        return _of_cells(source, rules)
+    asked = columns.carried_to(source) if isinstance(columns, Layout) else columns
+    optional = [
+        *["weight"] * rules.use_weights,
+        *["value"] * (rules.positive_threshold is not None),
+    ]
+    return _of_table(source, choose_columns(source, asked, USER_SIDES, optional), rules)
 
 
 def _of_table(table: Table, layout: Layout, rules: Rules) -> Interactions:
@@ -105,34 +110,24 @@ def _of_table(table: Table, layout: Layout, rules: Rules) -> Interactions:
         return table.error(positions[role], row, problem)
 
     cells = users.find(user_ids), items.find(item_ids)
-    pairs = _distinct_pairs(users, items, cells, numbers, rules, error)
+    pairs = distinct_pairs(users, items, cells, numbers, rules, error)
     return replace(pairs, source=table.source, layout=layout, backend=table.backend)
 
 
-def _of_matrix(data: Any, what: str, rules: Rules) -> Interactions:
-    if data.ndim != 2 or data.dtype.kind not in "biuf":
-        raise InputError(f"{what}: a sparse matrix must be users by items, with real values.")
-    entries = data.tocoo()
-    stored = entries.data != 0  # To SciPy a stored zero is no entry.
-    rows, columns, values = entries.row[stored], entries.col[stored], entries.data[stored]
-
-    def error(_: str, place: int, problem: str) -> InputError:
-        return InputError(f"{what}, cell ({rows[place]}, {columns[place]}): {problem}")
-
+def _of_cells(matrix: Cells, rules: Rules) -> Interactions:
+    values = matrix.values
     if not (finite := np.isfinite(values)).all():
-        raise error("weight", int(np.argmin(finite)), "it is not finite. Remove it.")
+        raise matrix.error(int(np.argmin(finite)), "it is not finite. Remove it, or write 0.")
     if rules.positive_threshold is not None:
-        numbers = {"value": values.astype(np.float64)}
+        numbers = {"value": values}
     else:  # Without weights, a negative value is still no like.
-        ones = np.where(values > 0, 1.0, values)
-        numbers = {"weight": values.astype(np.float64) if rules.use_weights else ones}
-    users, items = map(IdMap.of_range, data.shape)
-    return replace(
-        _distinct_pairs(users, items, (rows, columns), numbers, rules, error), source=what
-    )
+        numbers = {"weight": values if rules.use_weights else np.where(values > 0, 1.0, values)}
+    ids, cells = (matrix.row_ids, matrix.column_ids), (matrix.rows, matrix.columns)
+    pairs = distinct_pairs(*ids, cells, numbers, rules, lambda _, *rest: matrix.error(*rest))
+    return replace(pairs, source=matrix.source, backend=matrix.backend)
 
 
-def _distinct_pairs(
+def distinct_pairs(
     users: IdMap,
     items: IdMap,
     cells: tuple[IntArray, IntArray],

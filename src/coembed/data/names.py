@@ -2,11 +2,18 @@
 
 import re
 
+USER_SIDES = ("user", "item")
+LINK_SIDES = ("source", "target")
+
 _WORDS = {
     "user": "user uid u customer cust client member visitor buyer shopper account reader listener "
     "viewer player session reviewer consumer person student subscriber guest patron",
     "item": "item iid i product prod sku asin isbn stock movie film song track artist album book "
     "article place venue business restaurant hotel video game title anime recipe course",
+    "source": "source src from head subject",
+    "target": "target dst dest destination to tail object",
+    "relation": "relation rel predicate",
+    "label": "label linked islink",
     "value": "rating score stars grade overall bookrating",
     "weight": "weight",
     "other": "time timestamp date datetime ts createdat updatedat eventtime day year count "
@@ -22,7 +29,7 @@ def plain(name: str) -> str:
 
 
 def role_of(name: str) -> str | None:
-    """Return what a column of this name usually holds: user, item, value, weight or other."""
+    """Return what a column of this name usually holds, such as user, item, value or other."""
     word = plain(name)
     return (
         _ROLES.get(word) or _ROLES.get(_SUFFIX.sub("", word)) or _ROLES.get(word.removeprefix("id"))

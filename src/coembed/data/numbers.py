@@ -6,18 +6,26 @@ import polars as pl
 from coembed.core.arrays import FloatArray
 from coembed.data.table import Table
 
+MISSING = ["", "?", "na", "n/a", "nan", "null", "none", "-"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 
 
-def number_column(table: Table, index: int) -> FloatArray:
-    """Return a column of finite float64 numbers, or point at the first cell that is none."""
+def number_column(table: Table, index: int, allow_missing: bool = False) -> FloatArray:
+    """Return a column of finite float64 numbers, or point at the first cell that is none.
+
+    With `allow_missing`, the usual spellings of a missing value give NaN.
+    """
     cells = numbers = table.column(index)
     if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
             raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of numbers.")
         numbers = _in_plain_notation(cells.cast(pl.String), table, index)
     values = numbers.cast(pl.Float64, strict=False).to_numpy()
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+    wrong = ~np.isfinite(values)
+    if allow_missing and wrong.any():
+        spelled = cells.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+        wrong &= ~spelled.is_in(MISSING).to_numpy()
+    if (bad := np.flatnonzero(wrong)).size:
         cell = cells[int(bad[0])]
         found = "the number is missing" if cell is None else f"{cell!r} is not a finite number"
         others = f" ({bad.size:,} such cells)" if bad.size > 1 else ""

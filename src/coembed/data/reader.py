@@ -2,10 +2,10 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -18,6 +18,8 @@ from coembed.data.header import Expectation, to_table
 from coembed.data.names import role_of
 from coembed.data.table import Table
 from coembed.data.text import decode, read_bytes
+
+Other = TypeVar("Other")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,20 +58,24 @@ def read_table(
     sheet
         The name of a workbook's sheet, or its position from 0.
     """
-    table = _read_file(TableFile(Path(path), header, separator, encoding, sheet), Expectation())
+    table = as_table(TableFile(Path(path), header, separator, encoding, sheet), "", Expectation())
     return pl.DataFrame([column.to_native() for column in table.columns])
+
+
+def as_file(data: Any) -> Any:
+    """Return a path as a `TableFile`, and anything else as it is."""
+    return TableFile(Path(data)) if isinstance(data, str | os.PathLike) else data
 
 
 def as_table(data: Any, what: str, expected: Expectation) -> Table:
     """Accept a path, a frame, a dict of columns, rows or single values. `what` names it."""
-    if isinstance(data, str | os.PathLike):
-        data = TableFile(Path(data))
-    if isinstance(data, TableFile):
-        return _read_file(data, expected)
+    if isinstance(data := as_file(data), TableFile):
+        return read_file(data, expected)
     if isinstance(data, Table):
         return data
     if nw.dependencies.is_into_series(data):
-        return Table.of_frame(nw.from_native(data, series_only=True).alias("0").to_frame(), what)
+        series = nw.from_native(data, series_only=True)
+        return Table.of_frame(series.alias("0").to_frame().to_native(), what)
     if hasattr(data, "collect_schema") or hasattr(data, "columns"):
         return Table.of_frame(data, what)
     if isinstance(data, Mapping):
@@ -88,7 +94,10 @@ def as_table(data: Any, what: str, expected: Expectation) -> Table:
     )
 
 
-def _read_file(file: TableFile, expected: Expectation) -> Table:
+def read_file(
+    file: TableFile, expected: Expectation, parse: Callable[[str], Other | None] = lambda _: None
+) -> Table | Other:
+    """Read a table, unless `parse` recognises the text as another format."""
     content, name = read_bytes(file.path.expanduser()), str(file.path)
     if content.startswith(b"PAR1\x15") or (content.startswith(b"PAR1") and b"\0" in content):
         try:
@@ -101,6 +110,8 @@ def _read_file(file: TableFile, expected: Expectation) -> Table:
         return to_table(_read_sheet(content, file.sheet, name), file.header, expected, name)
     text = decode(content, file.encoding, name)
     del content
+    if (other := parse(text)) is not None:
+        return other
     grid = split(text, file.separator, name, spaces=not expected.one_column)
     return to_table(grid, file.header, expected, name)
 

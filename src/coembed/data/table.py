@@ -1,7 +1,8 @@
 """A table from any source, which knows how to point at its own rows in an error."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Self, cast
 
@@ -25,6 +26,7 @@ class Table:
     lines: IntArray | None = None
     separator: str | None = None
     of_tuples: bool = False
+    row_ids: pl.Series | None = None  # What each row describes.
 
     @classmethod
     def of_frame(cls, frame: Any, source: str, **details: Any) -> Self:
@@ -73,12 +75,21 @@ class Table:
     def named(self) -> bool:
         return not are_unnamed(self.names)
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    def keeping(self, columns: Sequence[int]) -> "Table":
+        names = [self.names[k] for k in columns]
+        return replace(self, names=names, columns=[self.columns[k] for k in columns])
+
     def error(self, column: int, row: int | None, problem: str) -> InputError:
         """Return an error that says where `problem` is."""
         place = ""
         if row is not None:
             place = f", row {row} (from 0)" if self.lines is None else f", line {self.lines[row]}"
-        return InputError(f"{self.source}{place}, column {self.names[column]!r}: {problem}")
+        whose = "" if row is None or self.row_ids is None else f" of {self.row_ids[row]!r}"
+        return InputError(f"{self.source}{place}, column {self.names[column]!r}{whose}: {problem}")
 
     def column(self, index: int) -> pl.Series:
         """Return a column as Polars, with None and NaN as null."""
@@ -97,6 +108,9 @@ class Table:
     def _of_objects(self, cells: list[Any], index: int) -> pl.Series:
         cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
         kinds = {type(cell) for cell in cells} - {type(None)}
+        if kinds and kinds <= {list, tuple, set, np.ndarray}:
+            rows = [None if cell is None else [str(part) for part in cell] for cell in cells]
+            return pl.Series(rows, dtype=pl.List(pl.String))
         if kinds and all(issubclass(kind, Integral) for kind in kinds):
             whole = [None if cell is None else int(cell) for cell in cells]
             if all(-(2**63) <= cell < 2**63 for cell in whole if cell is not None):
@@ -124,3 +138,13 @@ def to_frame(frame: pl.DataFrame, backend: str) -> Any:
         return nw.from_dict(columns, backend=cast(Any, backend)).to_native()
     except ImportError:  # A saved model was opened where that library is absent.
         return frame
+
+
+def with_index(data: Any) -> Any:
+    """Make an unnamed pandas index the first column, unless it could be mere row numbers."""
+    if not nw.dependencies.is_pandas_like_dataframe(data) or data.index.names != [None]:
+        return data
+    square = len(data.index) > 1 and set(data.index) == set(data.columns)
+    return (
+        data.reset_index(names=unnamed(0)) if square or data.index.dtype.kind not in "iu" else data
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.linalg.sparse import Pattern
 from coembed.serving.scorer import Scorer
 from coembed.serving.topk import Ranking
@@ -36,6 +36,31 @@ def measure(scorer: Scorer, held_out: HeldOut, k: int, names: Sequence[str]) -> 
     return {name: float(results[name]) for name in names}
 
 
+def _decisions(n_right: int, n_said: int, n_links: int) -> dict[str, float]:
+    return {
+        "link_precision": n_right / max(n_said, 1),
+        "link_recall": n_right / n_links,
+        "link_f1": 2 * n_right / (n_said + n_links),
+    }
+
+
+def measure_predicted(scorer: Scorer, held_out: HeldOut) -> dict[str, float]:
+    """Measure the targets above 0, taking all that are not relevant for wrong."""
+    said = scorer.above_zero(held_out.who, held_out.excluded)
+    right = held_out.relevant.contains(said.queries, said.targets)
+    return _decisions(int(right.sum()), right.size, int(held_out.n_relevant.sum()))
+
+
+def measure_listed(scores: FloatArray, linked: BoolArray) -> dict[str, float]:
+    """Measure the scores of pairs of which some are `linked` and some are not."""
+    said = scores > 0
+    return {
+        **_decisions(int(np.sum(said & linked)), int(said.sum()), int(linked.sum())),
+        "link_accuracy": float(np.mean(said == linked)),
+        "link_auc": float(beaten_shares(scores[linked], scores[~linked]).mean()),
+    }
+
+
 def by_query(scorer: Scorer, held_out: HeldOut, k: int, name: str) -> FloatArray:
     """Return the values whose mean is the accuracy metric `name`."""
     if name == "auc":
@@ -60,6 +85,13 @@ def _at_k(ranking: Ranking, held_out: HeldOut, k: int) -> dict[str, FloatArray]:
         "ndcg": total(1 / np.log2(ranks + 2)) / ideal_gain[possible - 1],
         "map": total(hits_so_far / (ranks + 1)) / possible,
     }
+
+
+def beaten_shares(positives: FloatArray, negatives: FloatArray) -> FloatArray:
+    """Return the share of `negatives` below each of `positives`, ties counting half."""
+    ordered = np.sort(negatives)
+    below, not_above = (np.searchsorted(ordered, positives, side) for side in ("left", "right"))
+    return (below + not_above) / (2.0 * ordered.size)
 
 
 def _auc(scorer: Scorer, held_out: HeldOut) -> FloatArray:

@@ -4,21 +4,27 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full `fastmath` would assume that no NaN or infinity occurs.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. Its cache notices edits to its own file only."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable: compile once in each process.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **OPTIONS)(function))
+
+
+def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function for kernels by its LLVM instructions."""
+    return cast(Callable[..., Any], intrinsic(typer))

@@ -5,12 +5,13 @@ when a loop is one embedding long. These few operations compile to the widest in
 the processor has, and their sums come in the same order on each.
 """
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from coembed.kernels.compile import operation
 
 WIDTH = 16
 
@@ -30,10 +31,6 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(_LanesType)(_LanesModel)
 
 
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(typer))
-
-
 def _is_matrix(matrix: Any) -> bool:
     return isinstance(matrix, types.Array) and matrix.ndim == 2 and matrix.layout == "C"
 
@@ -48,7 +45,7 @@ def _indices(values: list[int]) -> Any:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(values)), values)
 
 
-@_operation
+@operation
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Return ``matrix[row, column:column + WIDTH]`` of a C-ordered matrix."""
 
@@ -59,7 +56,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return (signature, generate) if _is_matrix(matrix) else None
 
 
-@_operation
+@operation
 def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     """Set ``matrix[row, column:column + WIDTH] = lanes``."""
 
@@ -70,7 +67,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     return (signature, generate) if _is_matrix(matrix) else None
 
 
-@_operation
+@operation
 def spread(_: Any, value: Any, like: Any) -> Any:
     """Return `value` in every lane, in the precision of the array `like`."""
 
@@ -82,7 +79,7 @@ def spread(_: Any, value: Any, like: Any) -> Any:
     return _LanesType(like.dtype)(like.dtype, like), generate
 
 
-@_operation
+@operation
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """Return ``left * right + addend``."""
 
@@ -93,7 +90,7 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return left(left, left, left), generate
 
 
-@_operation
+@operation
 def total(_: Any, lanes: Any) -> Any:
     """Return the sum of the lanes."""
 

@@ -105,6 +105,18 @@ def add_product(matrix: Entries, dense: FloatArray, out: FloatArray, first: int,
 
 
 @kernel
+def add_transposed_product(matrix: Entries, dense: FloatArray, out: FloatArray) -> None:
+    """Do ``out += matrix.T @ dense``. Unlike the others, this writes to any row of `out`."""
+    starts, columns, values = matrix
+    for row in range(len(dense)):
+        source = dense[row]
+        for entry in range(starts[row], starts[row + 1]):
+            target, value = out[columns[entry]], values[entry]
+            for k in range(source.size):
+                target[k] += value * source[k]
+
+
+@kernel
 def fill_scores(out: Entries, left: FloatArray, right: FloatArray, first: int, last: int) -> None:
     """Set each stored entry (i, j) of `out` to ``left[i] @ right[j]``."""
     starts, columns, values = out

@@ -1,74 +1,17 @@
 """Matrices known only through their products, so that users by items is never stored."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.linalg.dense import add_multiple, cross, gram, multiply, squared_norm
+from coembed.linalg.features import Features, Indicators
 from coembed.linalg.sparse import SparseMatrix
 
 _PROBE_CELLS = 1 << 22  # The largest intermediate while a Gram matrix is built from products.
-
-
-class Features(Protocol):
-    """A (objects, features) matrix that maps factor rows to embeddings."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Objects and features."""
-
-    @property
-    def transposed(self) -> "Features":
-        """The transpose."""
-
-    @property
-    def squared(self) -> "Features":
-        """The matrix of squared entries."""
-
-    @property
-    def norm(self) -> float:
-        """An upper bound on the largest singular value."""
-
-    def product(self, dense: FloatArray) -> FloatArray:
-        """Return ``self @ dense``, which may be `dense` itself."""
-
-
-@dataclass(frozen=True, eq=False)
-class Indicators:
-    """One feature for each object: the matrix ``diag(scale)``."""
-
-    scale: FloatArray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.scale.size, self.scale.size
-
-    @property
-    def transposed(self) -> "Indicators":
-        return self
-
-    @cached_property
-    def squared(self) -> "Indicators":
-        return Indicators(self.scale**2)
-
-    @cached_property
-    def inverse(self) -> "Indicators":
-        return Indicators(1 / self.scale)
-
-    @property
-    def norm(self) -> float:
-        return float(self.scale.max())
-
-    @cached_property
-    def unscaled(self) -> bool:
-        return bool(np.all(self.scale == 1))
-
-    def product(self, dense: FloatArray) -> FloatArray:
-        return dense if self.unscaled else dense * self.scale.astype(dense.dtype)[:, None]
 
 
 class Operator(ABC):
@@ -96,6 +39,10 @@ class Operator(ABC):
         """Return ``self + left @ right.T``."""
         return _PlusLowRank(self, left, right)
 
+    def plus_gram(self, features: Features, weights: FloatArray) -> "Operator":
+        """Return ``self + features.T @ diag(weights) @ features``."""
+        return _PlusGram(self, features, weights)
+
     def between(self, rows: Features, columns: Features) -> "Operator":
         """Return ``rows.T @ self @ columns``."""
         return _Between(self, rows, columns)
@@ -110,12 +57,18 @@ class Operator(ABC):
         there, back = self.transposed_product, self.product
         if self.shape[0] > self.shape[1]:
             there, back = back, there
+        return self._written_out(lambda probe: back(there(probe)))
+
+    def square_matrix(self) -> FloatArray:
+        """Return the entries of a square operator."""
+        return self._written_out(self.product)
+
+    def _written_out(self, apply: Callable[[FloatArray], FloatArray]) -> FloatArray:
         size = min(self.shape)
         width = max(1, min(512, _PROBE_CELLS // max(self.shape)))
         out = np.empty((size, size), DOUBLE)
         for first in range(0, size, width):
-            probe = np.eye(size, min(width, size - first), -first)
-            out[:, first : first + width] = back(there(probe))
+            out[:, first : first + width] = apply(np.eye(size, min(width, size - first), -first))
         return out
 
 
@@ -222,3 +175,49 @@ class _Between(Operator):
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         pulled = self.base.transposed_product(self.rows.product(dense))
         return self.columns.transposed.product(pulled)
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetrised(Operator):
+    """``base + base.T``."""
+
+    base: Operator
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def magnitude(self) -> float:
+        return 2 * self.base.magnitude
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return self.base.product(dense) + self.base.transposed_product(dense)
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        return self.product(dense)
+
+
+@dataclass(frozen=True, eq=False)
+class _PlusGram(Operator):
+    base: Operator
+    features: Features
+    weights: FloatArray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def magnitude(self) -> float:
+        return self.base.magnitude + self.features.norm**2 * float(np.abs(self.weights).max())
+
+    def _term(self, dense: FloatArray) -> FloatArray:
+        weighted = self.features.product(dense) * self.weights.astype(dense.dtype)[:, None]
+        return self.features.transposed.product(weighted)
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return self.base.product(dense) + self._term(dense)
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        return self.base.transposed_product(dense) + self._term(dense)

@@ -32,6 +32,10 @@ class Pattern:
         """Take cells in any order, with repeats."""
         return cls.of(sparse_rows(rows, columns, np.ones(rows.size, np.bool_), shape))
 
+    @classmethod
+    def of_diagonal(cls, size: int) -> Self:
+        return cls(np.arange(size + 1, dtype=np.int64), np.arange(size, dtype=np.int32), size)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.starts.size - 1, self.n_columns
@@ -52,6 +56,12 @@ class Pattern:
         """Return the entries for which `keep` is true."""
         starts = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)[self.starts]
         return Pattern(starts, self.columns[keep], self.n_columns)
+
+    def padded(self, shape: tuple[int, int]) -> "Pattern":
+        """Return the same cells in a larger shape."""
+        return Pattern(
+            np.pad(self.starts, (0, shape[0] - self.shape[0]), "edge"), self.columns, shape[1]
+        )
 
     def union(self, other: "Pattern") -> "Pattern":
         rows = np.concatenate([self.rows, other.rows])
@@ -135,6 +145,11 @@ class SparseMatrix:
         if precision not in self._casts:
             self._casts[precision] = self.values.astype(precision, copy=False)
         return self.pattern.starts, self.pattern.columns, self._casts[precision]
+
+    def entries_of(self, rows: slice, precision: Precision) -> kernels.Entries:
+        """Return `entries` for a range of rows, renumbered from 0."""
+        starts, columns, values = self.entries(precision)
+        return starts[rows.start : rows.stop + 1], columns, values
 
     def add_product(self, dense: FloatArray, out: FloatArray) -> FloatArray:
         """Do ``out += self @ dense`` and return `out`."""

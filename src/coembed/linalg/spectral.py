@@ -1,13 +1,14 @@
 """Singular values and vectors of operators: estimates to move by, and bounds to certify with."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from coembed.core.arrays import DOUBLE, FloatArray
-from coembed.linalg.dense import gram, multiply, orthonormalise, project_out
+from coembed.linalg.dense import column_dots, cross, gram, multiply, orthonormalise, project_out
 from coembed.linalg.operators import Operator
 
 _EPSILON = float(np.finfo(DOUBLE).eps)
@@ -84,9 +85,39 @@ def leading_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> S
     return SingularPairs(multiply(image, rotation / values), values, multiply(right, rotation))
 
 
+def descent_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> SingularPairs:
+    """Estimate the most negative eigenvalues of a symmetric operator, as singular pairs (-v, v).
+
+    Powers of the operator would find the largest in size, so this searches a block Krylov space.
+    """
+    block, images = start[:, : operator.max_rank].copy(), []
+    width, basis = block.shape[1], operator.right_basis
+    for _ in range(2 * n_iterations + 1):
+        before = column_dots(block, block)
+        after = column_dots(_outside(block, basis), block)
+        fresh = after > 1e3 * np.finfo(block.dtype).eps * before
+        block = orthonormalise(_outside(orthonormalise(block.compress(fresh, 1)), basis))
+        basis = np.hstack([basis, block])
+        images.append(operator.onward(block))
+        block = images[-1].copy()
+    krylov = basis[:, operator.right_basis.shape[1] :]
+    values, rotation = np.linalg.eigh(cross(krylov, np.hstack(images)))
+    vectors = multiply(krylov, rotation[:, :width])
+    return SingularPairs(-vectors, -values[:width], vectors)
+
+
+def _rounding(operator: Operator) -> float:
+    """Bound the float64 error of an eigenvalue: one rounding for each term summed."""
+    return (sum(operator.shape) + 16) * _EPSILON * operator.magnitude
+
+
 def _rounding_of_squares(operator: Operator) -> float:
-    """Bound the float64 error of a squared singular value: one rounding for each term summed."""
-    return (sum(operator.shape) + 16) * _EPSILON * operator.magnitude**2
+    return _rounding(operator) * operator.magnitude
+
+
+def descent_bounds(operator: Operator) -> FloatArray:
+    """Return how far each eigenvalue of a symmetric operator is below 0, rounded upwards."""
+    return np.maximum(_rounding(operator) - np.linalg.eigvalsh(operator.square_matrix()), 0)
 
 
 def singular_value_bounds(operator: Operator) -> FloatArray:
@@ -105,21 +136,62 @@ def lanczos_steps(size: int, slack: float, failure: float) -> int:
     return math.ceil((math.log(1.648 * math.sqrt(size) / failure) / math.sqrt(slack) + 1) / 2)
 
 
-def probable_norm_bound(
-    operator: Deflated, slack: float, failure: float, random: np.random.Generator
-) -> float:
-    """Return a number that is below the operator's norm with a chance of at most `failure`.
+@dataclass(frozen=True, slots=True)
+class Probed:
+    """Lanczos's estimate of a top eigenvalue, which falls short by at most the share `slack`.
 
-    It exceeds the norm by a factor of at most ``1 / sqrt(1 - slack)``, rounding aside.
+    The matrix is a Gram matrix, or if there is a `shift`, that many identities minus the operator.
     """
-    if operator.max_rank <= 0:
-        return 0.0
+
+    estimate: float
+    slack: float
+    shift: float | None = None
+
+    @property
+    def bound(self) -> float:
+        """Of the largest singular value, or with a shift of the most negative eigenvalue's size."""
+        top = self.estimate / (1 - self.slack)
+        return math.sqrt(top) if self.shift is None else max(top - self.shift, 0.0)
+
+
+def probe_norm(
+    operator: Deflated, slack: float, failure: float, random: np.random.Generator
+) -> Probed:
+    """Bound the largest singular value, falsely with a chance of at most `failure`."""
     there, back, basis = operator.onward, operator.back, operator.right_basis
     if operator.shape[0] < operator.shape[1]:
         there, back, basis = back, there, operator.left_basis
-    size = min(operator.shape)
-    n_steps = min(lanczos_steps(size, slack, failure), size - basis.shape[1])
-    rounding = _rounding_of_squares(operator)
+    if operator.max_rank <= 0:
+        return Probed(0.0, 0.0)
+    estimate, slack = _lanczos(lambda x: back(there(x)), basis, slack, failure, random)
+    return Probed(estimate + _rounding_of_squares(operator), slack)
+
+
+def probe_descent(
+    operator: Deflated, slack: float, failure: float, random: np.random.Generator
+) -> Probed:
+    """Bound how far a symmetric operator's eigenvalues go below 0, like `probe_norm`."""
+    shift = probe_norm(operator, 0.1, failure / 2, random).bound
+    if not shift:
+        return Probed(0.0, 0.0, 0.0)
+    estimate, slack = _lanczos(
+        lambda x: shift * x - operator.onward(x), operator.right_basis, slack, failure / 2, random
+    )
+    return Probed(estimate + _rounding(operator), slack, shift)
+
+
+def _lanczos(
+    apply: Callable[[FloatArray], FloatArray],
+    basis: FloatArray,
+    slack: float,
+    failure: float,
+    random: np.random.Generator,
+) -> tuple[float, float]:
+    """Estimate a semidefinite matrix's top eigenvalue outside `basis`; add the slack that holds."""
+    size = len(basis)
+    n_steps = lanczos_steps(size, slack, failure)
+    if n_steps >= size - basis.shape[1]:  # The steps span the whole space.
+        n_steps, slack = size - basis.shape[1], 0.0
     krylov = np.empty((n_steps, size))
     diagonal: list[float] = []
     beside: list[float] = []
@@ -127,17 +199,17 @@ def probable_norm_bound(
     vector /= np.linalg.norm(vector)
     for step in range(n_steps):
         krylov[step] = vector
-        image = back(there(vector[:, None]))[:, 0]
+        image = apply(vector[:, None])[:, 0]
         diagonal.append(float(vector @ image))
         before = float(np.linalg.norm(image))
         for _ in range(2):  # Twice is enough to reorthogonalise.
             image -= (krylov[: step + 1] @ image) @ krylov[: step + 1]
-        # What rounding leaves inside the basis would grow from step to step.
-        image = _outside(image[:, None], basis)[:, 0]
+            # What rounding leaves inside the basis would grow from step to step.
+            image = _outside(image[:, None], basis)[:, 0]
         length = float(np.linalg.norm(image))
         if length <= 16 * _EPSILON * before:  # An invariant subspace: more steps add nothing.
             break
         beside.append(length)
         vector = image / length
     ritz = eigvalsh_tridiagonal(np.array(diagonal), np.array(beside[: len(diagonal) - 1]))
-    return math.sqrt((max(float(ritz[-1]), 0.0) + rounding) / (1 - slack))
+    return max(float(ritz[-1]), 0.0), slack

@@ -25,13 +25,41 @@ class Loss(Protocol):
         """Return the loss and its (n, m) gradient in the scores."""
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the Hessian's diagonal in `queries` and in `targets`."""
+        """Return the Hessian's diagonal in `queries` and in `targets`, or a stand-in."""
 
 
-class ShardLoss(Loss, Protocol):
-    """A loss of some of the queries, to be summed with others by an executor."""
+@runtime_checkable
+class SmoothedLoss(Loss, Protocol):
+    """A stand-in for a loss with corners, which it rounds over a width of `smoothing`."""
 
-    def score_gradient(self, queries: FloatArray, targets: FloatArray) -> Operator:
+    @property
+    def smoothing(self) -> float:
+        """0 if the loss has no corners."""
+
+    def with_smoothing(self, smoothing: float) -> "SmoothedLoss":
+        """Return the same loss at another width."""
+
+    def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
+        """Return what to add to the value to get the true loss, and to get a floor.
+
+        The floor is the value of a convex minorant of the true loss that has this gradient.
+        """
+
+
+class ShardLoss(Protocol):
+    """The loss of some of the queries, to be summed with others by an executor."""
+
+    def values(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> FloatArray:
+        """Return the value and the floor."""
+
+    def derivatives(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float, second: bool
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """Return the value with both gradients, or if `second` with both curvatures."""
+
+    def score_gradient(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float
+    ) -> Operator:
         """Return the gradient in the scores. It is built anew for each product, so be lazy."""
 
 

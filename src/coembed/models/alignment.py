@@ -1,11 +1,13 @@
 """The alignment model: a score is the inner product of two embeddings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray, Precision
-from coembed.linalg.operators import Features, Indicators, Operator
+from coembed.linalg.features import Features, Indicators
+from coembed.linalg.operators import Operator
+from coembed.models.free import FreeTerms
 from coembed.models.parameters import Factors, Parameters
 
 
@@ -28,22 +30,20 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """Scores summed over blocks, plus a free bias for each target if `target_bias`."""
+    """Scores summed over blocks and free terms."""
 
     blocks: tuple[Block, ...]
-    target_bias: bool = False
+    free: FreeTerms = field(default_factory=FreeTerms)
 
     @property
     def indicators(self) -> tuple[Indicators, Indicators] | None:
-        """Both sides' indicators if every score has a parameter to itself, else None."""
         queries, targets = self.blocks[0].queries, self.blocks[0].targets
-        alone = len(self.blocks) == 1 and not self.target_bias
+        alone = len(self.blocks) == 1 and not self.free.terms
         if alone and isinstance(queries, Indicators) and isinstance(targets, Indicators):
             return queries, targets
         return None
 
     def zero(self, precision: Precision) -> Parameters:
-        """Return parameters of rank 0."""
         blocks = tuple(
             Factors(
                 np.zeros((block.queries.shape[1], 0), precision),
@@ -51,34 +51,25 @@ class Alignment:
             )
             for block in self.blocks
         )
-        n_free = self.blocks[0].targets.shape[0] if self.target_bias else 0
-        return Parameters(blocks, np.zeros(n_free, precision))
+        return Parameters(blocks, np.zeros(self.free.size, precision))
 
-    def embed(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
-        """Return query and target vectors, with ``scores = queries @ targets.T``."""
+    def _columns(self, parameters: Parameters) -> tuple[list[FloatArray], list[FloatArray]]:
         pairs = list(zip(self.blocks, parameters.blocks, strict=True))
         queries = [block.queries.product(factors.left) for block, factors in pairs]
-        targets = [block.targets.product(factors.right) for block, factors in pairs]
-        if self.target_bias:
-            queries.append(np.ones((len(queries[0]), 1), parameters.precision))
-            targets.append(parameters.free[:, None])
-        if len(queries) == 1:
-            return queries[0], targets[0]
+        return queries, [block.targets.product(factors.right) for block, factors in pairs]
+
+    def points(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
+        queries, targets = self._columns(parameters)
         return np.hstack(queries), np.hstack(targets)
 
-    def from_vectors(self, queries: FloatArray, targets: FloatArray) -> Parameters:
-        """Undo `embed`, for a model that has `indicators`."""
-        if (sides := self.indicators) is None:
-            raise ValueError("Vectors determine the parameters only for one block of indicators.")
-        block = Factors(sides[0].inverse.product(queries), sides[1].inverse.product(targets))
-        return Parameters((block,), np.zeros(0, queries.dtype))
+    def embed(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
+        return self.free.append(*self._columns(parameters), parameters.free)
 
     def pull_back(
-        self, like: Parameters, queries: FloatArray, targets: FloatArray, *, squared: bool = False
+        self, at: Parameters, queries: FloatArray, targets: FloatArray, *, squared: bool = False
     ) -> Parameters:
-        """Carry a gradient, or if `squared` a diagonal curvature, from vectors to parameters."""
         blocks, first = [], 0
-        for block, factors in zip(self.blocks, like.blocks, strict=True):
+        for block, factors in zip(self.blocks, at.blocks, strict=True):
             own = slice(first, first + factors.rank)
             left, right = (
                 (features.squared if squared else features).transposed.product(vectors[:, own])
@@ -86,15 +77,8 @@ class Alignment:
             )
             blocks.append(Factors(left, right))
             first = own.stop
-        return Parameters(tuple(blocks), targets[:, first:].ravel())
+        free = self.free.pull_back(queries[:, first:], targets[:, first:], squared)
+        return Parameters(tuple(blocks), free)
 
-    def block_gradients(self, score_gradient: Operator) -> list[Operator]:
-        """Return the gradient in each block, given that in the scores."""
+    def block_gradients(self, score_gradient: Operator, precision: Precision) -> list[Operator]:
         return [score_gradient.between(block.queries, block.targets) for block in self.blocks]
-
-    def free_gradient(self, score_gradient: Operator, precision: Precision) -> FloatArray:
-        """Return the gradient in the free variables, given that in the scores."""
-        if not self.target_bias:
-            return np.zeros(0, precision)
-        ones = np.ones((score_gradient.shape[0], 1), precision)
-        return score_gradient.transposed_product(ones)[:, 0]

@@ -1,20 +1,35 @@
 """What a solver moves: low-rank blocks in factored form, and free variables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, Precision
+from coembed.core.arrays import DOUBLE, SINGLE, FloatArray, Precision
 from coembed.linalg.balance import balance
 from coembed.linalg.dense import column_dots, gram, multiply, squared_norm
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Factors:
-    """The block ``left @ right.T``."""
+    """The block ``left @ right.T``. If it is `semidefinite`, the two are one array."""
 
     left: FloatArray  # (rows, rank)
     right: FloatArray  # (columns, rank)
+    semidefinite: bool = False
+
+    @classmethod
+    def of_root(cls, root: FloatArray) -> "Factors":
+        return cls(root, root, semidefinite=True)
+
+    def arrays(self) -> list[FloatArray]:
+        return [self.left] if self.semidefinite else [self.left, self.right]
+
+    def with_arrays(self, arrays: Iterable[FloatArray]) -> "Factors":
+        """Return a block of this kind, taking from `arrays` as many as it has."""
+        remaining = iter(arrays)
+        left = next(remaining)
+        return Factors.of_root(left) if self.semidefinite else Factors(left, next(remaining))
 
     @property
     def rank(self) -> int:
@@ -34,6 +49,10 @@ class Factors:
 
     def balanced(self) -> "Factors":
         """Return the same block with orthogonal columns, equally long on both sides."""
+        if self.semidefinite:
+            values, rotation = np.linalg.eigh(gram(self.left))
+            keep = values > max(1e-9 * values.max(initial=0), 1e-20)
+            return Factors.of_root(multiply(self.left, rotation[:, keep][:, ::-1]))
         maps = balance(gram(self.left), gram(self.right), self.left.dtype)
         return Factors(multiply(self.left, maps.left), multiply(self.right, maps.right))
 
@@ -54,7 +73,7 @@ class Parameters:
         return self.free.dtype
 
     def astype(self, precision: Precision) -> "Parameters":
-        return self._from_arrays([array.astype(precision, copy=False) for array in self.arrays()])
+        return self.with_arrays([array.astype(precision, copy=False) for array in self.arrays()])
 
     def balanced(self) -> "Parameters":
         return Parameters(tuple(block.balanced() for block in self.blocks), self.free)
@@ -62,10 +81,10 @@ class Parameters:
     def truncated(self, max_rank: int) -> "Parameters":
         """Keep the first directions of each block: the largest, if the blocks are balanced."""
         sides = [np.ascontiguousarray(side[:, :max_rank]) for side in self.arrays()[:-1]]
-        return self._from_arrays([*sides, self.free])
+        return self.with_arrays([*sides, self.free])
 
     def arrays(self) -> list[FloatArray]:
-        return [*(side for block in self.blocks for side in (block.left, block.right)), self.free]
+        return [*(side for block in self.blocks for side in block.arrays()), self.free]
 
     def flatten(self) -> FloatArray:
         return np.concatenate([array.ravel() for array in self.arrays()])
@@ -74,8 +93,18 @@ class Parameters:
         """Return views of `vector` that are shaped like these parameters."""
         arrays = self.arrays()
         pieces = np.split(vector, np.cumsum([array.size for array in arrays[:-1]]))
-        return self._from_arrays([p.reshape(a.shape) for p, a in zip(pieces, arrays, strict=True)])
+        return self.with_arrays([p.reshape(a.shape) for p, a in zip(pieces, arrays, strict=True)])
 
-    @staticmethod
-    def _from_arrays(arrays: list[FloatArray]) -> "Parameters":
-        return Parameters(tuple(map(Factors, arrays[:-1:2], arrays[1::2])), arrays[-1])
+    def checked(self, arrays: list[FloatArray]) -> "Parameters":
+        """Return `with_arrays`, or raise ValueError unless they fit these but for their rank."""
+        rank = arrays[0].shape[-1]
+        shapes = [*((len(side), rank) for side in self.arrays()[:-1]), self.free.shape]
+        same_type = {each.dtype for each in arrays} in ({SINGLE}, {DOUBLE})
+        fitting = same_type and [each.shape for each in arrays] == shapes
+        if not (fitting and all(np.isfinite(each).all() for each in arrays)):
+            raise ValueError("The arrays do not fit the model.")
+        return self.with_arrays([np.ascontiguousarray(each) for each in arrays])
+
+    def with_arrays(self, arrays: list[FloatArray]) -> "Parameters":
+        remaining = iter(arrays)
+        return Parameters(tuple(block.with_arrays(remaining) for block in self.blocks), arrays[-1])

@@ -1,72 +1,49 @@
-"""The table of losses, and the objective that each gives for a matrix of listed pairs."""
+"""The table of losses: what each is made of, and what it goes with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import SparseRows
-from coembed.core.parallel import even_chunks
-from coembed.linalg.sparse import Pattern, SparseMatrix
-from coembed.losses.base import Loss
-from coembed.losses.softmax import SoftmaxLoss
-from coembed.losses.squared import SquaredLoss
-from coembed.models.alignment import Alignment, Block, frequency_indicators
-from coembed.objective.executor import ThreadExecutor
-from coembed.objective.objective import Objective
-from coembed.objective.sharded import ShardedLoss
-
-
-def _squared(weights: SparseRows) -> Loss:
-    # Not sharded: its passes are threaded by rows, which needs no partial sums by target.
-    return SquaredLoss(SparseMatrix.of(weights))
-
-
-def _softmax(weights: SparseRows) -> Loss:
-    n_queries, n_targets = weights.shape
-    chunks = even_chunks(n_queries, 64 * n_targets, min_rows=128)
-    shards = [(rows, SoftmaxLoss(SparseMatrix.of(weights[rows]))) for rows in chunks]
-    return ShardedLoss(ThreadExecutor(shards))
+from coembed.core.arrays import FloatArray
+from coembed.losses.rules import Combination, Family, Rule, Surrogate
 
 
 @dataclass(frozen=True, slots=True)
 class LossKind:
-    """How to build a loss from the weights of the listed pairs, and what it responds to."""
+    """`family` is None for the squared loss, which is no rule. The default surrogate is first."""
 
-    build: Callable[[SparseRows], Loss]
-    uses_confidence: bool
+    family: Family | None
+    combination: Combination = "sum"
+    surrogates: tuple[Surrogate, ...] = ()
+
+    @property
+    def uses_confidence(self) -> bool:
+        return self.family is None
+
+    @property
+    def uses_pair_weights(self) -> bool:
+        return self.family != "ranking" and self.combination == "sum"
+
+    @property
+    def geometries(self) -> tuple[str, ...]:
+        # Distance scores are never positive, so they cannot approach the squared loss's 1.
+        return ("alignment",) if self.family is None else ("alignment", "distance")
+
+    def rule(self, surrogate: Surrogate | None = None, alpha: FloatArray | None = None) -> Rule:
+        """Return the rule. An ordered one needs an `alpha` as long as a query's scores."""
+        if self.family is None:
+            raise ValueError("The squared loss is not a rule.")
+        chosen = surrogate or next(iter(self.surrogates), "logistic")
+        return Rule(self.family, chosen, self.combination, np.zeros(0) if alpha is None else alpha)
 
 
 LOSSES = {
-    "squared": LossKind(_squared, uses_confidence=True),
-    "softmax": LossKind(_softmax, uses_confidence=False),
+    "squared": LossKind(None),
+    "softmax": LossKind("softmax"),
+    "logistic": LossKind("threshold", "sum", ("logistic",)),
+    "hinge": LossKind("threshold", "sum", ("hinge", "smoothed_hinge")),
+    "margin": LossKind("threshold", "log_sum_exp", ("smoothed_hinge",)),
+    "owa_prediction": LossKind("threshold", "ordered", ("hinge", "smoothed_hinge", "logistic")),
+    "auc": LossKind("ranking", "sum", ("smoothed_hinge", "logistic")),
+    "owa": LossKind("ranking", "ordered", ("smoothed_hinge", "logistic")),
 }
-
-
-@dataclass(frozen=True, slots=True)
-class PairSettings:
-    """Everything but `lam` that defines the objective for given pairs.
-
-    A listed pair of weight w counts ``confidence * w ** weight_exponent`` times in the loss.
-    """
-
-    loss: str
-    confidence: float
-    frequency_exponent: float
-    weight_exponent: float
-    ridge: float
-
-
-def pair_model(listed: Pattern, frequency_exponent: float) -> Alignment:
-    """Return one block of indicators, scaled by how often each query and target is listed."""
-    counts = (listed.counts, np.bincount(listed.columns, minlength=listed.n_columns))
-    sides = (frequency_indicators(side.astype(np.float64), frequency_exponent) for side in counts)
-    return Alignment((Block(*sides),))
-
-
-def pair_objective(weights: SparseRows, settings: PairSettings) -> Objective:
-    """Return the objective for (queries, targets) `weights`, whose stored values are positive."""
-    weighted = weights.astype(np.float64)
-    weighted.data = settings.confidence * weighted.data**settings.weight_exponent
-    model = pair_model(Pattern.of(weights), settings.frequency_exponent)
-    return Objective(model, LOSSES[settings.loss].build(weighted), settings.ridge)

@@ -1,15 +1,18 @@
 """The function that every factored fit minimises."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.dense import column_dots, gram, multiply
 from coembed.linalg.operators import Operator
-from coembed.losses.base import Loss, QuadraticLoss
-from coembed.models.alignment import Alignment
+from coembed.losses.base import Loss, QuadraticLoss, SmoothedLoss
+from coembed.models.base import Model
 from coembed.models.parameters import Factors, Parameters
+from coembed.objective.closer import Closer
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,16 @@ class Linearisation:
     free_gradient: FloatArray
 
 
+@dataclass(frozen=True, slots=True)
+class Distortion:
+    """What to add to F for its true value, and for the floor that a lower bound may build on."""
+
+    to_true: float
+    to_floor: float
+    smoothing_gap: float  # The part of their difference that less smoothing would remove.
+    violation: float  # Of the constraints, as a share of their margin.
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """``P = F + lam sum_c tr(M_c) + free_ridge/2 |b|^2``, with tr the trace norm.
@@ -30,15 +43,22 @@ class Objective:
     ``(|left|^2 + |right|^2) / 2``, which is never below the trace norm.
     """
 
-    model: Alignment
+    model: Model
     loss: Loss
     ridge: float = 0.0
     free_ridge: float = 1.0
+    closer: Closer | None = None  # Constraints on the first block, which is then semidefinite.
 
     @property
     def sum_of_squares(self) -> bool:
         """Whether F is a sum of squares of affine functions."""
-        return isinstance(self.loss, QuadraticLoss)
+        return isinstance(self.loss, QuadraticLoss) and self.closer is None
+
+    @property
+    def staged(self) -> bool:
+        """Whether F stands in for a loss with corners or for constraints."""
+        smoothed = isinstance(self.loss, SmoothedLoss) and self.loss.smoothing > 0
+        return smoothed or self.closer is not None
 
     @property
     def strong_convexity(self) -> float:
@@ -56,60 +76,121 @@ class Objective:
         trace_norms = sum(block.trace_norm_bound() for block in parameters.blocks)
         return lam * trace_norms + self.free_ridge / 2 * float(free @ free)
 
-    def _ridge_term(self, parameters: Parameters) -> float:
-        if not self.ridge:
-            return 0.0
-        return self.ridge / 2 * sum(block.squared_norm() for block in parameters.blocks)
+    def _other_terms(self, parameters: Parameters) -> float:
+        """Return the part of F that is not the loss."""
+        value = 0.0 if self.closer is None else self.closer.term(parameters.blocks[0].left)
+        if self.ridge:
+            value += self.ridge / 2 * sum(block.squared_norm() for block in parameters.blocks)
+        return value
 
     def value(self, parameters: Parameters, lam: float) -> float:
         """Return P."""
         loss = self.loss.value(*self.model.embed(parameters))
-        return loss + self._ridge_term(parameters) + self.penalty(parameters, lam)
+        return loss + self._other_terms(parameters) + self.penalty(parameters, lam)
 
     def linearise(self, parameters: Parameters) -> Linearisation:
         """Return F with its gradients in the blocks and the free variables."""
-        loss, in_scores = self.loss.linearise(*self.model.embed(parameters))
-        gradients = self.model.block_gradients(in_scores)
+        vectors, in_free = self.model.embed(parameters), parameters.free
+        loss, in_scores = self.loss.linearise(*vectors)
+        gradients = self.model.block_gradients(in_scores, parameters.precision)
+        if parameters.free.size:
+            in_vectors = self.loss.value_and_gradients(*vectors)[1:]
+            in_free = self.model.pull_back(parameters, *in_vectors).free
+        if self.closer is not None:
+            gradients[0] = self.closer.add_to(gradients[0], parameters.blocks[0].left)
         if self.ridge:
             gradients = [
                 gradient.plus(self.ridge * block.left, block.right)
                 for gradient, block in zip(gradients, parameters.blocks, strict=True)
             ]
-        in_free = self.model.free_gradient(in_scores, parameters.precision)
-        return Linearisation(parameters, loss + self._ridge_term(parameters), gradients, in_free)
+        return Linearisation(parameters, loss + self._other_terms(parameters), gradients, in_free)
 
     def value_and_gradient(self, parameters: Parameters, lam: float) -> tuple[float, Parameters]:
         """Return P and its gradient in the factors and the free variables."""
         loss, in_queries, in_targets = self.loss.value_and_gradients(*self.model.embed(parameters))
         pulled = self.model.pull_back(parameters, in_queries, in_targets)
 
-        def with_penalties(of_loss: FloatArray, own: FloatArray, other: FloatArray) -> FloatArray:
-            out = of_loss + lam * own
-            return out + multiply(own, self.ridge * gram(other)) if self.ridge else out
+        def of_penalties(own: FloatArray, other: FloatArray) -> FloatArray:
+            return lam * own + multiply(own, self.ridge * gram(other)) if self.ridge else lam * own
 
-        blocks = tuple(
-            Factors(
-                with_penalties(of_loss.left, block.left, block.right),
-                with_penalties(of_loss.right, block.right, block.left),
-            )
-            for of_loss, block in zip(pulled.blocks, parameters.blocks, strict=True)
-        )
-        value = loss + self._ridge_term(parameters) + self.penalty(parameters, lam)
+        blocks = _add_by_side(pulled, parameters, of_penalties)
+        if self.closer is not None:
+            blocks[0].left[:] += self.closer.gradient(parameters.blocks[0].left)
+        value = loss + self._other_terms(parameters) + self.penalty(parameters, lam)
         return value, Parameters(blocks, pulled.free + self.free_ridge * parameters.free)
 
     def curvature(self, parameters: Parameters, lam: float) -> Parameters:
-        """Return the diagonal of P's Hessian in the factors, neglecting overlaps of features."""
+        """Return the diagonal of P's Hessian in the factors, or a positive stand-in."""
         of_vectors = self.loss.curvature(*self.model.embed(parameters))
         pulled = self.model.pull_back(parameters, *of_vectors, squared=True)
 
-        def with_penalties(of_loss: FloatArray, other: FloatArray) -> FloatArray:
+        def of_penalties(own: FloatArray, other: FloatArray) -> FloatArray:
             penalties = lam + self.ridge * column_dots(other, other) if self.ridge else lam
-            return of_loss + np.asarray(penalties, of_loss.dtype)
+            return np.asarray(penalties, own.dtype)
 
-        blocks = tuple(
-            Factors(
-                with_penalties(of_loss.left, block.right), with_penalties(of_loss.right, block.left)
-            )
-            for of_loss, block in zip(pulled.blocks, parameters.blocks, strict=True)
-        )
+        blocks = _add_by_side(pulled, parameters, of_penalties)
+        if self.closer is not None:
+            blocks[0].left[:] += self.closer.curvature(parameters.blocks[0].left)
         return Parameters(blocks, pulled.free + self.free_ridge)
+
+    def distortion(self, parameters: Parameters) -> Distortion:
+        """Say how smoothing and the stand-in for constraints make F differ from the truth."""
+        to_true = to_floor = violation = 0.0
+        if isinstance(self.loss, SmoothedLoss) and self.loss.smoothing:
+            to_true, to_floor = self.loss.unsmoothed(*self.model.embed(parameters))
+        smoothing_gap = to_true - to_floor
+        if self.closer is not None:
+            root = parameters.blocks[0].left
+            term, violation = self.closer.term(root), self.closer.violation(root)
+            to_true, to_floor = to_true - term, to_floor - term + self.closer.lagrangian(root)
+        return Distortion(to_true, to_floor, smoothing_gap, violation)
+
+    def stage(self) -> dict[str, Any]:
+        """Return, as plain numbers, what `sharpened` changes. A certificate depends on it."""
+        smoothing = self.loss.smoothing if isinstance(self.loss, SmoothedLoss) else 0.0
+        if self.closer is None:
+            return {"smoothing": smoothing}
+        forces = {
+            "multipliers": self.closer.multipliers.tolist(),
+            "stiffness": self.closer.stiffness,
+        }
+        return {"smoothing": smoothing, **forces}
+
+    def at_stage(self, stage: Mapping[str, Any]) -> "Objective":
+        """Undo `stage`."""
+        loss, closer = self.loss, self.closer
+        if isinstance(loss, SmoothedLoss):
+            loss = loss.with_smoothing(max(float(stage["smoothing"]), 0.0))
+        if closer is not None:
+            multipliers = np.array(stage["multipliers"], np.float64)
+            closer = replace(closer, multipliers=multipliers, stiffness=float(stage["stiffness"]))
+        return replace(self, loss=loss, closer=closer)
+
+    def sharpened(self, parameters: Parameters, share: float, tol: float) -> "Objective":
+        """Return the next stage: smoothing times `share`, and if there are constraints, new forces.
+
+        Stiffness is not raised to push the violation below `tol`.
+        """
+        loss, closer = self.loss, self.closer
+        if isinstance(loss, SmoothedLoss):
+            loss = loss.with_smoothing(share * loss.smoothing)
+        if closer is not None:
+            closer = closer.updated(parameters.blocks[0].left, tol)
+        return replace(self, loss=loss, closer=closer)
+
+
+def _add_by_side(
+    derivative: Parameters,
+    parameters: Parameters,
+    of_side: Callable[[FloatArray, FloatArray], FloatArray],
+) -> tuple[Factors, ...]:
+    """Add ``of_side(own, other)`` for each factor. A semidefinite block's root is both."""
+    return tuple(
+        Factors.of_root(base.left + 2 * of_side(block.left, block.left))
+        if block.semidefinite
+        else Factors(
+            base.left + of_side(block.left, block.right),
+            base.right + of_side(block.right, block.left),
+        )
+        for base, block in zip(derivative.blocks, parameters.blocks, strict=True)
+    )

@@ -1,14 +1,25 @@
 """A loss summed over an executor's shards, always in the same order."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, SparseRows
+from coembed.core.parallel import even_chunks
+from coembed.linalg.features import Centred
 from coembed.linalg.operators import Operator
-from coembed.objective.executor import Executor
+from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.rules import Rule
+from coembed.losses.traversal import Shard
+from coembed.objective.executor import Executor, ThreadExecutor
+
+Result = TypeVar("Result")
+
+_FIRST_SMOOTHING = 1.0  # As wide as the margin.
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,42 +27,87 @@ class ShardedLoss:
     """Results by query are stacked, and results by target are added."""
 
     executor: Executor
+    smoothing: float = 0.0
+
+    def with_smoothing(self, smoothing: float) -> "ShardedLoss":
+        return replace(self, smoothing=smoothing)
+
+    def _values(self, queries: FloatArray, targets: FloatArray) -> list[float]:
+        smoothing = self.smoothing
+        parts = self.executor.run(lambda shard, own: shard.values(own, targets, smoothing), queries)
+        return [math.fsum(column) for column in zip(*parts, strict=True)]
 
     def value(self, queries: FloatArray, targets: FloatArray) -> float:
-        return math.fsum(self.executor.run(lambda shard, own: shard.value(own, targets), queries))
+        return self._values(queries, targets)[0]
 
-    def value_and_gradients(
-        self, queries: FloatArray, targets: FloatArray
+    def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
+        value, floor = self._values(queries, targets)
+        return self.with_smoothing(0.0).value(queries, targets) - value, floor - value
+
+    def _derivatives(
+        self, queries: FloatArray, targets: FloatArray, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
+        smoothing = self.smoothing
         total, in_queries, in_targets = 0.0, [], np.zeros_like(targets)
-        parts = self.executor.run(
-            lambda shard, own: shard.value_and_gradients(own, targets), queries
-        )
-        for value, by_query, by_target in parts:
+        for value, by_query, by_target in self.executor.run(
+            lambda shard, own: shard.derivatives(own, targets, smoothing, second), queries
+        ):
             total += value
             in_queries.append(by_query)
             in_targets += by_target
         return total, np.vstack(in_queries), in_targets
 
-    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
-        return self.value(queries, targets), _Gradient(self.executor, queries, targets)
+    def value_and_gradients(
+        self, queries: FloatArray, targets: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        return self._derivatives(queries, targets, second=False)
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
-        in_queries, in_targets = [], np.zeros_like(targets)
-        parts = self.executor.run(lambda shard, own: shard.curvature(own, targets), queries)
-        for by_query, by_target in parts:
-            in_queries.append(by_query)
-            in_targets += by_target
-        return np.vstack(in_queries), in_targets
+        return self._derivatives(queries, targets, second=True)[1:]
+
+    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        return self.value(queries, targets), _Gradient(self, queries, targets)
+
+
+def sharded_loss(
+    rule: Rule,
+    labels: SparseRows,
+    weights: FloatArray,
+    unlisted_are_negative: bool = True,
+    resident: "SparseRows | Centred | None" = None,
+) -> ShardedLoss:
+    """Spread `rule` over threads. The arguments are as for `Shard`."""
+    n_queries, n_targets = labels.shape
+    cells = n_targets if unlisted_are_negative else labels.nnz / n_queries
+    # Every shard returns a gradient in all the resident features, which its rows must outweigh.
+    min_rows = 128 if resident is None else max(128, resident.shape[1])
+    matrix = resident.matrix if isinstance(resident, Centred) else resident
+    mean = resident.mean if isinstance(resident, Centred) else None
+
+    def shard(rows: slice) -> Shard:
+        own = None if matrix is None else SparseMatrix.of(matrix[rows])
+        marks = SparseMatrix.of(labels[rows])
+        return Shard(rule, marks, weights[rows], unlisted_are_negative, own, mean)
+
+    shards = [(rows, shard(rows)) for rows in even_chunks(n_queries, 64 * cells, min_rows)]
+    return ShardedLoss(ThreadExecutor(shards), _FIRST_SMOOTHING if rule.has_corners else 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class _Gradient(Operator):
     """The shards' score gradients, one above the other."""
 
-    executor: Executor
+    loss: ShardedLoss
     queries: FloatArray
     targets: FloatArray
+
+    def _each(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
+        targets, smoothing = self.targets, self.loss.smoothing
+        return self.loss.executor.run(
+            lambda shard, own, *rest: task(shard.score_gradient(own, targets, smoothing), *rest),
+            self.queries,
+            *by_query,
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,26 +115,13 @@ class _Gradient(Operator):
 
     @cached_property
     def magnitude(self) -> float:
-        targets = self.targets
-        parts = self.executor.run(
-            lambda shard, own: shard.score_gradient(own, targets).magnitude, self.queries
-        )
-        return math.hypot(*parts)
+        return math.hypot(*self._each(lambda gradient: gradient.magnitude))
 
     def product(self, dense: FloatArray) -> FloatArray:
-        targets = self.targets
-        parts = self.executor.run(
-            lambda shard, own: shard.score_gradient(own, targets).product(dense), self.queries
-        )
-        return np.vstack(list(parts))
+        return np.vstack(list(self._each(lambda gradient: gradient.product(dense))))
 
     def transposed_product(self, dense: FloatArray) -> FloatArray:
-        targets = self.targets
-        out = np.zeros((len(targets), dense.shape[1]), dense.dtype)
-        for part in self.executor.run(
-            lambda shard, own, rows: shard.score_gradient(own, targets).transposed_product(rows),
-            self.queries,
-            dense,
-        ):
+        out = np.zeros((len(self.targets), dense.shape[1]), dense.dtype)
+        for part in self._each(lambda gradient, rows: gradient.transposed_product(rows), dense):
             out += part
         return out

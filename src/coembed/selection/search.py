@@ -1,21 +1,24 @@
-"""Choosing settings on held-out pairs: a warm-started path in `lam`, then steps along each axis."""
+"""Choosing settings on held-out data: a warm-started path in `lam`, then steps along each axis."""
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Generic, Protocol, TypeVar
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback
-from coembed.models.parameters import Parameters
-from coembed.objective.catalogue import PairSettings, pair_objective
-from coembed.selection.space import Candidate, Space, rounded
-from coembed.solvers.factored import FactoredProblem
+from coembed.core.errors import NotOptimalWarning, warn
 from coembed.solvers.options import Options
 
-Judge = Callable[[FloatArray, FloatArray], FloatArray]  # From vectors to each query's score.
+Settings = TypeVar("Settings")
+State = TypeVar("State")
+
+# A light ridge brings in the second-order bound, which closes in a third of the steps.
+LEAST_RIDGE = 0.01
 
 _TRIAL_TOL = 1e-3
+_SHARE_OF_TIME = 0.7  # The rest is for the last fit.
 _PATH_LENGTH = 12
 _CLEAR_DROP = 0.03  # A relative fall of the score that noise does not explain.
 _CLEAR_GAIN = 0.002  # The least relative gain that is worth a further step.
@@ -23,37 +26,98 @@ _CLEAR_GAIN = 0.002  # The least relative gain that is worth a further step.
 _ERRORS_TO_MOVE = 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
+def rounded(value: float) -> float:
+    """Keep three digits, so that a printed setting can be typed back exactly."""
+    return float(f"{value:.3g}")
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[Settings]):
+    """One convex problem."""
+
+    settings: Settings
+    lam: float
+
+
+@dataclass(frozen=True)
+class Trial(Candidate[Settings]):
     """One fit to the training part, and its score on the held-out part."""
 
-    settings: PairSettings
-    lam: float
     rank: int
     score: float
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
-    """The best trial with its query and target vectors, and all trials in order."""
+class Attempt(Generic[State]):
+    """What a space reports of one fit."""
 
-    best: Trial
-    vectors: tuple[FloatArray, FloatArray]
-    trials: list[Trial]
-    cut_short: bool
+    rank: int
+    full: bool  # The rank can grow no further.
+    scores: FloatArray  # Of each held-out query; higher is better.
+    state: State  # From which to start another fit.
 
 
-def search(space: Space, judge: Judge, options: Options, report: ProgressCallback | None) -> Choice:
-    """Maximise `judge` over `space`. Past `options.deadline` no further trial is begun."""
-    state = _Search(space, judge, replace(options, tol=_TRIAL_TOL), report)
-    state.descend_path()
+class Space(Protocol[Settings, State]):
+    """The candidates of one task, and how to try one."""
+
+    @property
+    def axes(self) -> list[str]:
+        """The settings that are open and would make a difference."""
+
+    def starts(self) -> list[Settings]:
+        """Return settings so different that each needs its own path in `lam`."""
+
+    def lam_max(self, settings: Settings, seed: int) -> float:
+        """Return where the rank leaves zero."""
+
+    def walk(
+        self, start: Candidate[Settings], axis: str, sign: int
+    ) -> Iterator[Candidate[Settings]]:
+        """Yield the candidates one, two, ... steps along `axis`, each with `lam` moved to suit."""
+
+    def attempt(
+        self,
+        candidate: Candidate[Settings],
+        start: State | None,
+        options: Options,
+        report: ProgressCallback | None,
+    ) -> Attempt[State]:
+        """Fit roughly, and score."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Generic[Settings, State]):
+    """The best trial with its state, and all trials in order."""
+
+    best: Trial[Settings]
+    state: State
+    trials: list[Trial[Settings]]
+
+    def for_more_data(self, growth: float) -> Candidate[Settings]:
+        """`lam` stands at the level of the noise, which grows as the root of the amount of data."""
+        return Candidate(self.best.settings, rounded(self.best.lam * math.sqrt(growth)))
+
+
+def search(
+    space: Space[Settings, State], options: Options, report: ProgressCallback | None
+) -> Choice[Settings, State]:
+    """Maximise the held-out score, leaving some of the time before `options.deadline`."""
+    now = time.monotonic()
+    deadline = now + _SHARE_OF_TIME * (options.deadline - now)
+    state = _Search(space, replace(options, tol=_TRIAL_TOL, deadline=deadline), report)
+    for settings in space.starts():
+        if not state.cut_short:
+            state.descend_path(settings)
     state.tune_lam(math.sqrt(2))
     for axis in space.axes:
-        start = state.leader
+        start = state.best
         if not state.follow(space.walk(start, axis, +1), _ERRORS_TO_MOVE):
             state.follow(space.walk(start, axis, -1), _ERRORS_TO_MOVE)
     state.tune_lam(2**0.25)
-    return Choice(state.best, state.vectors, state.trials, state.cut_short)
+    if state.cut_short:
+        message = "max_time ended the search for settings early. Raise it for a better choice."
+        warn(message, NotOptimalWarning)
+    return Choice(state.best, state.leader.state, state.trials)
 
 
 def _beats(scores: FloatArray, rival: FloatArray, errors: float) -> bool:
@@ -62,41 +126,33 @@ def _beats(scores: FloatArray, rival: FloatArray, errors: float) -> bool:
     return bool(gains.mean() > errors * gains.std() / math.sqrt(gains.size))
 
 
-class _Search:
+class _Search(Generic[Settings, State]):
     def __init__(
-        self, space: Space, judge: Judge, options: Options, report: ProgressCallback | None
+        self, space: Space[Settings, State], options: Options, report: ProgressCallback | None
     ) -> None:
-        self.space, self.judge, self.options, self.report = space, judge, options, report
-        self.trials: list[Trial] = []
-        self.best: Trial
-        self.vectors: tuple[FloatArray, FloatArray]
+        self.space, self.options, self.report = space, options, report
+        self.trials: list[Trial[Settings]] = []
+        self.best: Trial[Settings]
+        self.leader: Attempt[State]
         self.cut_short = False
-        self._best_scores: FloatArray
-        self._settings = space.first_settings()
-        self._problem = FactoredProblem(pair_objective(space.weights, self._settings))
 
-    @property
-    def leader(self) -> Candidate:
-        return Candidate(self.best.settings, self.best.lam)
-
-    def descend_path(self) -> None:
+    def descend_path(self, settings: Settings) -> None:
         """Halve `lam` from where the rank leaves zero, until the score turns down or levels off."""
-        lam, parameters, misses = self._problem.lam_max(self.options.seed), None, 0
-        for _ in range(_PATH_LENGTH):
-            lam /= 2
-            before = self.best.score if self.trials else -math.inf
-            last_rank = self.trials[-1].rank if self.trials else 0
-            parameters = self._try(Candidate(self._settings, lam), parameters)
-            rank, score = self.trials[-1].rank, self.trials[-1].score
-            capped = rank >= min(self.options.max_rank, *self.space.weights.shape)
-            if score > before * (1 + _CLEAR_GAIN):
-                misses = 0
-            elif capped or (score < before * (1 - _CLEAR_DROP) and rank > 8):
-                return
-            elif rank > last_rank:  # A plateau in the rank says nothing about what lies beyond.
-                misses += 1
+        lam = self.space.lam_max(settings, self.options.seed) / 2 or 1.0
+        last, misses = self._try(Candidate(settings, lam), None), 0
+        best = self.trials[-1].score
+        for step in range(1, _PATH_LENGTH):
             if misses == 2 or self._out_of_time():
                 return
+            last_rank, last = last.rank, self._try(Candidate(settings, lam / 2**step), last.state)
+            gain = self.trials[-1].score - best
+            if gain > _CLEAR_GAIN * abs(best):
+                misses = 0
+            elif last.full or (gain < -_CLEAR_DROP * abs(best) and last.rank > 8):
+                return
+            elif last.rank > last_rank:  # A plateau in the rank says nothing of what lies beyond.
+                misses += 1
+            best += max(gain, 0)
 
     def tune_lam(self, factor: float) -> None:
         settings, lam = self.best.settings, self.best.lam
@@ -104,46 +160,35 @@ class _Search:
             if self.follow(Candidate(settings, lam * step**k) for k in (1, 2, 3)):
                 return
 
-    def follow(self, candidates: Iterable[Candidate], errors: float = 0.0) -> bool:
+    def follow(self, candidates: Iterable[Candidate[Settings]], errors: float = 0.0) -> bool:
         """Try candidates while each clearly beats the best; say whether any beat it at all."""
         start = self.best
         for candidate in candidates:
             before = self.best.score
             if self._tried(candidate) or self._out_of_time():
                 break
-            self._try(candidate, None, errors)
-            if self.best.score <= before * (1 + _CLEAR_GAIN):
+            self._try(candidate, self.leader.state, errors)
+            if self.best.score <= before + _CLEAR_GAIN * abs(before):
                 break
         return self.best is not start
 
-    def _tried(self, candidate: Candidate) -> bool:
-        return any(
-            trial.settings == candidate.settings
-            and math.isclose(trial.lam, candidate.lam, rel_tol=0.02)
-            for trial in self.trials
-        )
+    def _tried(self, candidate: Candidate[Settings]) -> bool:
+        alike = (trial for trial in self.trials if trial.settings == candidate.settings)
+        return any(math.isclose(trial.lam, candidate.lam, rel_tol=0.02) for trial in alike)
 
     def _out_of_time(self) -> bool:
         self.cut_short = time.monotonic() >= self.options.deadline
         return self.cut_short
 
     def _try(
-        self, candidate: Candidate, start: Parameters | None, errors: float = 0.0
-    ) -> Parameters:
-        """Fit `candidate` from `start`, or else from the best vectors so far, and score it."""
-        if candidate.settings != self._settings:
-            self._settings = candidate.settings
-            self._problem = FactoredProblem(pair_objective(self.space.weights, self._settings))
-        model, lam = self._problem.objective.model, rounded(candidate.lam)
-        if start is None and self.trials:
-            start = model.from_vectors(*self.vectors)
+        self, candidate: Candidate[Settings], start: State | None, errors: float = 0.0
+    ) -> Attempt[State]:
+        settings, lam = candidate.settings, rounded(candidate.lam)
         report, stage = self.report, f"trial {len(self.trials) + 1}"
         staged = None if report is None else lambda each: report(replace(each, stage=stage))
-        parameters = self._problem.approach(lam, start, self.options, staged)
-        vectors = model.embed(parameters)
-        scores = self.judge(*vectors)
-        trial = Trial(self._settings, lam, parameters.rank, float(scores.mean()))
-        if not self.trials or _beats(scores, self._best_scores, errors):
-            self.best, self.vectors, self._best_scores = trial, vectors, scores
+        attempt = self.space.attempt(Candidate(settings, lam), start, self.options, staged)
+        trial = Trial(settings, lam, attempt.rank, float(attempt.scores.mean()))
+        if not self.trials or _beats(attempt.scores, self.leader.scores, errors):
+            self.best, self.leader = trial, attempt
         self.trials.append(trial)
-        return parameters
+        return attempt

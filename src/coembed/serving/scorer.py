@@ -7,7 +7,8 @@ import numpy as np
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.linalg.sparse import Pattern
-from coembed.serving.topk import Ranking, beaten_pairs, top_k, top_k_listed
+from coembed.models.distance import distance_columns
+from coembed.serving.topk import Ranking, above_zero, beaten_pairs, top_k, top_k_listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,12 @@ class Scorer:
             ]
         )
 
+    def above_zero(self, who: IntArray, excluded: Pattern) -> Ranking:
+        """Rank all targets whose score is above 0. Popularity puts none there."""
+        places = np.flatnonzero(who >= 0)
+        found = above_zero(self.queries[who[places]], self.targets, excluded.take(places))
+        return Ranking.merged([(places, found)])
+
     def beaten_pairs(self, who: IntArray, positives: Pattern, excluded: Pattern) -> FloatArray:
         """Count each query's correctly ordered pairs of a positive and another target."""
         out = np.zeros(who.size)
@@ -58,8 +65,8 @@ class Scorer:
         return out
 
     def pairs(self, who: IntArray, targets: IntArray) -> FloatArray:
-        """Score pairs in their order. A target of -1 has no popularity, and so scores 0."""
-        out = np.where(targets >= 0, self.popularity[targets], 0.0)
+        """Score pairs in their order. A target of -1 scores as one without popularity."""
+        out = np.where(targets >= 0, self.popularity[targets], self.popularity.min(initial=0))
         known = np.flatnonzero((who >= 0) & (targets >= 0))
         known = known[np.lexsort((targets[known], who[known]))]
         starts = np.searchsorted(who[known], np.arange(len(self.queries) + 1)).astype(np.int64)
@@ -68,20 +75,26 @@ class Scorer:
         return out
 
 
-def nearest(vectors: FloatArray, which: IntArray, k: int) -> tuple[Ranking, BoolArray]:
-    """Rank the other rows of `vectors` by their cosine with each of the rows `which`.
+def nearest(
+    points: FloatArray, which: IntArray, k: int, geometry: str
+) -> tuple[Ranking, BoolArray]:
+    """Rank the other `points` for each of the rows `which`: by cosine, or by squared distance.
 
-    A zero vector has no direction, so it is no neighbour and has none. Also return which of
-    `which` have a direction.
+    A zero vector was not placed, so it is no neighbour and has none. Also return which of `which`
+    were placed.
     """
-    lengths = np.linalg.norm(vectors, axis=1)
+    lengths = np.linalg.norm(points, axis=1)
     real = lengths > 1e-6 * lengths.max(initial=0)
-    units = vectors / np.where(real, lengths, 1)[:, None]
     places = np.flatnonzero(real[which])
-    starts = np.arange(places.size + 1, dtype=np.int64)
-    itself = Pattern(starts, which[places].astype(np.int32), len(vectors))
-    ranking = top_k(units[which[places]], units, k, itself, np.flatnonzero(real))
-    np.clip(ranking.scores, -1, 1, out=ranking.scores)
+    if geometry == "distance":
+        queries, targets = map(np.hstack, distance_columns(points[which[places]], points))
+        limits = -np.inf, 0.0
+    else:
+        targets = points / np.where(real, lengths, 1)[:, None]
+        queries, limits = targets[which[places]], (-1.0, 1.0)
+    itself = Pattern.of_diagonal(len(points)).take(which[places])
+    ranking = top_k(queries, targets, k, itself, np.flatnonzero(real))
+    np.clip(ranking.scores, *limits, out=ranking.scores)
     return Ranking.merged([(places, ranking)]), real[which]
 
 

@@ -103,3 +103,19 @@ def beaten_pairs(
     height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
     run_chunks(count_block, _blocks(len(queries), height))
     return out
+
+
+def above_zero(queries: FloatArray, targets: FloatArray, excluded: Pattern) -> Ranking:
+    """Rank every target whose score is above 0, skipping each query's `excluded` ones."""
+
+    def rank_block(rows: slice) -> tuple[IntArray, Ranking]:
+        places = np.arange(rows.start, rows.stop)
+        tile, skipped = queries[rows] @ targets.T, excluded.take(places)
+        tile[skipped.rows, skipped.columns] = 0
+        own, found = np.nonzero(tile > 0)
+        found = found[np.lexsort((-tile[own, found], own))]
+        ranks = np.arange(own.size) - np.searchsorted(own, own)
+        return places, Ranking(own, found, ranks, tile[own, found])
+
+    height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
+    return Ranking.merged(run_chunks(rank_block, _blocks(len(queries), height) or [slice(0, 0)]))

@@ -1,6 +1,7 @@
 """Lower bounds on the optimum, as formulas. `docs/certificate.md` derives them.
 
 They hold at any point, provided that what they are told about singular values is not too small.
+For a semidefinite block, the positive parts of the eigenvalues of -G take their place.
 """
 
 import math
@@ -62,6 +63,13 @@ def excess_over(singular_values: FloatArray, lam: float) -> float:
     return float(np.sum(np.maximum(singular_values - lam, 0) ** 2))
 
 
+def _pressures(matrix: FloatArray, semidefinite: bool) -> FloatArray:
+    """Return what lam is compared with: singular values, or the positive parts of eigenvalues."""
+    if semidefinite:
+        return np.linalg.eigvalsh((matrix + matrix.T) / 2).clip(min=0)
+    return _singular_values(matrix)
+
+
 def _singular_values(matrix: FloatArray) -> FloatArray:
     return np.linalg.svd(matrix, compute_uv=False) if matrix.size else np.zeros(0)
 
@@ -73,29 +81,38 @@ class Split:
     inside: FloatArray  # K = U'GV
     row_leak: FloatArray  # E1 E1', with E1 = U'G - KV'
     column_leak: FloatArray  # E2'E2, with E2 = GV - UK
+    semidefinite: bool
 
     @classmethod
-    def of(cls, gradient: Operator, left_basis: FloatArray, right_basis: FloatArray) -> Self:
+    def of(
+        cls,
+        gradient: Operator,
+        left_basis: FloatArray,
+        right_basis: FloatArray,
+        semidefinite: bool = False,
+    ) -> Self:
         leak = gradient.product(right_basis)
         inside = project_out(leak, left_basis)
         column_leak = gram(leak)
+        if semidefinite:
+            return cls(inside, column_leak, column_leak, True)
         del leak
         leak = gradient.transposed_product(left_basis)
         project_out(leak, right_basis)
-        return cls(inside, gram(leak), column_leak)
+        return cls(inside, gram(leak), column_leak, False)
 
     def norm_parts(self) -> tuple[float, float, float]:
         """Return the largest singular values of K, E1 and E2."""
-        inside, row, column = (
+        row, column = (
             math.sqrt(float(np.linalg.eigvalsh(squares).max(initial=0)))
-            for squares in (self.inside @ self.inside.T, self.row_leak, self.column_leak)
+            for squares in (self.row_leak, self.column_leak)
         )
-        return inside, row, column
+        return float(_pressures(-self.inside, self.semidefinite).max(initial=0)), row, column
 
     def excess_part(self, pull: FloatArray, lam: float) -> float:
         """Bound the excess of ``U pull V' - G`` but for the remainder's share."""
         leaks = float(np.trace(self.row_leak) + np.trace(self.column_leak))
-        return excess_over(_singular_values(pull - self.inside), lam) + leaks
+        return excess_over(_pressures(pull - self.inside, self.semidefinite), lam) + leaks
 
 
 def norm_from_parts(parts: Sequence[float], remainder: float) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.core.certificate import Bound, Certificate, Status, relative_gap
 from coembed.linalg.dense import column_dots, orthonormalise, project_out, squared_norm
 from coembed.linalg.operators import Operator
-from coembed.linalg.spectral import Deflated, probable_norm_bound, singular_value_bounds
+from coembed.linalg.spectral import (
+    Deflated,
+    Probed,
+    descent_bounds,
+    probe_descent,
+    probe_norm,
+    singular_value_bounds,
+)
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
@@ -32,13 +39,19 @@ class Bracket:
     objective: float
     lower_bound: float
     bound: Bound
+    violation: float
 
     @property
     def gap(self) -> float:
         return relative_gap(self.objective, self.lower_bound)
 
+    def meets(self, tol: float) -> bool:
+        return self.gap <= tol and self.violation <= tol
+
     def certificate(self, status: Status) -> Certificate:
-        return Certificate(self.objective, self.lower_bound, self.gap, status, self.bound)
+        return Certificate(
+            self.objective, self.lower_bound, self.gap, status, self.bound, self.violation
+        )
 
 
 def certify(objective: Objective, parameters: Parameters, lam: float, options: Options) -> Bracket:
@@ -47,8 +60,10 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     pairs = list(zip(point.block_gradients, point.parameters.blocks, strict=True))
     along = sum(float(column_dots(g.product(m.right), m.left).sum()) for g, m in pairs)
     size = sum(block.squared_norm() for block in point.parameters.blocks)
-    tangent = Tangent.at(objective, lam, point, along, size)
-    value = point.smooth + objective.penalty(point.parameters, lam)
+    distortion = objective.distortion(point.parameters)
+    floor = replace(point, smooth=point.smooth + distortion.to_floor)
+    tangent = Tangent.at(objective, lam, floor, along, size)
+    value = point.smooth + distortion.to_true + objective.penalty(point.parameters, lam)
     # The bounds are differences of sums no larger than these.
     terms = sum(g.magnitude * m.trace_norm_bound() for g, m in pairs)
     rounding = _ROUNDING * (value + terms + tangent.free_gain + objective.strong_convexity * size)
@@ -60,15 +75,18 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
         lower = _probable_bound(tangent, point, enough, _generator(parameters, options.seed))
     if not (math.isfinite(value) and math.isfinite(lower)):
         raise FloatingPointError("The objective or its bound is not a finite number.")
-    return Bracket(value, min(max(lower - rounding, 0.0), value), bound)
+    return Bracket(value, min(max(lower - rounding, 0.0), value), bound, distortion.violation)
 
 
 def _choose_bound(point: Linearisation, options: Options) -> Bound:
     if options.bound != "auto":
         return options.bound
     affordable = all(
-        min(gradient.shape) <= _EXACT_SIZE and gradient.gram_work <= _EXACT_WORK
-        for gradient in point.block_gradients
+        # Lanczos is weak on a semidefinite block, whose other eigenvalues can be far larger.
+        gradient.shape[0] <= 2 * _EXACT_SIZE
+        if block.semidefinite
+        else min(gradient.shape) <= _EXACT_SIZE and gradient.gram_work <= _EXACT_WORK
+        for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True)
     )
     return "exact" if affordable else "probabilistic"
 
@@ -82,17 +100,17 @@ def _generator(parameters: Parameters, seed: int) -> np.random.Generator:
 
 
 def _exact_bound(tangent: Tangent, point: Linearisation, enough: float) -> float:
+    def pressures(operator: Operator, block: Factors) -> FloatArray:
+        return descent_bounds(operator) if block.semidefinite else singular_value_bounds(operator)
+
+    pairs = list(zip(point.block_gradients, point.parameters.blocks, strict=True))
     mu, lower = tangent.objective.strong_convexity, -math.inf
     if mu > 0:
-        excess = 0.0
-        for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True):
-            shifted = gradient.plus(-mu * block.left, block.right)
-            excess += excess_over(singular_value_bounds(shifted), tangent.lam)
-        lower = tangent.second_order(excess)
+        shifted = (pressures(gradient.plus(-mu * m.left, m.right), m) for gradient, m in pairs)
+        lower = tangent.second_order(sum(excess_over(each, tangent.lam) for each in shifted))
     if lower >= enough:
         return lower
-    norm = max(float(singular_value_bounds(g).max()) for g in point.block_gradients)
-    return max(lower, tangent.first_order(norm))
+    return max(lower, tangent.first_order(max(float(pressures(*pair).max()) for pair in pairs)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +141,7 @@ def _basis_of(factor: FloatArray) -> tuple[FloatArray, FloatArray, float]:
 def _split_block(gradient: Operator, block: Factors, mu: float, lam: float) -> _SplitBlock:
     left_basis, left, left_rest = _basis_of(block.left)
     right_basis, right, right_rest = _basis_of(block.right)
-    split = Split.of(gradient, left_basis, right_basis)
+    split = Split.of(gradient, left_basis, right_basis, block.semidefinite)
     length = math.sqrt(2 * block.trace_norm_bound())
     stray = mu * length * (left_rest + right_rest)
     stray += _ROUNDING * math.sqrt(sum(gradient.shape)) * (gradient.magnitude + mu * length**2)
@@ -138,13 +156,18 @@ def _probable_bound(
     """Run Lanczos up to three times, each from a fresh start and for a length fixed before it."""
     lam, failure = tangent.lam, _FAILURE / len(point.block_gradients)
 
-    def norms(operators: list[Deflated], slack: float) -> FloatArray:
-        return np.array([probable_norm_bound(each, slack, failure, random) for each in operators])
+    probes = [probe_descent if m.semidefinite else probe_norm for m in point.parameters.blocks]
+
+    def norms(operators: list[Deflated], slack: float) -> list[Probed]:
+        pairs = zip(probes, operators, strict=True)
+        return [probe(each, slack, failure, random) for probe, each in pairs]
 
     whole = [Deflated(g, *(np.zeros((n, 0)) for n in g.shape)) for g in point.block_gradients]
-    norm = float(norms(whole, _COARSE_SLACK).max())
+    rough = norms(whole, _COARSE_SLACK)
+    norm = max(each.bound for each in rough)
+    least = max(replace(each, slack=0.0).bound for each in rough)
     lower = tangent.first_order(norm)
-    if lower >= enough or norm > 1.25 * lam:  # Far from optimal, splitting gains little.
+    if lower >= enough or least > 1.2 * lam:  # Far from optimal, splitting gains little.
         return lower
 
     mu = tangent.objective.strong_convexity
@@ -153,8 +176,8 @@ def _probable_bound(
         for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True)
     ]
 
-    def bound_from(rhos: FloatArray) -> float:
-        pairs = list(zip(blocks, rhos.tolist(), strict=True))
+    def bound_from(probed: list[Probed]) -> float:
+        pairs = [(block, each.bound) for block, each in zip(blocks, probed, strict=True)]
         return max(
             tangent.first_order(max(block.norm(rho) for block, rho in pairs)),
             tangent.second_order(sum(block.excess(rho, lam) for block, rho in pairs)),
@@ -166,6 +189,6 @@ def _probable_bound(
     if lower >= enough:
         return lower
     for slack in _FINE_SLACKS:  # The shortest run that would close the gap, if any would.
-        if bound_from(coarse * math.sqrt((1 - _COARSE_SLACK) / (1 - 1.2 * slack))) >= enough:
+        if bound_from([replace(each, slack=1.2 * slack) for each in coarse]) >= enough:
             return max(lower, bound_from(norms(remainders, slack)))
     return lower

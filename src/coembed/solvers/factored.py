@@ -21,6 +21,10 @@ _STEPS_PER_ROUND = 4
 _STEPS_AT_CAP = 50
 _SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
 _ROUGHLY_SETTLED = 1.0
+_SLOW_ROUND = 0.5  # A trial ends on a round that gains less than this share of the gap it wants.
+_FIRST_STAGE_GAP = 0.02
+_LEAST_SHARPENING = 0.25
+_FREE_SETTLED = 1e-5
 _PATIENCE = 4  # Rounds without progress that count as a stall.
 
 
@@ -29,6 +33,7 @@ class Solution:
     """Parameters, and how far they can be trusted. The two flags explain a status of "budget"."""
 
     parameters: Parameters
+    objective: Objective  # At its last stage, from which the certificate can be recomputed.
     certificate: Certificate
     stalled: bool
     out_of_time: bool
@@ -42,10 +47,9 @@ class FactoredProblem:
 
     def lam_max(self, seed: int) -> float:
         """Estimate the least `lam` at which every block is zero."""
-        zero = self.objective.model.zero(_working_precision(self.objective, tol=1.0))
+        zero = self.objective.model.zero(working_precision(self.objective, tol=1.0))
         if zero.free.size:
-            steps = iter(range(_STEPS_AT_CAP))
-            zero = refine(self.objective, zero, 1.0, lambda _: next(steps, None) is not None)
+            zero = self._with_free_fitted(zero)
         gradients = self.objective.linearise(zero).block_gradients
         largest = 0.0
         for gradient, block in zip(gradients, zero.blocks, strict=True):
@@ -53,6 +57,15 @@ class FactoredProblem:
             scout.n_iterations = 4
             largest = max(largest, scout.survey(gradient, block, 0).outside.values.max(initial=0))
         return float(largest)
+
+    def _with_free_fitted(self, zero: Parameters) -> Parameters:
+        gains: list[float] = []
+
+        def keep_going(decrease: float) -> bool:
+            gains.append(decrease)
+            return len(gains) < _STEPS_AT_CAP and decrease > _FREE_SETTLED * sum(gains)
+
+        return refine(self.objective, zero, 1.0, keep_going)
 
     def solve(
         self,
@@ -62,7 +75,7 @@ class FactoredProblem:
         report: ProgressCallback | None = None,
     ) -> Solution:
         """Minimise the objective from `start` (or zero), and certify the result."""
-        return _Run(self.objective, lam, start, options, report, _SETTLED).to_certificate()
+        return _Run(self.objective, lam, start, options, report, rough=False).to_certificate()
 
     def approach(
         self,
@@ -72,14 +85,14 @@ class FactoredProblem:
         report: ProgressCallback | None = None,
     ) -> Parameters:
         """Get near the optimum without proving it, as a search over settings needs."""
-        return _Run(self.objective, lam, start, options, report, _ROUGHLY_SETTLED).to_estimate()
+        return _Run(self.objective, lam, start, options, report, rough=True).to_estimate()
 
     def certify(self, lam: float, parameters: Parameters, options: Options) -> Bracket:
         """Bracket the optimum from `parameters`."""
         return certify(self.objective, parameters, lam, options)
 
 
-def _working_precision(objective: Objective, tol: float) -> Precision:
+def working_precision(objective: Objective, tol: float) -> Precision:
     """Choose float32 unless the gap, or the fourth power of the gradient, would be lost in it."""
     gradients = objective.linearise(objective.model.zero(DOUBLE)).block_gradients
     in_range = 1e-4 < max(gradient.magnitude for gradient in gradients) < 1e7
@@ -112,11 +125,13 @@ class _Run:
         start: Parameters | None,
         options: Options,
         report: ProgressCallback | None,
-        settled_share: float,
+        rough: bool,
     ) -> None:
-        self.least_gain = settled_share * options.tol
+        self.least_gain = (_ROUGHLY_SETTLED if rough else _SETTLED) * options.tol
+        # Without the loss's own curvature the gap lags far behind the objective.
+        self.ends_on_progress = rough and objective.strong_convexity <= objective.ridge
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
-        self.precision = _working_precision(objective, options.tol)
+        self.precision = working_precision(objective, options.tol)
         self.parameters = objective.model.zero(self.precision)
         random = np.random.default_rng(options.seed)
         self.scouts = [Scout(options.max_rank, random) for _ in self.parameters.blocks]
@@ -125,42 +140,75 @@ class _Run:
         self.value = self.gap = math.inf  # Running estimates; the gap is unknown while growing.
         self.reserve = 0.0  # Seconds to keep for the last certificate.
         self.timed_out = False
+        self.stage_gap = _FIRST_STAGE_GAP if objective.staged else 0.0
         self.settled = False  # The last step of refinement gained too little to matter.
         if start is not None:
             self.parameters = start.astype(self.precision).balanced().truncated(options.max_rank)
+        if start is not None or self.parameters.free.size:
+            # Unfitted biases would make many directions look useful that are not.
             self.value = objective.value(self.parameters, lam)
             self._refine(_STEPS_WHILE_GROWING)
 
     def to_estimate(self) -> Parameters:
-        self._descend(self.options.tol)
+        self._descend_in_stages(self.options.tol)
         return self.parameters
 
     def to_certificate(self) -> Solution:
         target = tol = self.options.tol
         while True:
-            stop = self._descend(target)
+            stop = self._descend_in_stages(target)
             estimate, began = self.gap, time.monotonic()
             bracket = certify(self.objective, self.parameters, self.lam, self.options)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
-            if status := "optimal" if bracket.gap <= tol else stop:
+            if status := "optimal" if bracket.meets(tol) else stop:
                 stalled = self.watch.idle_rounds >= _PATIENCE
                 certificate = bracket.certificate(status)
-                return Solution(self.parameters, certificate, stalled, self.timed_out)
+                return Solution(
+                    self.parameters, self.objective, certificate, stalled, self.timed_out
+                )
             # The estimate was too hopeful, perhaps because the scouts missed a direction.
-            target = estimate * min(0.7 * tol / bracket.gap, 0.5)
+            target = estimate * min(0.7 * tol / max(bracket.gap, tol), 0.5)
             for scout in self.scouts:
                 scout.n_iterations = min(2 * scout.n_iterations, 16)
 
+    def _descend_in_stages(self, target: float) -> Status | None:
+        """Descend, sharpening the objective until it is within half of `tol` of the true one."""
+        allowed = self.options.tol / 2
+        while True:
+            # A stage that is not the last need only be solved about as well as it is posed.
+            stop = self._descend(max(target, self.stage_gap))
+            if stop == "budget" and self.watch.idle_rounds < _PATIENCE:
+                return stop
+            distortion = self.objective.distortion(self.parameters)
+            value = max(self.value + distortion.to_true, 1e-300)
+            error = abs(distortion.to_true - distortion.to_floor) / value
+            if max(error, distortion.violation) <= allowed:
+                if stop or self.stage_gap <= target:
+                    return stop
+                self.stage_gap = 0.0
+                continue
+            # What smoothing adds to the gap falls about as the square of its width.
+            wanted = math.sqrt(0.7 * allowed * value / max(distortion.smoothing_gap, 1e-300))
+            share = min(max(wanted, _LEAST_SHARPENING), 1.0)
+            self.objective = self.objective.sharpened(self.parameters, share, allowed)
+            self.stage_gap = min(max(error, distortion.violation) / 4, _FIRST_STAGE_GAP)
+            self.watch = _Watch()
+            self._refine(_STEPS_PER_ROUND)
+
     def _descend(self, target: float) -> Status | None:
         """Run rounds until the estimated gap is below `target` (None), or say what stopped them."""
+        before = math.inf
         while self.rounds < MAX_ROUNDS and not self._out_of_time():
             self.rounds += 1
             point, surveys = self._survey()
             growing = math.isinf(self.gap)
             capped = any(survey.capped for survey in surveys)
             if self.gap < target:
+                return None
+            gain, before = before - self.value, self.value
+            if self.ends_on_progress and not growing and gain < _SLOW_ROUND * target * self.value:
                 return None
             if capped and self.settled and not any(survey.n_new for survey in surveys):
                 return "rank_limit"
@@ -172,8 +220,10 @@ class _Run:
             full = any(block.rank >= self.options.max_rank for block in self.parameters.blocks)
             if full and (growing or capped):
                 self._refine(_STEPS_AT_CAP, until_settled=True)
-            else:
-                self._refine(_STEPS_WHILE_GROWING if growing else _STEPS_PER_ROUND)
+            elif growing:
+                self._refine(_STEPS_WHILE_GROWING)
+            else:  # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
+                self._refine(min(_STEPS_PER_ROUND << self.rounds // 8, _STEPS_AT_CAP))
         return "budget"
 
     def _survey(self) -> tuple[Linearisation, list[Survey]]:

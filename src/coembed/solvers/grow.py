@@ -9,14 +9,15 @@ from coembed.core.certificate import relative_gap
 from coembed.linalg.dense import column_dots
 from coembed.linalg.lbfgs import shrink_factor
 from coembed.linalg.operators import Operator
-from coembed.linalg.spectral import Deflated, SingularPairs, leading_pairs
+from coembed.linalg.spectral import Deflated, SingularPairs, descent_pairs, leading_pairs
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
 
 _FIRST_WIDTH = 32
 _LEAST_WIDTH = 16
-_MAX_BACKTRACKS = 8
+_MAX_BACKTRACKS = 16
+_NEGLIGIBLE_WEIGHT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ class Scout:
         if self._n_found is not None:
             width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
         width = -(-max(min(width, room), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
-        outside = leading_pairs(deflated, self._start(block.right, width), self.n_iterations)
+        search = descent_pairs if block.semidefinite else leading_pairs
+        outside = search(deflated, self._start(block.right, width), self.n_iterations)
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
         self._leftover, self._n_found = outside.right[:, n_new:], n_found
@@ -75,9 +77,11 @@ def estimate_gap(
 ) -> float:
     """Guess what a certificate would say, taking the surveyed singular values as complete."""
     mu, norm, excess = objective.strong_convexity, 0.0, 0.0
-    for survey in surveys:
+    for survey, block in zip(surveys, point.parameters.blocks, strict=True):
         outside, gradient = survey.outside.values, survey.gradient
-        split = Split.of(gradient.base, gradient.left_basis, gradient.right_basis)
+        split = Split.of(
+            gradient.base, gradient.left_basis, gradient.right_basis, block.semidefinite
+        )
         norm = max(norm, norm_from_parts(split.norm_parts(), float(outside.max(initial=0))))
         excess += split.excess_part(np.diag(mu * survey.weights), lam) + excess_over(outside, lam)
     along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
@@ -91,27 +95,38 @@ def estimate_gap(
 class _Directions:
     """A block as weighted unit directions; those that are being added have weight 0."""
 
-    left: FloatArray
-    right: FloatArray
+    units: Factors
     weights: FloatArray
     slopes: FloatArray  # Of the objective, in each weight.
 
     @classmethod
-    def of(cls, survey: Survey, lam: float) -> "_Directions":
+    def of(cls, survey: Survey, lam: float, semidefinite: bool) -> "_Directions":
         new = survey.outside[: survey.n_new]
-        return cls(
-            np.hstack([survey.gradient.left_basis, -new.left]),
-            np.hstack([survey.gradient.right_basis, new.right]),
-            np.concatenate([survey.weights, np.zeros(survey.n_new)]),
-            np.concatenate([survey.slopes, -new.values]) + lam,
-        )
+        left = np.hstack([survey.gradient.left_basis, -new.left])
+        right = left if semidefinite else np.hstack([survey.gradient.right_basis, new.right])
+        weights = np.concatenate([survey.weights, np.zeros(survey.n_new)])
+        slopes = np.concatenate([survey.slopes, -new.values]) + lam
+        return cls(Factors(left, right, semidefinite), weights, slopes)
 
     def factors(self, weights: FloatArray) -> Factors:
         keep = weights > 0
-        root = np.sqrt(weights[keep]).astype(self.left.dtype)
-        if keep.all():
-            return Factors(self.left * root, self.right * root)
-        return Factors(self.left.compress(keep, 1) * root, self.right.compress(keep, 1) * root)
+        root = np.sqrt(weights[keep]).astype(self.units.left.dtype)
+        sides = (side if keep.all() else side.compress(keep, 1) for side in self.units.arrays())
+        return self.units.with_arrays(side * root for side in sides)
+
+    def probe(self) -> Factors:
+        """Return the same scores from factors in which new directions have a curvature too."""
+        if self.units.semidefinite:
+            return self.factors(np.maximum(self.weights, _NEGLIGIBLE_WEIGHT))
+        left, right = self.units.arrays()
+        return Factors(left, right * self.weights.astype(right.dtype))
+
+    def bends(self, at_probe: Factors) -> FloatArray:
+        """Return the curvature in each weight, from that in the factors of `probe`."""
+        bends = column_dots(self.units.right * self.units.right, at_probe.right)
+        if self.units.semidefinite:
+            bends /= 4 * np.maximum(self.weights, _NEGLIGIBLE_WEIGHT)
+        return np.maximum(bends, 1e-12)
 
 
 def reweigh(
@@ -123,19 +138,20 @@ def reweigh(
     descent on the factors would only shrink, ever more slowly.
     """
     free = point.parameters.free
-    blocks = [_Directions.of(survey, lam) for survey in surveys]
-    # With unit left factors the scores are unchanged, yet new directions get a curvature too.
-    probes = tuple(Factors(b.left, b.right * b.weights.astype(free.dtype)) for b in blocks)
-    curvatures = objective.curvature(Parameters(probes, free), lam=0.0).blocks
-    del probes
-    steps = []
-    for block, curvature in zip(blocks, curvatures, strict=True):
-        bends = np.maximum(column_dots(block.right * block.right, curvature.right), 1e-12)
-        steps.append(np.maximum(-block.slopes / bends, -block.weights))
+    blocks = [
+        _Directions.of(survey, lam, block.semidefinite)
+        for survey, block in zip(surveys, point.parameters.blocks, strict=True)
+    ]
+    curvatures = objective.curvature(Parameters(tuple(b.probe() for b in blocks), free), lam=0.0)
+    value = point.smooth + objective.penalty(point.parameters, lam)
+    # Where the loss is straight there is no curvature, but no weight can usefully exceed P / lam.
+    steps = [
+        np.clip(-block.slopes / block.bends(curvature), -block.weights, abs(value) / lam)
+        for block, curvature in zip(blocks, curvatures.blocks, strict=True)
+    ]
     del curvatures
     pairs = list(zip(blocks, steps, strict=True))
     slope = sum(float(block.slopes @ step) for block, step in pairs)
-    value = point.smooth + objective.penalty(point.parameters, lam)
     noise, length = 4 * float(np.finfo(free.dtype).eps) * value, 1.0
     for _ in range(_MAX_BACKTRACKS):
         moved = Parameters(tuple(b.factors(b.weights + length * step) for b, step in pairs), free)

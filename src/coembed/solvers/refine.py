@@ -9,8 +9,8 @@ from coembed.core.arrays import FloatArray
 from coembed.kernels.lanes import WIDTH
 from coembed.linalg.balance import balance
 from coembed.linalg.dense import gram, multiply
+from coembed.linalg.features import Indicators
 from coembed.linalg.lbfgs import minimise
-from coembed.linalg.operators import Indicators
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Objective

@@ -4,18 +4,17 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coembed.core.arrays import Arrays
 from coembed.core.errors import InputError
 from coembed.storage.atomic import atomic_writer
 
 FORMAT = 1
 _HEADER = "coembed.json"
-
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 def write_model(path: Path, header: dict[str, Any], arrays: Arrays) -> None:

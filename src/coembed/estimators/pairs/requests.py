@@ -16,12 +16,12 @@ from coembed.data.ids import IdMap, id_column, some_of
 from coembed.data.names import role_of
 from coembed.data.reader import as_table
 from coembed.data.table import Table
-from coembed.estimators.fitted import Fitted
+from coembed.estimators.pairs.view import View
 from coembed.linalg.sparse import Pattern
 
 
-def _table(fitted: Fitted, data: Any, what: str, *, one_column: bool) -> Table:
-    expected = replace(fitted.expectation, one_column=one_column)
+def _table(view: View, data: Any, what: str, *, one_column: bool) -> Table:
+    expected = replace(view.expectation, one_column=one_column)
     if one_column and isinstance(data, str | Number):
         # A lone value is an id, unless it is no id of this model and does name a file.
         is_file = isinstance(data, str) and expected.is_id and not expected.is_id(data)
@@ -36,44 +36,45 @@ def _exists(path: str) -> bool:
         return False
 
 
-def _carried(fitted: Fitted, table: Table) -> dict[str, str | int]:
-    layout = fitted.source.layout
+def _carried(view: View, table: Table) -> dict[str, str | int]:
+    layout = view.data.source.layout
     carried = (
         {} if layout is None or (table.of_tuples and not table.named) else layout.carried_to(table)
     )
-    return {role: carried[role] for role in ("user", "item") if role in carried}
+    return {role: carried[role] for role in view.roles if role in carried}
 
 
-def _named_column(fitted: Fitted, table: Table, role: str) -> int | None:
-    carried = _carried(fitted, table)
+def _named_column(view: View, table: Table, role: str) -> int | None:
+    carried = _carried(view, table)
     return locate(table, role, carried[role]) if role in carried else by_name(table, role, set())
 
 
-def _pair_columns(fitted: Fitted, table: Table) -> tuple[pl.Series, pl.Series]:
-    positions = choose_columns(table, _carried(fitted, table), weight=False, value=False).positions
-    return id_column(table, positions["user"]), id_column(table, positions["item"])
+def _pair_columns(view: View, table: Table) -> tuple[pl.Series, pl.Series]:
+    positions = choose_columns(table, _carried(view, table), view.data.source.roles).positions
+    return id_column(table, positions[view.roles[0]]), id_column(table, positions[view.roles[1]])
 
 
-def read_ids(fitted: Fitted, data: Any, role: str) -> pl.Series:
+def read_ids(view: View, data: Any, role: str) -> pl.Series:
     """Return the users or items that `data` lists. From a wider table, each comes once."""
-    table = _table(fitted, data, f"{role}s", one_column=True)
+    table = _table(view, data, f"{role}s", one_column=True)
     if len(table.names) == 1:
         return id_column(table, 0)
-    position = _named_column(fitted, table, role)
+    position = _named_column(view, table, role)
     if position is None and table.named:
         raise InputError(
             f"{table.source}: none of the columns {', '.join(map(repr, table.names))} is plainly "
             f"the {role}. Name one {role!r}, or give that column alone."
         )
-    return id_column(table, position or 0).unique(maintain_order=True)
+    position = view.data.source.roles.index(role) if position is None else position
+    return id_column(table, position).unique(maintain_order=True)
 
 
-def read_pairs(fitted: Fitted, data: Any) -> tuple[pl.Series, pl.Series]:
+def read_pairs(view: View, data: Any) -> tuple[pl.Series, pl.Series]:
     """Return the user and the item of each row."""
-    table = _table(fitted, data, "pairs", one_column=False)
+    table = _table(view, data, "pairs", one_column=False)
     if not len(table):
-        return fitted.users.ids.clear(), fitted.items.ids.clear()
-    return _pair_columns(fitted, table)
+        return view.queries.ids.clear(), view.targets.ids.clear()
+    return _pair_columns(view, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,34 +85,36 @@ class Filter:
     pairs: Pattern | None = None
 
 
-def read_filter(fitted: Fitted, data: Any, what: str, users: pl.Series) -> Filter:
+def read_filter(view: View, data: Any, what: str, users: pl.Series) -> Filter:
     """Read `allow` or `block`: items, (user, item) pairs, or a dict from user to items."""
     if data is None:
         return Filter()
-    if isinstance(data, Mapping) and {role_of(str(key)) for key in data} != {"user", "item"}:
+    if isinstance(data, Mapping) and {role_of(str(key)) for key in data} != set(view.roles):
         lists = {
             k: v if isinstance(v, Iterable) and not isinstance(v, str) else [v]
             for k, v in data.items()
         }
         data = [(user, item) for user, items in lists.items() for item in items]
-    table = _table(fitted, data, what, one_column=True)
+    table = _table(view, data, what, one_column=True)
     owners, lone = None, None if len(table.names) > 1 else 0
-    if lone is None and table.named and _named_column(fitted, table, "user") is None:
-        lone = _named_column(fitted, table, "item")  # A catalogue with further columns.
+    if lone is None and table.named and _named_column(view, table, view.roles[0]) is None:
+        lone = _named_column(view, table, view.roles[1])  # A catalogue with further columns.
     if lone is None:
-        owners, items = _pair_columns(fitted, table)
+        owners, items = _pair_columns(view, table)
     else:
         items = id_column(table, lone)
-    columns = fitted.items.find(items)
+    columns = view.targets.find(items)
     known = columns >= 0
     if not known.all():
-        warn(f"{what} names unknown items: {some_of(items.filter(~known))}.", DataWarning)
+        warn(
+            f"{what} names unknown {view.roles[1]}s: {some_of(items.filter(~known))}.", DataWarning
+        )
     if owners is None:
         return Filter(items=np.unique(columns[known]))
     asked = IdMap.of(users)
     rows = asked.find(owners)
-    if len(strangers := owners.filter((rows < 0) & (fitted.users.find(owners) < 0))):
-        warn(f"{what} names unknown users: {some_of(strangers)}.", DataWarning)
+    if len(strangers := owners.filter((rows < 0) & (view.queries.find(owners) < 0))):
+        warn(f"{what} names unknown {view.roles[0]}s: {some_of(strangers)}.", DataWarning)
     known &= rows >= 0
-    pairs = Pattern.of_cells(rows[known], columns[known], (len(asked), len(fitted.items)))
+    pairs = Pattern.of_cells(rows[known], columns[known], (len(asked), len(view.targets)))
     return Filter(pairs=pairs.take(asked.find(users)))

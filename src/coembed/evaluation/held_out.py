@@ -1,36 +1,14 @@
-"""Holding out pairs: from the training data for validation, or from a table for testing."""
+"""Matching a table of test pairs with a model's ids."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import BoolArray, IntArray, SparseRows
+from coembed.core.arrays import IntArray
 from coembed.data.ids import IdMap
 from coembed.data.interactions import Interactions
 from coembed.evaluation.ranking import HeldOut
 from coembed.linalg.sparse import Pattern
-
-_SHARE = 0.15
-_MAX_QUERIES = 5000  # Enough to tell settings apart; more would only slow each trial.
-
-
-def random_split(liked: SparseRows, seen: Pattern, seed: int) -> tuple[SparseRows, HeldOut]:
-    """Hide a random share of some queries' liked pairs. Return the rest, and the hidden ones.
-
-    Every query keeps a pair, since one without any says nothing about the settings.
-    """
-    random, pattern = np.random.default_rng(seed), Pattern.of(liked)
-    chosen = np.zeros(pattern.shape[0], np.bool_)
-    chosen[random.permutation(np.flatnonzero(pattern.counts > 1))[:_MAX_QUERIES]] = True
-    hide: BoolArray = chosen[pattern.rows] & (random.random(pattern.rows.size) < _SHARE)
-    emptied = chosen & (pattern.where(~hide).counts == 0)
-    hide[pattern.starts[:-1][emptied] + random.integers(pattern.counts[emptied])] = False
-    hidden, rest = pattern.where(hide), liked.copy()
-    rest.data[hide] = 0
-    rest.eliminate_zeros()
-    who = np.flatnonzero(hidden.counts)
-    relevant = hidden.take(who)
-    return rest, HeldOut(who, relevant, seen.take(who).without(relevant), relevant.counts)
 
 
 @dataclass(frozen=True, eq=False)

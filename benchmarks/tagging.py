@@ -1,0 +1,149 @@
+"""Multi-label accuracy beside one-vs-rest logistic regression, and speed beside CVXPY."""
+
+import time
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.accuracy import Table
+from benchmarks.peers import THREADS
+from benchmarks.speed import race
+from coembed import MultiLabelClassifier
+from coembed.data.example_reader import LabelColumns, read_examples
+
+NAMES = ("emotions", "scene", "yeast", "bibtex", "delicious")
+
+Part = tuple[np.ndarray | sparse.csr_array, np.ndarray]
+
+
+def read_parts(folder: Path) -> list[Part]:
+    """Return the training and test rows of a set in Mulan's layout."""
+    parts = []
+    for part in ("train", "test"):
+        path = next(folder.glob(f"*-{part}*.arff*"))
+        examples, labels, _ = read_examples(path, None, None, LabelColumns())
+        rows = examples.features
+        if not sparse.issparse(rows):
+            rows = np.column_stack([rows.column(k) for k in range(len(rows.names))])
+        else:  # liblinear takes 32-bit indices only.
+            rows = sparse.csr_array(
+                (rows.data, rows.indices.astype("i4"), rows.indptr.astype("i4")), rows.shape
+            )
+        parts.append((rows, labels.marks.toarray().astype(int)))
+    return parts
+
+
+def _load(folder: Path) -> list[Part]:
+    """Return both parts: standardised if dense, and as TF-IDF if sparse."""
+    parts = read_parts(folder)
+    rows = parts[0][0]
+    scaler = (TfidfTransformer() if sparse.issparse(rows) else StandardScaler()).fit(parts[0][0])
+    return [(scaler.transform(rows), labels) for rows, labels in parts]
+
+
+def _quality(margins: np.ndarray, part: Part) -> float:
+    """Return precision at 1 for sparse rows, and otherwise minus the Hamming loss."""
+    rows, labels = part
+    if sparse.issparse(rows):
+        return float(labels[np.arange(len(labels)), margins.argmax(axis=1)].mean())
+    return -float(np.mean((margins > 0) != labels))
+
+
+def _one_vs_rest(part: Part, c: float) -> OneVsRestClassifier:
+    # A scaled intercept is all but unpenalised.
+    each = LogisticRegression(C=c, solver="liblinear", intercept_scaling=3, random_state=0)
+    return OneVsRestClassifier(each, n_jobs=THREADS).fit(*part)
+
+
+def _tuned_one_vs_rest(part: Part) -> OneVsRestClassifier:
+    rows, labels = part
+    held = np.random.default_rng(1).random(len(labels)) < 0.2
+    inner, validation = ((rows[np.flatnonzero(p)], labels[p]) for p in (~held, held))
+
+    def score(c: float) -> float:
+        return _quality(_one_vs_rest(inner, c).decision_function(validation[0]), validation)
+
+    grid = (1, 3, 10, 30) if sparse.issparse(rows) else (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
+    return _one_vs_rest(part, max(grid, key=score))
+
+
+def _accuracy(name: str, train: Part, test: Part) -> dict[str, str]:
+    row = {
+        "Data": name,
+        "Metric": "Precision at 1" if sparse.issparse(train[0]) else "Hamming loss",
+    }
+    model = MultiLabelClassifier(n_jobs=THREADS)
+    fits = {
+        "coembed, no tuning": lambda: model.fit(*train),
+        "One-vs-rest, tuned": lambda: _tuned_one_vs_rest(train),
+    }
+    for label, fit in fits.items():
+        began = time.perf_counter()
+        fitted, seconds = fit(), time.perf_counter() - began
+        row[label] = (
+            f"{abs(_quality(fitted.decision_function(test[0]), test)):.4f} in {seconds:.0f} s"
+        )
+    choice = f"{model.kernel_}, rank {model.rank_}, residual {model.residual_:g}"
+    row["coembed's choice"] = f"{choice}, `{model.certificate_.status}`"
+    print(row, flush=True)
+    return row
+
+
+def _against_cvxpy(rows: np.ndarray, labels: np.ndarray) -> dict[str, str]:
+    model = MultiLabelClassifier(lam=10, tol=1e-4, standardize=False, n_jobs=THREADS)
+    lower = model.fit(rows, labels).certificate_.lower_bound
+
+    def solve(eps: float) -> float:
+        block = cp.Variable((rows.shape[1], labels.shape[1] + 1))
+        against_null = np.vstack([np.eye(labels.shape[1]), -np.ones(labels.shape[1])])
+        loss = cp.sum(cp.logistic(cp.multiply(1 - 2 * labels, rows @ (block @ against_null))))
+        objective = loss + 10 * cp.normNuc(block)
+        cp.Problem(cp.Minimize(objective)).solve(solver=cp.SCS, eps_abs=eps, eps_rel=eps)
+        return objective.value
+
+    eps = next(eps for eps in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6) if solve(eps) <= lower * (1 + 2e-4))
+    ours, theirs = race(lambda: model.fit(rows, labels), lambda: solve(eps), 3)
+    return _row(
+        f"emotions, logistic, `lam=10`, gap 1e-4; CVXPY with SCS at `eps` {eps:g}", ours, theirs
+    )
+
+
+def _row(work: str, ours: float, theirs: float) -> dict[str, str]:
+    row = {
+        "Work": work,
+        "coembed": f"{ours:.3g} s",
+        "Peer": f"{theirs:.3g} s",
+        "Speed-up": f"{theirs / ours:.1f}x",
+    }
+    print(row, flush=True)
+    return row
+
+
+def _against_one_vs_rest(train: Part, test: Part) -> dict[str, str]:
+    """Time one fit of each, at the settings that its own search chose."""
+    searched, peer = MultiLabelClassifier(n_jobs=THREADS).fit(*train), _tuned_one_vs_rest(train)
+    chosen = {name: getattr(searched, f"{name}_") for name in ("lam", "ridge", "residual")}
+    model = MultiLabelClassifier(**chosen, n_jobs=THREADS)
+    times = race(lambda: model.fit(*train), lambda: peer.fit(*train), 3)
+    ours, theirs = (_quality(each.decision_function(test[0]), test) for each in (model, peer))
+    return _row(
+        f"delicious, one fit; precision at 1 is {ours:.3f}, and one-vs-rest's {theirs:.3f}", *times
+    )
+
+
+def accuracy(folder: Path) -> dict[str, Table]:
+    """Return the table of accuracy, for the data sets that `folder` has."""
+    return {"tagging": [_accuracy(n, *_load(folder / n)) for n in NAMES if (folder / n).is_dir()]}
+
+
+def speed(folder: Path) -> dict[str, Table]:
+    """Return the table of speed-ups."""
+    jobs = {"emotions": lambda train, _: _against_cvxpy(*train), "delicious": _against_one_vs_rest}
+    rows = [job(*_load(folder / name)) for name, job in jobs.items() if (folder / name).is_dir()]
+    return {"tagging-speed": rows}

@@ -1,0 +1,103 @@
+"""What every `coembed fit` task does: take options as arguments, show progress, and finish."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from coembed.cli.summary import columns_in_words, describe, print_summary
+from coembed.cli.terminal import busy, note
+from coembed.core.certificate import Progress
+from coembed.core.errors import InputError
+
+_LOG_SECONDS = 10.0  # How often a log that is no terminal hears of a long fit.
+_LISTS = ("feature_weight", "kernel", "owa_weights")
+_NUMBERS = (
+    "lam",
+    "ridge",
+    "residual",
+    "gamma",
+    "confidence",
+    "frequency_exponent",
+    "weight_exponent",
+    "max_rank",
+)
+
+
+def _number(text: str) -> float | str:
+    """Parse what parses, and leave the rest for the estimator to accept or refuse."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text
+
+
+def _argument(name: str, given: Mapping[str, Any]) -> Any:
+    from coembed.data.reader import TableFile
+
+    value = given[name]
+    if given.get(f"no_{name}"):
+        if value is not None:
+            raise InputError(f"Give --{name} or --no-{name}, not both.")
+        return False
+    if name == "feature_types":
+        if odd := [each for each in value or () if "=" not in each]:
+            raise InputError(f"--feature-types {odd[0]} cannot be used. Write it as COLUMN=KIND.")
+        return dict(each.rsplit("=", 1) for each in value or ()) or None
+    if name == "validation" and value != "random" and Path(value).is_file():
+        return TableFile(Path(value), given["header"], given["separator"], given["encoding"])
+    if name in _LISTS and value is not None:
+        parts = list(map(_number, value.split(",")))
+        return parts if len(parts) > 1 or (name == "owa_weights" and parts != [value]) else parts[0]
+    return _number(value) if name in _NUMBERS else value
+
+
+def configured(model: Any, context: typer.Context) -> Any:
+    """Set the constructor's arguments from the options of the same names."""
+    names = (name for name in model.get_params() if name in context.params and name != "verbose")
+    return model.set_params(**{name: _argument(name, context.params) for name in names})
+
+
+def describe_pairs(data: Any) -> None:
+    """Say how a table of pairs was read."""
+    source, pairs = data.source, data.pairs
+    if (layout := source.layout) is not None:
+        unused = [name for name in layout.names if name not in layout.chosen.values()]
+        rest = f"; not used: {', '.join(unused[:12])}" if unused else ""
+        note(f"Columns: {columns_in_words(layout.chosen)}{rest}.")
+    sizes = f"{len(data.queries):,} {source.roles[0]}s and {len(data.targets):,} {source.roles[1]}s"
+    sizes = f"one set of {len(data.queries):,}" if pairs.one_set else sizes
+    merged = f" Merged {source.n_merged:,} repeated rows by {source.rules.duplicates}."
+    n_pairs = pairs.seen.columns.size // (1 + pairs.symmetric)
+    note(f"Read {n_pairs:,} pairs of {sizes}.{merged if source.n_merged else ''}")
+
+
+def fit_with_progress(model: Any, data: Any, verbose: bool = False) -> None:
+    """Fit, saying how it goes."""
+    began = logged = time.monotonic()
+    with busy("starting (the first fit also compiles its kernels)") as show:
+
+        def report(step: Progress) -> None:
+            nonlocal logged
+            if verbose or (show is None and time.monotonic() > logged + _LOG_SECONDS):
+                logged = time.monotonic()
+                note(str(step))
+            if show is not None:
+                show(step)
+
+        model.fit(data, progress=report)
+    note(f"Fitted in {time.monotonic() - began:.1f} s.")
+
+
+def finish(model: Any, output: Path, as_json: bool) -> None:
+    """Save the model and describe it."""
+    kinds = model.feature_types_
+    for kind, count in Counter(kinds.values()).items():
+        names = ", ".join([name for name in kinds if kinds[name] == kind][:8])
+        note(f"Columns taken as {kind}: {names}{f', ... ({count:,} in all)' if count > 8 else ''}.")
+    model.save(output)
+    note(f"Wrote {output}.")
+    print_summary(describe(model), as_json)

@@ -1,0 +1,119 @@
+"""Features of named objects: users, items, nodes or labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import Arrays, Matrix
+from coembed.core.errors import InputError
+from coembed.data.encoder import Encoder, kind_of
+from coembed.data.example_reader import read_features
+from coembed.data.examples import Examples
+from coembed.data.header import Expectation
+from coembed.data.ids import id_column
+from coembed.data.kernel_map import KernelMap
+from coembed.data.names import plain, role_of
+from coembed.data.packing import inside, nested
+from coembed.data.table import Table, with_index
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """One row of features for each id. A matrix's ids are its row numbers."""
+
+    ids: pl.Series
+    examples: Examples
+    what: str
+
+    @property
+    def table(self) -> Table | None:
+        return self.examples.features if isinstance(self.examples.features, Table) else None
+
+    @property
+    def names_own_ids(self) -> bool:
+        """Whether the columns are named by the ids of the rows, as in a table of similarities."""
+        names = [] if self.table is None else self.table.names
+        return len(names) > 1 and sorted(names) == sorted(self.ids.cast(pl.String))
+
+
+def read_descriptions(data: Any, what: str, role: str, column: str | None = None) -> Descriptions:
+    """Read features. A table's ids are in `column`, a column with a usual name, or the first."""
+    names = (*([column] if column else []), role, "id")
+    data = Table.of_columns(data, what) if isinstance(data, Mapping) else with_index(data)
+    examples = read_features(data, what, Expectation(names), [])
+    if not isinstance(table := examples.features, Table):
+        return Descriptions(pl.Series("id", np.arange(len(examples))), examples, what)
+    if len(table.names) < 2 or not len(table):
+        raise InputError(f"{table.source}: it needs rows, each with an id and some features.")
+    exact = (k for name in names for k, own in enumerate(table.names) if plain(own) == plain(name))
+    usual = (
+        k for k, own in enumerate(table.names) if role_of(own) == role and plain(own).endswith("id")
+    )
+    position = next(exact, next(usual, 0))
+    ids = id_column(table, position).alias("id")
+    rest = table.keeping([k for k in range(len(table.names)) if k != position])
+    if len(repeats := ids.is_first_distinct().not_().arg_true()):
+        if len(rest.names) > 1 or kind_of(rest, 0, None) in ("number", "list"):
+            problem = f"{ids[repeats[0]]!r} is described twice. Give one row for each id."
+            raise table.error(position, repeats[0], problem)
+        rows = pl.DataFrame([ids, rest.column(0).cast(pl.String).alias("terms")])
+        ids, lists = rows.group_by("id", maintain_order=True).agg(pl.col("terms").drop_nulls())
+        rest = Table.of_frame(lists.alias(rest.names[0]).to_frame(), table.source)
+    else:
+        rest = replace(rest, row_ids=ids)
+    return Descriptions(ids, Examples(rest), what)
+
+
+@dataclass(frozen=True, eq=False)
+class Describer:
+    """Turns descriptions into the rows that a model takes, the same way for later objects."""
+
+    encoder: Encoder
+    kernel_map: KernelMap
+
+    @classmethod
+    def fit(
+        cls, given: Descriptions, kernel: str, arguments: Mapping[str, Any]
+    ) -> tuple[Self, Matrix]:
+        """Return a describer, and the rows of `given`. `arguments` are an estimator's."""
+        examples, table = given.examples, given.table
+        if kernel == "auto":
+            kernel = "precomputed" if given.names_own_ids else "linear"
+        own = set() if table is None else set(map(plain, table.names))
+        kinds = {
+            k: v for k, v in (arguments["feature_types"] or {}).items() if plain(str(k)) in own
+        }
+        if kernel == "precomputed" and table is not None:
+            if not given.names_own_ids:
+                raise InputError(
+                    f"{table.source}: a table of similarities needs one column for each of its "
+                    "rows, named by that row's id. Correct it, or choose another kernel."
+                )
+            places = table.places
+            ordered = table.keeping([places[name] for name in given.ids.cast(pl.String)])
+            examples, kinds = replace(examples, features=ordered), dict.fromkeys(places, "number")
+        scaled = arguments["standardize"] and kernel != "precomputed"
+        encoder = Encoder.of(examples, scaled, kinds, arguments["label_separator"])
+        rows = encoder.encode(examples, given.what)
+        seed = int(arguments["random_state"] or 0)
+        kernel_map = KernelMap.of(rows, kernel, float(arguments["gamma"]), seed)
+        return cls(encoder, kernel_map), kernel_map.apply_to_own(rows)
+
+    def rows(self, given: Descriptions) -> Matrix:
+        return self.kernel_map.apply(self.encoder.encode(given.examples, given.what))
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        header: dict[str, Any] = {}
+        arrays: Arrays = {}
+        for name in ("encoder", "kernel_map"):
+            header[name], own = getattr(self, name).to_file()
+            arrays |= nested(name, own)
+        return header, arrays
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        encoder = Encoder.from_file(header["encoder"], inside("encoder", arrays))
+        return cls(encoder, KernelMap.from_file(header["kernel_map"], inside("kernel_map", arrays)))

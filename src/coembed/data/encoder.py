@@ -1,0 +1,243 @@
+"""From a matrix or a table of features to a well-scaled matrix, the same way for later rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.preprocessing import normalize
+
+from coembed.core.arrays import FloatArray, Matrix, SparseRows
+from coembed.core.errors import InputError
+from coembed.data.columns import locate
+from coembed.data.examples import Examples
+from coembed.data.numbers import MISSING, number_column
+from coembed.data.table import Table
+
+KINDS = ("number", "category", "list", "text", "ignore")
+_MAX_WORDS = 50_000
+_WIDEST_DENSE = 300
+
+
+def _cells(table: Table, index: int) -> pl.Series:
+    return table.column(index).cast(pl.String).fill_null("").str.strip_chars()
+
+
+def _separator_of(cells: pl.Series, given: str | None) -> str | None:
+    """Return `given`, or else a usual mark, if it is in more than a tenth of the cells."""
+    marks = ("|", ";") if given is None else (given,)
+    return next(
+        (m for m in marks if cells.str.contains(m, literal=True).sum() > len(cells) / 10), None
+    )
+
+
+def kind_of(table: Table, index: int, separator: str | None) -> str:
+    """Infer which of `KINDS` a column is."""
+    dtype = table.column(index).dtype
+    if dtype.is_nested():
+        return "list"
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return "number"
+    if dtype in (pl.Categorical, pl.Enum):
+        return "category"
+    cells = _cells(table, index)
+    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
+    # A column of numbers with a few typing errors must be refused, not taken for categories.
+    if cells.str.contains(r"^[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?$").sum() > 0.8 * len(cells):
+        return "number"
+    varied, mark = cells.n_unique() > len(cells) / 2, _separator_of(cells, separator)
+    entries = cells if mark is None else cells.str.split(mark).explode()
+    if varied and entries.str.count_matches(r"\S+").sum() >= 2.5 * len(entries):
+        return "text"
+    if mark is not None:
+        return "list"
+    return "ignore" if cells.n_unique() > 0.9 * len(cells) else "category"  # An id, or a URL.
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnCode:
+    """How one column is encoded. Values that training did not see are left out."""
+
+    name: str
+    kind: str
+    terms: list[str] = field(default_factory=list)
+    numbers: list[float] = field(default_factory=list)  # Mean and spread, or each word's idf.
+    separator: str = ";"
+
+    @classmethod
+    def of(cls, table: Table, index: int, kind: str, separator: str | None, scaled: bool) -> Self:
+        name = table.names[index]
+        if kind == "number":
+            values = number_column(table, index, allow_missing=True)
+            known = values[~np.isnan(values), None]
+            mean, spread = _moments(known if known.size else np.zeros((1, 1)))
+            return cls(name, kind, [], [float(mean[0]), float(spread[0]) if scaled else 0.0])
+        if kind == "text":
+            words = TfidfVectorizer(max_features=_MAX_WORDS)
+            try:
+                words.fit(_cells(table, index))
+            except ValueError:  # It holds no word.
+                return cls(name, "ignore")
+            return cls(name, kind, words.get_feature_names_out().tolist(), words.idf_.tolist())
+        if kind == "list" and separator is None and not table.column(index).dtype.is_nested():
+            separator = _separator_of(_cells(table, index), None)
+        rows = [] if kind == "ignore" else _terms(table, index, kind, separator or ";")
+        terms = sorted({term for row in rows for term in row})
+        return cls(name, kind if terms else "ignore", terms, separator=separator or ";")
+
+    def encode(self, table: Table, index: int) -> Matrix:
+        if self.kind == "number":
+            mean, spread = self.numbers
+            values = np.nan_to_num(number_column(table, index, allow_missing=True), nan=mean)
+            return ((values - mean) / spread if spread else values)[:, None]
+        if self.kind == "text":
+            counts = CountVectorizer(vocabulary=self.terms).transform(_cells(table, index))
+            counts.data = 1 + np.log(counts.data)
+            return sparse.csr_array(normalize(counts @ sparse.diags_array(self.numbers)))
+        present = CountVectorizer(analyzer=list, vocabulary=self.terms, binary=True, dtype=float)
+        return sparse.csr_array(present.transform(_terms(table, index, self.kind, self.separator)))
+
+
+def _terms(table: Table, index: int, kind: str, separator: str) -> list[list[str]]:
+    column = table.column(index)
+    if column.dtype.is_nested():
+        return [[str(term) for term in row or ()] for row in column.to_list()]
+    if kind == "category":
+        return [[cell] for cell in _cells(table, index)]
+    rows = (cell.split(separator) for cell in _cells(table, index))
+    return [[term.strip() for term in row if term.strip()] for row in rows]
+
+
+def _moments(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return each column's mean and spread. A column that is constant, to rounding, gets 1."""
+    mean, spread = matrix.mean(axis=0), matrix.std(axis=0)
+    return mean, np.where(spread > 1e-14 * np.abs(mean), spread, 1.0)
+
+
+def _sparse_spreads(matrix: SparseRows) -> FloatArray:
+    """Bring only outlying columns to the usual size, so that a weighting such as TF-IDF stays."""
+    peaks = np.zeros(matrix.shape[1])
+    np.maximum.at(peaks, matrix.indices, np.abs(matrix.data))
+    ratios = peaks / (np.median(peaks[peaks > 0]) if peaks.any() else 1.0)
+    return np.where((ratios > 30) | ((ratios < 1 / 30) & (peaks > 0)), ratios, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """``(matrix - centre) / spread``, after encoding a table's `columns`."""
+
+    columns: list[ColumnCode] | None
+    centre: FloatArray
+    spread: FloatArray
+    is_sparse: bool
+
+    @classmethod
+    def of(
+        cls, examples: Examples, standardize: bool, kinds: Mapping[Any, str], separator: str | None
+    ) -> Self:
+        """Fit an encoder. With `standardize`, rows come out with a mean squared length of 1."""
+        data, columns = examples.features, None
+        if isinstance(data, Table):
+            given = {
+                data.places.get(n) or locate(data, "feature_types", n): k for n, k in kinds.items()
+            }
+            columns = [
+                ColumnCode.of(
+                    data, k, given.get(k) or kind_of(data, k, separator), separator, standardize
+                )
+                for k in range(len(data.names))
+            ]
+            matrix = _encode_table(data, columns)
+        elif kinds:
+            raise InputError("feature_types names columns, but X is not a table. Leave it out.")
+        else:
+            matrix = data
+        width, is_sparse = matrix.shape[1], not isinstance(matrix, np.ndarray)
+        centre: FloatArray = np.zeros(width)
+        spread: FloatArray = np.ones(width)
+        if standardize:
+            if isinstance(matrix, np.ndarray):
+                centre, own = _moments(matrix)
+                spread = own if columns is None else spread
+            elif columns is None:
+                spread = _sparse_spreads(matrix)
+            rows = _rescaled(matrix, centre, spread)
+            spread = spread * (np.sqrt((rows * rows).sum() / matrix.shape[0]) or 1.0)
+        return cls(columns, centre, spread, is_sparse)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.spread.size if self.columns is None else len(self.columns)
+
+    def encode(self, examples: Examples, owner: str) -> Matrix:
+        """Encode rows. A table's columns are found by name; `owner` is named in errors."""
+        data = examples.features
+        if isinstance(data, Table):
+            codes = self.columns or [ColumnCode(n, "number", [], [np.nan, 0]) for n in data.names]
+            matrix = _encode_table(data, codes)
+            if self.columns is None and np.isnan(matrix.sum()):
+                raise InputError(f"{data.source}: a number is missing. Fill it in, as in training.")
+        elif examples.open_width and not isinstance(data, np.ndarray):
+            # Features that are new to the model add nothing.
+            matrix = data @ sparse.eye_array(data.shape[1], self.n_inputs, format="csr")
+        else:
+            matrix = data
+        if (
+            not isinstance(data, Table)
+            and self.columns is not None
+            and matrix.shape[1] == self.n_inputs
+        ):
+            values = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+            frame = pl.DataFrame(values, [code.name for code in self.columns], orient="row")
+            return self.encode(Examples(Table.of_frame(frame, "X")), owner)
+        if matrix.shape[1] != self.spread.size or (self.columns and not isinstance(data, Table)):
+            raise InputError(
+                f"X has {matrix.shape[1]} features, but {owner} is expecting {self.n_inputs} "
+                "features as input. Give the columns that it was fitted on."
+            )
+        if self.is_sparse:
+            return _rescaled(sparse.csr_array(matrix), self.centre, self.spread)
+        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        return _rescaled(dense, self.centre, self.spread)
+
+    def to_file(self) -> tuple[dict[str, Any], dict[str, FloatArray]]:
+        columns = None if self.columns is None else [asdict(code) for code in self.columns]
+        header = {"columns": columns, "is_sparse": self.is_sparse}
+        return header, {"centre": self.centre, "spread": self.spread}
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Mapping[str, FloatArray]) -> Self:
+        columns = header["columns"] and [ColumnCode(**code) for code in header["columns"]]
+        parts = arrays["centre"], arrays["spread"], header["is_sparse"]
+        return cls(columns, *parts)
+
+
+def _rescaled(matrix: Matrix, centre: FloatArray, spread: FloatArray) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return (matrix - centre) / spread
+    scaled = matrix.astype(np.float64)
+    scaled.data /= spread[scaled.indices]
+    scaled.sort_indices()
+    return scaled
+
+
+def _encode_table(table: Table, codes: list[ColumnCode]) -> Matrix:
+    used = [code for code in codes if code.kind != "ignore"]
+    if not used:
+        raise InputError(
+            f"{table.source}: no column can serve as a feature, since each looks like an id. "
+            "Set their kinds with --feature-types (feature_types= in Python)."
+        )
+    places = table.places
+    parts: list[Any] = [
+        code.encode(
+            table, places[code.name] if code.name in places else locate(table, "feature", code.name)
+        )
+        for code in used
+    ]
+    if sum(len(code.terms) for code in used) > _WIDEST_DENSE:
+        return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts]))
+    return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])

@@ -1,0 +1,145 @@
+"""From whatever the user passes as X and Y to examples."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from coembed.core.errors import InputError
+from coembed.data.arff import is_arff, read_arff
+from coembed.data.columns import Column, locate
+from coembed.data.examples import Examples, Labels, checked_matrix, labels_in_columns, labels_of
+from coembed.data.header import Expectation
+from coembed.data.libsvm import is_libsvm, read_libsvm
+from coembed.data.matrices import read_matrix_market
+from coembed.data.names import plain
+from coembed.data.numbers import number_column
+from coembed.data.reader import TableFile, as_file, as_table, read_file
+from coembed.data.table import Table
+
+_LABEL_NAMES = {"label", "labels", "tag", "tags", "class", "target", "y"}
+
+
+@dataclass(frozen=True, slots=True)
+class LabelColumns:
+    """Where a table keeps its labels and weights. No `names` means the one with a usual name."""
+
+    names: Sequence[Column] = ()
+    separator: str | None = None
+    weight: Column | None = None
+
+
+def read_features(
+    data: Any, what: str, expected: Expectation, label_names: list[str] | None = None
+) -> Examples:
+    """Read a matrix, a table, or a Matrix Market, ARFF or LIBSVM file with any labels in it."""
+    if isinstance(data := as_file(data), TableFile):
+        file = data
+
+        def parse(text: str) -> Examples | None:
+            if is_arff(text):
+                return read_arff(text, file.path, label_names)
+            if (matrix := read_matrix_market(text, str(file.path))) is not None:
+                return Examples(checked_matrix(matrix, what))
+            return read_libsvm(text, str(file.path)) if is_libsvm(text) else None
+
+        result = read_file(file, replace(expected, one_column=True), parse)
+        return result if isinstance(result, Examples) else Examples(result)
+    if isinstance(data, Table) or hasattr(data, "collect_schema") or hasattr(data, "columns"):
+        return Examples(as_table(data, what, expected))
+    return Examples(checked_matrix(data, what))
+
+
+def _are_column_names(labels: Any, data: Any) -> bool:
+    """Tell a list of names of columns from a list of each row's label."""
+    if not isinstance(labels, list | tuple) or not all(isinstance(each, str) for each in labels):
+        return False
+    if isinstance(data, str | os.PathLike | TableFile):
+        return len(set(labels)) == len(labels)
+    return hasattr(data, "columns") and len(set(labels) & set(data.columns)) == len(labels)
+
+
+def read_examples(
+    data: Any,
+    labels: Any,
+    weights: Any,
+    columns: LabelColumns,
+    known: Sequence[str] = (),
+    label_names: list[str] | None = None,
+) -> tuple[Examples, Labels, LabelColumns]:
+    """Read labelled rows, and say which columns of a table held what.
+
+    `labels` and `weights` are values or names of columns; labels that are None are looked for in
+    `columns`. `known` and `label_names` are the features and labels of an earlier fit.
+    """
+    if isinstance(labels, str | int) or _are_column_names(labels, data):
+        names = [labels] if isinstance(labels, str | int) else list(labels)
+        labels, columns = None, replace(columns, names=names)
+    by_name = isinstance(weights, str)
+    columns = replace(columns, weight=weights if by_name else None)
+    weights = None if by_name else weights
+    asked = [name for name in columns.names if isinstance(name, str) and not name.isdecimal()]
+    if labels is not None or len(columns.names) == 1:
+        label_names = []  # So that an ARFF file keeps all its attributes, as a table does.
+    expected = Expectation((*asked, *known, *_LABEL_NAMES))
+    examples = read_features(data, "X", expected, asked if len(asked) > 1 else label_names)
+    if labels is not None:
+        examples = replace(examples, labels=labels_of(labels))
+    if isinstance(examples.features, Table):
+        examples, columns = _split_table(examples, examples.features, columns)
+    elif columns.weight is not None:
+        raise InputError("sample_weight names a column, but X is not a table. Give the weights.")
+    if examples.labels is None:
+        raise InputError(
+            "This classifier requires y to be passed, but the target y is None. Give Y: the "
+            "labels, or the name of the column of X that holds them."
+        )
+    found = examples.labels
+    if weights is not None:
+        weights = checked_matrix(
+            np.atleast_1d(np.asarray(weights)), "sample_weight", ensure_2d=False
+        )
+        examples = replace(examples, weights=weights)
+    _check_lengths(examples)
+    return examples, found, columns
+
+
+def _split_table(
+    examples: Examples, table: Table, columns: LabelColumns
+) -> tuple[Examples, LabelColumns]:
+    places: list[int] = []
+    if examples.labels is None:
+        places = [locate(table, "label", name) for name in columns.names]
+        if not places:
+            places = [k for k, name in enumerate(table.names) if plain(name) in _LABEL_NAMES]
+            if len(places) != 1:
+                listed = ", ".join(map(repr, table.names[:30]))
+                raise InputError(
+                    f"{table.source}: it is not clear which of {listed} holds the labels. "
+                    "Choose with --label (Y in Python)."
+                )
+        examples = replace(examples, labels=labels_in_columns(table, places, columns.separator))
+        columns = replace(columns, names=[table.names[k] for k in places])
+    if columns.weight is not None:
+        places.append(locate(table, "sample_weight", columns.weight))
+        examples = replace(examples, weights=number_column(table, places[-1]))
+        columns = replace(columns, weight=table.names[places[-1]])
+    rest = [k for k in range(len(table.names)) if k not in places]
+    if not rest or not len(table):
+        raise InputError(f"{table.source}: it needs rows, and columns besides the labels.")
+    return replace(examples, features=table.keeping(rest)), columns
+
+
+def _check_lengths(examples: Examples) -> None:
+    if examples.labels is not None and examples.labels.marks.shape[0] != len(examples):
+        raise InputError(
+            f"X has {len(examples)} rows and Y has {examples.labels.marks.shape[0]}, which are "
+            "inconsistent numbers of samples. Give one row of Y for each row of X."
+        )
+    weights = examples.weights
+    if weights is not None and (weights.shape != (len(examples),) or np.any(weights < 0)):
+        raise InputError(f"sample_weight must be {len(examples)} numbers, none of them negative.")
+    if weights is not None and not weights.any():
+        raise InputError("Every sample weight is zero. At least one must be non-zero.")

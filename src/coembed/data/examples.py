@@ -1,0 +1,170 @@
+"""Rows of features with their labels, and the forms in which labels arrive."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from coembed.core.arrays import FloatArray, IntArray, Matrix, SparseRows, sparse_rows
+from coembed.core.errors import InputError
+from coembed.data.ids import IdMap, id_column
+from coembed.data.numbers import number_column
+from coembed.data.table import Table
+from coembed.linalg.sparse import Pattern
+
+
+def label_ids(classes: NDArray[Any]) -> IdMap:
+    """Return labels of any type as ids, which are matched as text."""
+    return IdMap(pl.Series("id", list(map(str, classes.tolist())), pl.String))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """`marks` (rows, labels) stores 1 where a label applies and 0 where that is unknown."""
+
+    marks: SparseRows
+    classes: NDArray[Any]
+    single: bool = False  # Each row has exactly one label, and was given so.
+    positional: bool = False  # The classes are only the numbers of columns.
+
+    def signs(self, rows: IntArray | slice = slice(None)) -> NDArray[np.int8]:
+        """Return a dense matrix of 1 for yes, -1 for no and 0 for unknown."""
+        part = self.marks[rows].tocoo()
+        out = np.full(part.shape, -1, np.int8)
+        out[part.row, part.col] = part.data
+        return out
+
+    def aligned_to(self, classes: NDArray[Any]) -> tuple["Labels", int]:
+        """Renumber by name, and count the marks of labels that `classes` lacks."""
+        moved = label_ids(classes).find(label_ids(self.classes).ids)
+        cells = self.marks.tocoo()
+        known = moved[cells.col] >= 0
+        shape = (cells.shape[0], len(classes))
+        marks = sparse_rows(cells.row[known], moved[cells.col[known]], cells.data[known], shape)
+        return Labels(marks, classes, self.single), int(cells.data[~known].sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Features as a matrix or a table, with whatever else came with them."""
+
+    features: "Table | Matrix"
+    labels: Labels | None = None
+    weights: FloatArray | None = None
+    open_width: bool = False  # The format does not say how many features there are.
+
+    def __len__(self) -> int:
+        return len(self.features) if isinstance(self.features, Table) else self.features.shape[0]
+
+
+def checked_matrix(data: Any, what: str, **options: Any) -> Any:
+    """Return scikit-learn's validated float64 array or CSR matrix, or its complaint."""
+    try:
+        matrix = check_array(
+            data, accept_sparse="csr", dtype=np.float64, input_name=what, **options
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    matrix = sparse.csr_array(matrix, copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def labels_of(data: Any) -> Labels:
+    """Read an indicator matrix (NaN is unknown), one label for each row, or a list for each row."""
+    if hasattr(data, "columns"):
+        table = Table.of_frame(data, "Y")
+        return labels_in_columns(table, range(len(table.names)), separator=None)
+    if not sparse.issparse(data):
+        rows = data.to_list() if isinstance(data, pl.Series) else data
+        if _is_list_of_lists(rows):
+            return _of_lists(list(rows), "Y")
+        data = np.asarray(rows)
+        if data.ndim < 2 or data.shape[1] == 1:
+            return _of_single(data)
+    return of_indicators(checked_matrix(data, "Y", ensure_all_finite="allow-nan"), None, "Y")
+
+
+def _is_list_of_lists(rows: Any) -> bool:
+    """Tell rows that name their labels from rows of indicators, which are all as long."""
+    if not isinstance(rows, Collection) or getattr(rows, "ndim", 1) != 1 or not len(rows):
+        return False
+    if not all(isinstance(row, list | tuple | set | frozenset | np.ndarray) for row in rows):
+        return False
+    unordered = any(isinstance(row, set | frozenset) for row in rows)
+    named = any(isinstance(cell, str) for row in rows for cell in row)
+    return unordered or named or len({len(row) for row in rows}) > 1
+
+
+def _of_single(data: NDArray[Any]) -> Labels:
+    try:
+        data = check_array(
+            column_or_1d(data, warn=True), ensure_2d=False, dtype=None, input_name="y"
+        )
+        check_classification_targets(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{error} Each row of Y needs a label, and all must be of one type."
+        ) from None
+    classes, codes = np.unique(data, return_inverse=True)
+    shape = (codes.size, classes.size)
+    return Labels(
+        sparse_rows(np.arange(codes.size), codes, np.ones(codes.size), shape), classes, True
+    )
+
+
+def _of_lists(rows: Sequence[Collection[Any]], source: str) -> Labels:
+    names = id_column(Table.of_rows([name for row in rows for name in row], source), 0)
+    classes = IdMap.of(names)
+    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    cells = Pattern.of_cells(owners, classes.find(names), (len(rows), len(classes)))
+    marks = sparse_rows(cells.rows, cells.columns, np.ones(cells.columns.size), cells.shape)
+    return Labels(marks, classes.ids.to_numpy())
+
+
+def of_indicators(matrix: Any, names: Sequence[str] | None, source: str) -> Labels:
+    """Read 1 as yes, NaN as unknown, and 0 as no; or -1 as no, where 0 does not occur."""
+    cells = sparse.coo_array(matrix)
+    signed = cells.nnz == np.prod(cells.shape) and not np.any(cells.data == 0)
+    listed = (cells.data != 0) & ~(signed & (cells.data == -1))
+    values = cells.data[listed]
+    if (odd := np.flatnonzero((values != 1) & ~np.isnan(values))).size:
+        row, column = cells.row[listed][odd[0]], cells.col[listed][odd[0]]
+        raise InputError(
+            f"{source}, row {row} (from 0), label {column if names is None else names[column]!r}: "
+            f"{values[odd[0]]:g} is not an indicator. Use 1, 0, and a missing value for unknown. "
+            "To list each row's labels instead, give sets."
+        )
+    marks = sparse_rows(cells.row[listed], cells.col[listed], np.nan_to_num(values), cells.shape)
+    if names is None:
+        return Labels(marks, np.arange(cells.shape[1]), positional=True)
+    return Labels(marks, np.array(names, object))
+
+
+def labels_in_columns(table: Table, columns: Sequence[int], separator: str | None) -> Labels:
+    """Read several columns as indicators, or one as each row's label or labels."""
+    if len(columns) > 1:
+        matrix = np.column_stack([number_column(table, k, allow_missing=True) for k in columns])
+        return of_indicators(matrix, [table.names[k] for k in columns], table.source)
+    cells = table.column(columns[0])
+    if cells.dtype.is_nested():
+        return _of_lists([row or [] for row in cells.to_list()], table.source)
+    if separator is not None:
+        parts = (cell.split(separator) for cell in cells.cast(pl.String).fill_null(""))
+        return _of_lists([[n.strip() for n in row if n.strip()] for row in parts], table.source)
+    names = id_column(table, columns[0])
+    if names.dtype == pl.String and len(joined := names.str.contains(r"\S[;|] ?\S").arg_true()):
+        problem = (
+            f"{names[joined[0]]!r} could be one label or several. Name what separates labels with "
+            "--label-separator (label_separator= in Python), or any unused character if none does."
+        )
+        raise table.error(columns[0], joined[0], problem)
+    return _of_single(names.to_numpy())

@@ -1,0 +1,110 @@
+"""Explicit features whose inner products are a kernel, turned to their principal axes.
+
+The turn changes no objective, since the penalties ignore rotations. It makes the features
+uncorrelated, so that the solver's diagonal preconditioner removes their bad scaling.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.packing import packed, unpacked
+from coembed.linalg.dense import gram, multiply
+
+KERNELS = ("linear", "rbf", "polynomial", "precomputed")
+_MAX_LANDMARKS = 2000  # Past this many rows, a random sample of them spans the features (Nyström).
+_MAX_TURNED = 4000
+_DEGREE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMap:
+    """``similarities(rows, landmarks) @ projection``; for a linear kernel, the rows themselves."""
+
+    kind: str
+    gamma: float = 1.0  # In scikit-learn's meaning.
+    landmarks: Any = None  # Rows of features, or for "precomputed" their numbers.
+    projection: FloatArray | None = None
+
+    @classmethod
+    def of(cls, matrix: Matrix, kind: str, gamma: float, seed: int) -> Self:
+        """Fit a map. `gamma` is relative to the mean squared distance between rows."""
+        n_rows = matrix.shape[0]
+        if kind == "linear":
+            if not isinstance(matrix, np.ndarray) or min(matrix.shape) > _MAX_TURNED:
+                return cls(kind)
+            return cls(kind, projection=_principal_axes(matrix))
+        chosen = np.sort(np.random.default_rng(seed).permutation(n_rows)[:_MAX_LANDMARKS])
+        if kind == "precomputed":
+            own = cls(kind, landmarks=chosen)
+            similarities = _symmetric_part(matrix, chosen)
+        else:
+            mean = np.asarray(matrix.mean(axis=0)).ravel()
+            spread = 2 * float((matrix * matrix).sum() / n_rows - mean @ mean)
+            own = cls(kind, gamma / (spread if spread > 0 else 1.0), matrix[chosen])
+            similarities = own._similarities(own.landmarks)
+        values, vectors = np.linalg.eigh(similarities)
+        if values[0] < -1e-6 * abs(values[-1]):
+            message = "The similarity matrix has negative eigenvalues, which were set to zero."
+            warn(message, DataWarning)
+        if not (keep := values > 1e-9 * abs(values[-1])).any():
+            raise InputError("The similarity matrix has no positive eigenvalue. Is it a distance?")
+        return replace(own, projection=vectors[:, keep] / np.sqrt(values[keep]))
+
+    def _similarities(self, matrix: Matrix) -> Any:
+        if self.kind == "precomputed":
+            return _dense(matrix[:, self.landmarks])
+        if self.kind == "rbf":
+            return rbf_kernel(matrix, self.landmarks, gamma=self.gamma)
+        return polynomial_kernel(matrix, self.landmarks, degree=_DEGREE, gamma=self.gamma)
+
+    def apply(self, matrix: Matrix) -> Matrix:
+        if self.projection is None:
+            return matrix
+        return multiply(
+            _dense(matrix) if self.kind == "linear" else self._similarities(matrix), self.projection
+        )
+
+    def apply_to_own(self, matrix: Matrix) -> Matrix:
+        """Apply to the rows that the map was fitted on, whose similarities are made symmetric."""
+        if self.kind == "precomputed":
+            return self.apply((_dense(matrix) + _dense(matrix).T) / 2)
+        return self.apply(matrix)
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = packed("landmarks", self.landmarks) | packed("projection", self.projection)
+        return {"kind": self.kind, "gamma": self.gamma}, arrays
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        parts = unpacked("landmarks", arrays), unpacked("projection", arrays)
+        return cls(header["kind"], header["gamma"], *parts)
+
+
+def _dense(matrix: Matrix) -> FloatArray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _principal_axes(matrix: FloatArray) -> FloatArray:
+    if len(matrix) < matrix.shape[1]:  # The optimum lies in the span of the rows.
+        return np.ascontiguousarray(np.linalg.svd(matrix, full_matrices=False)[2].T)
+    return np.linalg.eigh(gram(matrix))[1]
+
+
+def _symmetric_part(matrix: Matrix, chosen: IntArray) -> FloatArray:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(
+            f"kernel='precomputed' needs a square matrix of similarities, and this one is "
+            f"{matrix.shape[0]} by {matrix.shape[1]}. Give that matrix, or another kernel."
+        )
+    part = _dense(matrix[chosen][:, chosen])
+    if np.abs(part - part.T).max() > 1e-6 * np.abs(part).max():
+        warn(
+            "The similarity matrix is not symmetric, so it was averaged with its transpose.",
+            DataWarning,
+        )
+    return (part + part.T) / 2

@@ -1,0 +1,170 @@
+"""From a table or a matrix to links, must-not-links and unknown pairs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.columns import Column, Layout, choose_columns
+from coembed.data.header import Expectation
+from coembed.data.ids import IdMap, id_column
+from coembed.data.interactions import Interactions, Rules, distinct_pairs
+from coembed.data.matrices import Cells, read_pairs_source
+from coembed.data.names import LINK_SIDES, role_of
+from coembed.data.numbers import MISSING, number_column
+from coembed.data.table import Table
+from coembed.linalg.sparse import Pattern
+
+_SIGNS = {
+    **dict.fromkeys(("1", "+1", "1.0", "1,0", "true", "yes", "y", "t"), 1.0),
+    **dict.fromkeys(("0", "-1", "0.0", "-1.0", "0,0", "-1,0", "false", "no", "n", "f"), -1.0),
+    **dict.fromkeys((*MISSING, "unknown"), 0.0),
+}
+
+
+def _signs(table: Table, index: int) -> FloatArray:
+    """Return 1 for yes, -1 for no, 0 for unknown and NaN for anything else."""
+    try:
+        cells = table.column(index).cast(pl.String).fill_null("").str.strip_chars()
+    except (InputError, pl.exceptions.PolarsError):
+        return np.full(len(table), np.nan)
+    words = cells.str.to_lowercase()
+    return words.replace_strict(_SIGNS, default=np.nan, return_dtype=pl.Float64).to_numpy()
+
+
+def _labels(table: Table, index: int) -> FloatArray:
+    signs = _signs(table, index)
+    if (odd := np.flatnonzero(np.isnan(signs))).size:
+        cell = table.column(index)[int(odd[0])]
+        problem = f"{cell!r} is not yes or no. Use 1 and 0, and leave unknown pairs empty."
+        raise table.error(index, int(odd[0]), problem)
+    if {"0", "-1", "1"} <= {str(cell).removesuffix(".0") for cell in table.column(index).unique()}:
+        problem = "it has both 0 and -1, so either could mean unknown. Leave unknown pairs empty."
+        raise table.error(index, None, problem)
+    return signs
+
+
+def _layout(table: Table, asked: Mapping[str, Column], rules: Rules, labelled: bool) -> Layout:
+    optional = [*["weight"] * rules.use_weights, *["label"] * (rules.use_labels and not labelled)]
+    layout = choose_columns(table, asked, LINK_SIDES, optional)
+    spare = [k for k in range(len(table.names)) if k not in layout.positions.values()]
+    if "label" in optional and "label" not in layout.positions:
+        for place in spare:
+            signs = _signs(table, place)
+            if (
+                np.isnan(signs).any()
+                or not np.any(signs < 0)
+                or role_of(table.names[place]) == "other"
+            ):
+                continue
+            if not table.named and len(table.names) == 3:
+                return Layout(layout.names, {**layout.positions, "label": place})
+            problem = (
+                "it could say which pairs are links. If so, choose it with --label (label= in "
+                "Python); if not, give --no-label (label=False)."
+            )
+            raise table.error(place, None, problem)
+    if not set(LINK_SIDES) <= set(asked) and any(_holds_relations(table, k) for k in spare):
+        raise InputError(
+            f"{table.source}: its rows look like (source, relation, target), and relations are not "
+            "modelled. To ignore them, choose --source and --target (source=, target= in Python)."
+        )
+    return layout
+
+
+def _holds_relations(table: Table, index: int) -> bool:
+    if table.named:
+        return role_of(table.names[index]) == "relation"
+    words = table.column(index).cast(pl.String).str.contains(r"\p{L}").all()
+    return len(table.names) == 3 and bool(words and np.isnan(_signs(table, index)).any())
+
+
+def read_links(
+    data: Any,
+    what: str,
+    rules: Rules,
+    columns: Mapping[str, Column] | Layout,
+    expected: Expectation,
+    labels: Any = None,
+) -> Interactions:
+    """Read pairs as `read_interactions` does. A must-not-link gets weight 0."""
+    source = read_pairs_source(data, what, expected)
+    if isinstance(source, Cells):
+        if labels is not None:
+            raise InputError("y goes with a table of pairs. In a matrix, write -1 for no.")
+        return _of_cells(source, rules)
+    asked = columns.carried_to(source) if isinstance(columns, Layout) else columns
+    layout = _layout(source, asked, rules, labels is not None)
+    positions = layout.positions
+    signs: FloatArray = np.ones(len(source))
+    if labels is not None:
+        signs = _labels(Table.of_rows(np.ravel(labels).tolist(), "y"), 0)
+        if signs.size != len(source):
+            raise InputError(f"y has {signs.size} labels for {len(source)} pairs. Give one each.")
+    elif "label" in positions:
+        signs = _labels(source, positions["label"])
+    weights = number_column(source, positions["weight"]) if "weight" in positions else np.abs(signs)
+    if (odd := np.flatnonzero((weights < 0) | ((weights == 0) & (signs > 0)))).size:
+        problem = (
+            "a link's weight must be above 0. For pairs that are no links, add a label column."
+        )
+        raise source.error(positions["weight"], int(odd[0]), problem)
+    names = [id_column(source, positions[role]) for role in LINK_SIDES]
+    ids = [IdMap.of(*names)] * 2 if rules.same_entities else [IdMap.of(each) for each in names]
+    cells = ids[0].find(names[0]), ids[1].find(names[1])
+
+    def error(row: int, problem: str) -> InputError:
+        return source.error(positions["target"], row, problem)
+
+    pairs = _merged(ids, cells, np.where(signs > 0, weights, signs), rules, error)
+    return replace(pairs, source=source.source, layout=layout, backend=source.backend)
+
+
+def _of_cells(matrix: Cells, rules: Rules) -> Interactions:
+    values = np.nan_to_num(matrix.values, posinf=np.inf)
+    marks = np.where(values > 0, values if rules.use_weights else 1.0, np.sign(values))
+    ids, cells = [matrix.row_ids, matrix.column_ids], (matrix.rows, matrix.columns)
+    if rules.same_entities:
+        both = IdMap.of(*(side.ids for side in ids))
+        cells = both.find(ids[0].ids)[cells[0]], both.find(ids[1].ids)[cells[1]]
+        ids = [both, both]
+    pairs = _merged(ids, cells, marks, rules, matrix.error)
+    return replace(pairs, source=matrix.source, backend=matrix.backend)
+
+
+def _merged(
+    ids: list[IdMap],
+    cells: tuple[IntArray, IntArray],
+    marks: FloatArray,
+    rules: Rules,
+    error: Callable[[int, str], InputError],
+) -> Interactions:
+    """Merge repeats. `marks` is a link's weight, -1 for no and 0 for unknown."""
+    (rows, columns), shape = cells, (len(ids[0]), len(ids[1]))
+    proper = (rows != columns) | (not rules.same_entities)
+    if n_loops := np.count_nonzero(~proper & (marks > 0)):
+        warn(f"Left out {n_loops:,} links from an object to itself.", DataWarning)
+    if rules.symmetric:
+        rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
+    yes, unsure = (
+        Pattern.of_cells(rows[m], columns[m], shape) for m in (marks > 0, proper & (marks == 0))
+    )
+    if (clash := np.flatnonzero(proper & (marks < 0) & yes.contains(rows, columns))).size:
+        raise error(int(clash[0]), "this pair is marked both yes and no. Remove one of the two.")
+    known = np.flatnonzero(proper & (marks != 0))
+    numbers = {"weight": np.maximum(marks[known], 0)}
+
+    def located(_: str, place: int, problem: str) -> InputError:
+        return error(int(known[place]), problem)
+
+    pairs = distinct_pairs(ids[0], ids[1], (rows[known], columns[known]), numbers, rules, located)
+    seen, weights, unsure = pairs.seen, pairs.weights, unsure.without(pairs.seen)
+    if rules.symmetric:
+        ends = np.append(seen.columns, seen.rows), np.append(seen.rows, seen.columns)
+        weights = np.tile(weights, 2)[np.lexsort(ends)]
+        seen, unsure = (each.union(each.transposed[0]) for each in (seen, unsure))
+    return replace(pairs, seen=seen, weights=weights, unknown=unsure)

@@ -1,0 +1,124 @@
+"""Pairs that come as a matrix: SciPy's, a Matrix Market file, or a wide table with labels."""
+
+import io
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.io import mmread
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.errors import InputError
+from coembed.data.header import Expectation
+from coembed.data.ids import IdMap, id_column
+from coembed.data.names import plain, role_of
+from coembed.data.numbers import number_column
+from coembed.data.reader import TableFile, as_file, as_table, read_file
+from coembed.data.table import Table, with_index
+
+_NARROWEST_OF_NUMBERS = 9  # A narrower table of any numbers is more likely a list of pairs.
+_LARGEST_SIDE = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The entries of a matrix that are not 0. NaN stands for a cell that was left open."""
+
+    row_ids: IdMap
+    column_ids: IdMap
+    rows: IntArray
+    columns: IntArray
+    values: FloatArray
+    source: str
+    backend: str = "polars"
+
+    def error(self, place: int, problem: str) -> InputError:
+        row = self.row_ids.ids[int(self.rows[place])]
+        column = self.column_ids.ids[int(self.columns[place])]
+        return InputError(f"{self.source}, cell ({row!r}, {column!r}): {problem}")
+
+
+def read_matrix_market(text: str, name: str) -> Any:
+    """Return the matrix of a Matrix Market file, or None for other text."""
+    if text.lstrip()[:14].lower() != "%%matrixmarket":
+        return None
+    sizes = re.search(r"(?m)^[ \t]*(\d+)\s+(\d+)[ \t]*(\d*)", text)
+    if sizes and max(int(sizes[1]), int(sizes[2])) > _LARGEST_SIDE:
+        raise InputError(f"{name}: it declares a side above {_LARGEST_SIDE:,}. Check that line.")
+    try:
+        if sizes and int(sizes[3] or int(sizes[1]) * int(sizes[2])) > 2 * len(text):
+            raise ValueError("It declares more entries than it has.")
+        # SciPy would read 1,5 as 1, and ignore what follows an entry.
+        if odd := re.search(r"(?m)^(?!%)[^\n]*?[^-+.\deE\s]", text.lstrip()):
+            line = text.count("\n", 0, len(text) - len(text.lstrip()) + odd.end()) + 1
+            raise ValueError(f"Line {line} holds more than numbers and spaces.")
+        return mmread(io.BytesIO(f"%%MatrixMarket{text.strip()[14:]}\n".encode()))
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name}: this Matrix Market file is damaged. {error} Correct it."
+        ) from None
+
+
+def read_pairs_source(data: Any, what: str, expected: Expectation) -> Table | Cells:
+    """Read a table with a row for each pair, or a matrix in any form."""
+    if isinstance(data := as_file(data), TableFile):
+        what = str(data.path)
+        data = read_file(data, expected, lambda text: read_matrix_market(text, what))
+        data = sparse.coo_array(data) if isinstance(data, np.ndarray) else data
+    if sparse.issparse(data):
+        return _of_sparse(data, what)
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+        raise InputError(
+            f"{what}: a dense array could be a matrix or a list of pairs. Wrap a matrix in "
+            "scipy.sparse.csr_array, or put pairs in a data frame."
+        )
+    table, indexed = as_table(data, what, expected), with_index(data)
+    wide = _of_wide(table if indexed is data else as_table(indexed, what, expected), expected)
+    if wide is None and not len(table):
+        raise InputError(f"{table.source}: it has no rows. It needs one row for each pair.")
+    return wide or table
+
+
+def _of_sparse(data: Any, what: str) -> Cells:
+    if data.ndim != 2 or data.dtype.kind not in "biuf":
+        raise InputError(f"{what}: a sparse matrix must have two dimensions and real values.")
+    entries = data.tocoo()
+    stored = entries.data != 0  # To SciPy a stored zero is no entry.
+    parts = entries.row[stored], entries.col[stored], entries.data[stored].astype(np.float64)
+    return Cells(IdMap.of_range(data.shape[0]), IdMap.of_range(data.shape[1]), *parts, what)
+
+
+def _of_wide(table: Table, expected: Expectation) -> Cells | None:
+    """Read ids down the first column and along the header, where the table can be nothing else."""
+    asked, names = set(map(plain, expected.names)), table.names
+    cornered = names[:1] == ["column_0"]
+    if len(names) < 4 - cornered or not (table.named and len(table)):
+        return None
+    if sum(bool(role_of(name)) or plain(name) in asked for name in names[1:]) > len(names) // 10:
+        return None
+    try:
+        ids, first = id_column(table, 0), number_column(table, 1, allow_missing=True)
+        if not ids.is_unique().all():
+            return None
+        rest = [number_column(table, k, allow_missing=True) for k in range(2, len(names))]
+    except InputError:
+        if cornered and len(names) >= _NARROWEST_OF_NUMBERS:
+            raise
+        return None
+    matrix = np.column_stack([first, *rest])
+    marks_only = np.all(np.isin(matrix, (-1, 0, 1)) | np.isnan(matrix))
+    if not (marks_only or (cornered and len(names) >= _NARROWEST_OF_NUMBERS)):
+        return None
+    heads = pl.Series([name.strip() for name in names[1:]])
+    if len(twice := heads.filter(heads.is_duplicated())):
+        raise InputError(
+            f"{table.source}: two columns are named {twice[0]!r}. Merge or rename them."
+        )
+    # Blanks among zeros are unknown, while blanks alone are how a sheet says "none".
+    rows, columns = np.nonzero(matrix if np.any(matrix == 0) else np.nan_to_num(matrix))
+    row_ids, column_ids = IdMap.of(ids), IdMap.of(heads)
+    cells = row_ids.find(ids)[rows], column_ids.find(heads)[columns]
+    return Cells(row_ids, column_ids, *cells, matrix[rows, columns], table.source, table.backend)

@@ -1,0 +1,1 @@
+"""`MultiLabelClassifier` and its parts."""

@@ -1,0 +1,160 @@
+"""All that a fitted classifier knows, its scores, and its form in the model file."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray, Matrix, SparseRows
+from coembed.core.errors import InputError
+from coembed.data.descriptions import read_descriptions
+from coembed.data.encoder import Encoder
+from coembed.data.example_reader import LabelColumns
+from coembed.data.examples import Examples, label_ids
+from coembed.data.kernel_map import KernelMap
+from coembed.data.packing import inside, nested, packed, unpacked
+from coembed.estimators.outcome import Outcome
+from coembed.evaluation.labels import Calibration
+from coembed.linalg.features import centred
+from coembed.models.base import Model
+from coembed.models.parameters import Parameters
+from coembed.objective.labels import LabelSettings, Targets, label_model, label_scores
+
+_BATCH_ROWS = 4096  # Bounds the kernel features held at once.
+
+
+def targets_of(described: "Matrix | None", n_labels: int, closer: IntArray | None) -> Targets:
+    """Return the training labels as targets. Constraints need indicators, to be always feasible."""
+    identity = sparse.csr_array(sparse.eye_array(n_labels))
+    if described is None:
+        return Targets(identity, identity, closer)
+    parts: list[Any] = [sparse.csr_array(described), *([] if closer is None else [identity])]
+    return Targets(sparse.csr_array(sparse.hstack(parts)), identity, closer)
+
+
+def _blank_row(encoder: Encoder, kernel_map: KernelMap) -> Matrix:
+    row = np.zeros((1, encoder.spread.size))
+    return kernel_map.apply(sparse.csr_array(row) if encoder.is_sparse else row)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Rows pass through `encoder` and `kernel_map`, less `mean`, to the model of `parameters`."""
+
+    encoder: Encoder
+    kernel_map: KernelMap
+    mean: FloatArray | None
+    label_encoder: Encoder | None
+    classes: NDArray[Any]
+    targets: Targets
+    parameters: Parameters
+    calibration: Calibration
+    frequencies: FloatArray  # Of each label in training.
+    n_rows: int
+    columns: LabelColumns
+    backend: str
+    outcome: Outcome[LabelSettings]
+
+    def sizes(self) -> dict[str, Any]:
+        sizes = {"n_rows": self.n_rows, "n_features": self.encoder.n_inputs}
+        return {**sizes, "n_labels": len(self.classes), "single_label": self.calibration.single}
+
+    def features(self, examples: Examples) -> Matrix:
+        return self.encoder.encode(examples, "MultiLabelClassifier")
+
+    def models(self, examples: Examples, targets: Targets) -> Iterator[Model]:
+        """Yield the score model of each batch of rows."""
+        rows = self.features(examples)
+        for first in range(0, rows.shape[0], _BATCH_ROWS):
+            mapped = self.kernel_map.apply(rows[first : first + _BATCH_ROWS])
+            yield label_model(centred(mapped, self.mean), targets, self.outcome.settings)
+
+    def margins(self, examples: Examples, targets: Targets) -> FloatArray:
+        """Return calibrated (rows, labels) margins, in float64 so that batching changes nothing."""
+        parameters, settings = self.parameters.astype(DOUBLE), self.outcome.settings
+        parts = [label_scores(m, parameters, settings) for m in self.models(examples, targets)]
+        return self.calibration.margins(np.vstack(parts))
+
+    def label_points(self) -> FloatArray:
+        """Return the labels' embeddings, without the null object's."""
+        row = _blank_row(self.encoder, self.kernel_map)
+        model = label_model(row, self.targets, self.outcome.settings)
+        return model.points(self.parameters.astype(DOUBLE))[1][: len(self.classes)]
+
+    def asked_labels(self, label_features: Any) -> tuple[Targets, NDArray[Any]]:
+        """Return the labels to score, with their names: those of training, or those described."""
+        if label_features is None:
+            return self.targets, self.classes
+        if self.label_encoder is None:
+            raise InputError(
+                "This model was fitted without label_features, so it cannot score labels by them. "
+                "Fit it with label_features."
+            )
+        given = read_descriptions(label_features, "label_features", "label")
+        described = sparse.csr_array(self.label_encoder.encode(given.examples, "label_features"))
+        n_asked, n_known = described.shape[0], len(self.classes)
+        places = (
+            np.full(n_asked, -1) if given.table is None else label_ids(self.classes).find(given.ids)
+        )
+        # A new label gets the mean bias and residual, and no indicator.
+        known = (places[:, None] == np.arange(n_known)).astype(np.float64)
+        own = sparse.csr_array(np.where(places[:, None] >= 0, known, 1 / n_known))
+        parts: list[Any] = [
+            described,
+            *([] if self.targets.closer is None else [sparse.csr_array(known)]),
+        ]
+        features: SparseRows = sparse.csr_array(sparse.hstack(parts))
+        return Targets(features, own), given.ids.to_numpy()
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        arrays: Arrays = {
+            f"parameters_{k}": part for k, part in enumerate(self.parameters.arrays())
+        }
+        arrays |= packed("labels", self.targets.features) | packed("mean", self.mean)
+        arrays["frequencies"] = self.frequencies
+        header: dict[str, Any] = {
+            "classes": self.classes.tolist(),
+            "classes_dtype": self.classes.dtype.str,
+            "closer": None if self.targets.closer is None else self.targets.closer.tolist(),
+            "n_rows": self.n_rows,
+            "backend": self.backend,
+            **{name: asdict(getattr(self, name)) for name in ("calibration", "columns", "outcome")},
+        }
+        for name in ("encoder", "kernel_map", "label_encoder"):
+            header[name], own = part.to_file() if (part := getattr(self, name)) else (None, {})
+            arrays |= nested(name, own)
+        return header, arrays
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        def part(kind: Any, name: str) -> Any:
+            return header[name] and kind.from_file(header[name], inside(name, arrays))
+
+        classes = np.array(header["classes"], header["classes_dtype"])
+        features = unpacked("labels", arrays)
+        closer = None if header["closer"] is None else np.array(header["closer"], np.int64)
+        targets = Targets(features, sparse.csr_array(sparse.eye_array(classes.size)), closer)
+        encoder, kernel_map = part(Encoder, "encoder"), part(KernelMap, "kernel_map")
+        outcome = Outcome.from_file(header["outcome"], LabelSettings)
+
+        # Kernels do not check their indices, so every shape is held against the model's own.
+        like = label_model(_blank_row(encoder, kernel_map), targets, outcome.settings).zero(DOUBLE)
+        parts = [arrays[f"parameters_{k}"] for k in range(len(like.arrays()))]
+        return cls(
+            encoder,
+            kernel_map,
+            arrays.get("mean"),
+            part(Encoder, "label_encoder"),
+            classes,
+            targets,
+            like.checked(parts),
+            Calibration(**header["calibration"]),
+            arrays["frequencies"],
+            header["n_rows"],
+            LabelColumns(**header["columns"]),
+            header["backend"],
+            outcome,
+        )

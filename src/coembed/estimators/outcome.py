@@ -1,0 +1,170 @@
+"""What every estimator does around a solve: options before, advice after, and verifying later."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import polars as pl
+
+from coembed.core.arrays import DOUBLE
+from coembed.core.certificate import Certificate, ProgressCallback, Verification, relative_gap
+from coembed.core.errors import InputError, NotOptimalWarning, warn
+from coembed.models.base import Model
+from coembed.models.parameters import Parameters
+from coembed.objective.objective import Objective
+from coembed.selection.search import Candidate, Trial
+from coembed.solvers.baselines import solve_by
+from coembed.solvers.factored import FactoredProblem, Solution
+from coembed.solvers.options import Options, affordable_rank
+
+Settings = TypeVar("Settings")
+
+_AGREEMENT = 1e-9  # Relative; another machine's float64 arithmetic differs by far less.
+_LARGEST_EXACT_SIDE = 15_000  # Its Gram matrix and two copies take 5 GB.
+_LARGEST_DENSE = 30_000_000  # Cells; those solvers hold about ten such matrices.
+
+
+def solver_options(arguments: Mapping[str, Any], model: Model) -> Options:
+    """Return the options for this model. `max_time` counts from now."""
+    (block,) = model.zero(DOUBLE).blocks
+    shape = len(block.left), len(block.right)
+    if (
+        arguments["solver"] in ("proximal", "variational")
+        and max(shape) * shape[1] > _LARGEST_DENSE
+    ):
+        raise InputError(
+            f"solver={arguments['solver']!r} works on whole matrices, and {shape[0]:,} by "
+            f"{shape[1]:,} is too large for that. Use solver='auto'."
+        )
+    if arguments["bound"] == "exact" and min(shape) > _LARGEST_EXACT_SIDE:
+        raise InputError(
+            f"bound='exact' needs the eigenvalues of a matrix with {min(shape):,} rows, and the "
+            f"limit is {_LARGEST_EXACT_SIDE:,}. Use bound='auto'."
+        )
+    max_rank, max_time = arguments["max_rank"], arguments["max_time"]
+    return Options(
+        tol=float(arguments["tol"]),
+        max_rank=affordable_rank(*shape) if max_rank in ("auto", None) else int(max_rank),
+        deadline=math.inf if max_time is None else time.monotonic() + max_time,
+        bound=arguments["bound"],
+        seed=int(arguments["random_state"] or 0),
+    )
+
+
+def solve(
+    problem: FactoredProblem,
+    lam: float,
+    start: Parameters | None,
+    options: Options,
+    arguments: Mapping[str, Any],
+    report: ProgressCallback,
+) -> Solution:
+    """Run the solver that the arguments name. Only the default one takes a `start`."""
+    if arguments["solver"] == "auto":
+        solution = problem.solve(lam, start, options, report)
+    else:
+        solution = solve_by(
+            arguments["solver"], arguments["init"], problem.objective, lam, options, report
+        )
+    _advise(solution, options)
+    return solution
+
+
+def _advise(solution: Solution, options: Options) -> None:
+    """Warn if the fit is not optimal, and say what to change."""
+    certificate = solution.certificate
+    if certificate.status == "optimal":
+        return
+    if certificate.status == "rank_limit":
+        advice = (
+            f"The optimum needs a rank above max_rank={options.max_rank}. The model is usable; "
+            "to close the gap, raise max_rank or lam."
+        )
+    elif certificate.status == "local":
+        advice = "Alternating descent came to rest. Raise max_rank, or use solver='auto'."
+    elif solution.stalled:
+        advice = "Rounding or the bound's own slack allows no less. Raise tol"
+        advice += "." if certificate.bound == "exact" else ", or set bound='exact'."
+    elif solution.out_of_time:
+        advice = "The time ran out. Raise max_time, or raise tol."
+    else:
+        advice = "The solver used all its rounds. Raise tol, or raise lam or ridge."
+    what = "gap" if certificate.gap > options.tol else "violation"
+    shortfall = f"The {what} is {getattr(certificate, what):.2g}, above tol={options.tol:g}."
+    warn(f"{shortfall} {advice}", NotOptimalWarning)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Settings]):
+    """The problem that was solved, how well, and the trials that led to it."""
+
+    settings: Settings
+    lam: float
+    tol: float
+    seed: int
+    certificate: Certificate
+    trials: list[Trial[Settings]]
+    stage: dict[str, Any] | None = None  # As `Objective.stage` gives it, if there were stages.
+
+    @classmethod
+    def of(
+        cls,
+        candidate: Candidate[Settings],
+        options: Options,
+        solution: Solution,
+        trials: list[Trial[Settings]],
+    ) -> Self:
+        stage = solution.objective.stage() if solution.objective.staged else None
+        rest = options.tol, options.seed, solution.certificate, trials, stage
+        return cls(candidate.settings, candidate.lam, *rest)
+
+    @classmethod
+    def from_file(cls, header: Mapping[str, Any], kind: Callable[..., Settings]) -> Self:
+        """Undo `dataclasses.asdict`. `kind` is the class of the settings."""
+        trials = [
+            Trial(**{**each, "settings": kind(**each["settings"])}) for each in header["trials"]
+        ]
+        certificate, settings = Certificate(**header["certificate"]), kind(**header["settings"])
+        return cls(**{**header, "settings": settings, "certificate": certificate, "trials": trials})
+
+    def path(self, names: Sequence[str]) -> pl.DataFrame:
+        """Return the trials as a table, with the settings `names`."""
+        rows = [row | row["settings"] for row in map(asdict, self.trials)]
+        own = {"lam": 0.0, **{n: getattr(self.settings, n) for n in names}, "rank": 0, "score": 0.0}
+        schema = {name: type(example) for name, example in own.items()}
+        return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
+
+    def verify(self, objective: Objective, parameters: Parameters) -> Verification:
+        """Recompute the certificate, on an objective that was built anew from the data."""
+        claimed = self.certificate
+        problem = FactoredProblem(
+            objective if self.stage is None else objective.at_stage(self.stage)
+        )
+        options = Options(tol=self.tol, bound=claimed.bound, seed=self.seed)
+        bracket = problem.certify(self.lam, parameters, options)
+        open_status = "budget" if claimed.status == "optimal" else claimed.status
+        recomputed = bracket.certificate("optimal" if bracket.meets(self.tol) else open_status)
+        flaw = _flaw(claimed, recomputed, self.tol)
+        return Verification(flaw is None, claimed, recomputed, flaw or "The certificate holds.")
+
+
+def _flaw(claimed: Certificate, recomputed: Certificate, tol: float) -> str | None:
+    if not math.isclose(claimed.objective, recomputed.objective, rel_tol=_AGREEMENT):
+        return (
+            f"The objective is {recomputed.objective:.10g}, not {claimed.objective:.10g}: the "
+            "data or its weights differ from training, or the model was altered."
+        )
+    if not claimed.lower_bound <= recomputed.lower_bound + _AGREEMENT * recomputed.objective:
+        return (
+            f"The lower bound that can be proved is {recomputed.lower_bound:.10g}, "
+            f"not {claimed.lower_bound:.10g}."
+        )
+    if not math.isclose(claimed.violation, recomputed.violation, abs_tol=_AGREEMENT):
+        return f"The violation is {recomputed.violation:.3g}, not {claimed.violation:.3g}."
+    gap = relative_gap(claimed.objective, claimed.lower_bound)
+    too_far = max(gap, claimed.violation) > tol
+    if not math.isclose(claimed.gap, gap) or (claimed.status == "optimal" and too_far):
+        return f"The stored gap or status does not follow from the bounds, whose gap is {gap:.3g}."
+    return None

@@ -1,0 +1,1 @@
+"""The recommender and the link predictor, which share everything but their questions."""

@@ -1,0 +1,151 @@
+"""Everything that `fit` was given, read and numbered alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import Matrix
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.columns import Layout
+from coembed.data.descriptions import Describer, Descriptions, read_descriptions
+from coembed.data.header import Expectation
+from coembed.data.ids import IdMap, some_of
+from coembed.data.interactions import Interactions, Rules, expectation_from, read_interactions
+from coembed.data.links import read_links
+from coembed.data.names import LINK_SIDES, USER_SIDES, plain
+from coembed.estimators.closer import read_closer
+from coembed.objective.pairs import Described, Pairs
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """How the training data was read, so that later tables are read alike."""
+
+    rules: Rules
+    layout: Layout | None
+    backend: str
+    n_merged: int
+    of_links: bool = False
+
+    @property
+    def roles(self) -> tuple[str, str]:
+        return LINK_SIDES if self.of_links else USER_SIDES
+
+    def descriptions(self, data: Any, side: int) -> Descriptions:
+        role = self.roles[side]
+        column = None if self.layout is None else self.layout.chosen[role]
+        return read_descriptions(data, f"{role}_features", role, column)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`pairs`, with the id and the describer of each side's objects."""
+
+    queries: IdMap
+    targets: IdMap
+    pairs: Pairs
+    source: Source
+    describers: tuple[Describer | None, Describer | None] = (None, None)
+
+    @property
+    def expectation(self) -> Expectation:
+        """What this data can tell the reader about another table of its pairs."""
+        return expectation_from(self.source.layout, self.queries, self.targets)
+
+    def read_alike(self, data: Any, what: str, labels: Any = None, **rules: Any) -> Interactions:
+        """Read more pairs as the training data was read, but for the `rules` given."""
+        source = self.source
+        columns: Layout | dict[str, int] = source.layout or {}
+        how = replace(source.rules, **rules), columns, self.expectation
+        if source.of_links:
+            return read_links(data, what, *how, labels)
+        return read_interactions(data, what, *how)
+
+
+def for_each_side(value: Any) -> tuple[Any, Any]:
+    """Return an argument that is one for both sides, or a pair, as a pair."""
+    return (value[0], value[1]) if isinstance(value, list | tuple) else (value, value)
+
+
+def _check_match(given: Descriptions, listed: IdMap, role: str) -> None:
+    lacking = listed.ids.filter(IdMap(given.ids).find(listed.ids) < 0)
+    if given.table is None and len(lacking):
+        raise InputError(
+            f"{given.what}: a matrix's row k describes the id k, counting from 0, and it has no "
+            f"row for {some_of(lacking)}. Give a table with the ids in its first column."
+        )
+    if given.table is not None and len(lacking) == len(listed):
+        raise InputError(
+            f"{given.table.source}: its ids, such as {given.ids[0]!r}, match no {role} of the "
+            f"pairs, such as {listed.ids[0]!r}. Name the column of ids {role!r}, and check that "
+            "they are spelled alike."
+        )
+    if len(lacking):
+        warn(
+            f"{given.what} has no row for {some_of(lacking)}. They are known by id alone.",
+            DataWarning,
+        )
+
+
+def _aligned(rows: Matrix, given: Descriptions, ids: IdMap) -> Described:
+    """Put `rows` in the order of `ids`, with zeros for those that are not described."""
+    places = IdMap(given.ids).find(ids.ids)
+    present = places >= 0
+    if isinstance(rows, np.ndarray):
+        return Described(rows[places] * present[:, None], present)
+    return Described(sparse.csr_array(sparse.diags_array(present * 1.0) @ rows[places]), present)
+
+
+def assemble(
+    read: Interactions,
+    source: Source,
+    features: tuple[Any, Any],
+    closer: Any,
+    arguments: Mapping[str, Any],
+) -> Dataset:
+    """Join pairs with each side's features, which may describe further objects."""
+    rules, listed = source.rules, (read.users, read.items)
+    given = [
+        None if each is None else source.descriptions(each, k) for k, each in enumerate(features)
+    ]
+    if rules.symmetric and all(given) and features[0] is not features[1]:
+        raise InputError(
+            "Links without direction have one set of features. Give source_features alone."
+        )
+    if rules.same_entities:
+        given = [
+            given[0] or given[1],
+            given[0] if rules.symmetric and given[0] else given[1] or given[0],
+        ]
+    tables = [each.table for each in given if each and each.table is not None]
+    columns = {plain(name) for table in tables for name in table.names}
+    if odd := [
+        name for name in arguments["feature_types"] or () if plain(str(name)) not in columns
+    ]:
+        raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
+
+    ids = []
+    for side, own in enumerate(listed):
+        others = [each.ids for each in (given if rules.same_entities else [given[side]]) if each]
+        ids.append(IdMap.of(own.ids, *others) if others else own)
+    describers: list[Describer | None] = [None, None]
+    described: list[Described | None] = [None, None]
+    for side, kernel in enumerate(for_each_side(arguments["kernel"])):
+        if side and given[1] is given[0]:
+            describers[1], described[1] = describers[0], described[0]
+        elif (each := given[side]) is not None:
+            _check_match(each, listed[side], source.roles[side])
+            describers[side], rows = Describer.fit(each, kernel, arguments)
+            described[side] = _aligned(rows, each, ids[side])
+
+    marks, unlisted = read.marks_in(*ids), arguments.get("unlisted", "negative")
+    negative = not np.any(marks.data < 0) if unlisted == "auto" else unlisted == "negative"
+    triples = read_closer(closer, ids[rules.same_entities :], "a source or a target")
+    if triples is not None and rules.same_entities:
+        triples = triples + len(ids[0])
+    sides = described[0], described[1]
+    pairs = Pairs(marks, sides, negative, rules.same_entities, rules.symmetric, triples)
+    return Dataset(ids[0], ids[1], pairs, source, (describers[0], describers[1]))

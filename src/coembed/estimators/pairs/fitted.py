@@ -1,0 +1,194 @@
+"""All that a fitted recommender or link predictor knows, and its form in the model file."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.errors import InputError
+from coembed.data.columns import Layout
+from coembed.data.descriptions import Describer, Descriptions
+from coembed.data.ids import IdMap
+from coembed.data.interactions import Rules
+from coembed.data.packing import inside, nested, packed, unpacked
+from coembed.estimators.outcome import Outcome
+from coembed.estimators.pairs.dataset import Dataset, Source
+from coembed.estimators.pairs.view import View, fallback_scores
+from coembed.linalg.features import features_of
+from coembed.models.embedding import Embedding
+from coembed.models.parameters import Parameters
+from coembed.objective.pairs import Described, PairFrame, Pairs, PairSettings
+from coembed.serving.scorer import Scorer
+
+_SIDES = ("user", "item")  # In the file, whatever the roles.
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Embeddings are derived from the certified parameters, so the two cannot disagree."""
+
+    data: Dataset  # With the signs of the marks, but not their weights.
+    parameters: Parameters
+    outcome: Outcome[PairSettings]
+    cut: float | None  # As `PairFrame.vectors` takes it.
+    _maps: dict[int, FloatArray] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def backend(self) -> str:
+        return self.data.source.backend
+
+    def sizes(self) -> dict[str, Any]:
+        source, pairs = self.data.source, self.data.pairs
+        n_pairs, n_liked = (
+            each.columns.size // (1 + pairs.symmetric) for each in (pairs.seen, pairs.links)
+        )
+        own: dict[str, Any] = {
+            "positive_threshold": source.rules.positive_threshold,
+            "n_liked": n_liked,
+        }
+        if source.of_links:
+            own = {"same_entities": pairs.one_set, "symmetric": pairs.symmetric, "n_links": n_liked}
+            own["unlisted"] = "negative" if pairs.unlisted_are_negative else "unknown"
+        return {
+            f"n_{source.roles[0]}s": len(self.data.queries),
+            f"n_{source.roles[1]}s": len(self.data.targets),
+            "n_pairs": n_pairs,
+            **own,
+            "duplicates": source.rules.duplicates,
+            "n_duplicates": source.n_merged,
+            "columns": {} if source.layout is None else source.layout.chosen,
+        }
+
+    @cached_property
+    def frame(self) -> PairFrame:
+        return PairFrame(self.data.pairs, self.outcome.settings)
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        return self.frame.embedding(self.parameters)
+
+    @cached_property
+    def view(self) -> View:
+        return self._view(self.data.queries, self.data.targets, self.embedding)
+
+    def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> View:
+        data, shape = self.data, (len(queries), len(targets))
+        seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
+        embedded = []
+        counts = links.counts, np.bincount(links.columns, minlength=shape[1])
+        for count, described in zip(counts, data.pairs.described, strict=True):
+            usable = (count > 0) | data.source.of_links
+            if described is not None:
+                n_new = count.size - described.present.size
+                usable |= np.append(described.present, np.ones(n_new, np.bool_))
+            embedded.append(usable & (embedding.rank > 0 or self.outcome.settings.biases))
+        scorer = Scorer(*self.frame.vectors(embedding, self.cut), fallback_scores(links, data))
+        parts = scorer, (embedded[0], embedded[1]), embedding.targets
+        return View(data, data.source.roles, queries, targets, seen, links, *parts)
+
+    def descriptions(self, features: Any, side: int) -> Descriptions | None:
+        """Read features that come with a question."""
+        if features is None:
+            return None
+        if self.data.describers[side] is None:
+            name = f"{self.data.source.roles[side]}_features"
+            raise InputError(
+                f"This model was fitted without {name}, so it cannot use any. Fit it with them."
+            )
+        given = self.data.source.descriptions(features, side)
+        n_known = len((self.data.queries, self.data.targets)[side])
+        if given.table is None and len(given.ids) < n_known:
+            raise InputError(
+                f"{given.what}: a matrix's row k describes the id k, so new rows must follow those "
+                f"of the {n_known:,} known ids. Add those, or give a table with ids."
+            )
+        return given
+
+    def view_with(self, given: tuple[Descriptions | None, Descriptions | None]) -> View:
+        """Return a view that also has the described objects which are new."""
+        if not any(given):
+            return self.view
+        ids, old = [self.data.queries, self.data.targets], self.embedding
+        points = [old.queries, old.targets]
+        for side, own in enumerate(given):
+            each = (given[0] or given[1]) if self.data.pairs.one_set else own
+            if self.data.pairs.one_set and self.data.describers[0] is not self.data.describers[1]:
+                each = own
+                if not (given[0] and given[1] and given[0].ids.equals(given[1].ids)):
+                    raise InputError(
+                        "New objects need source_features and target_features, with the same ids."
+                    )
+            if each is None or (describer := self.data.describers[side]) is None:
+                continue
+            if side not in self._maps:
+                self._maps[side] = self.frame.feature_map(self.parameters, side)
+            new = np.flatnonzero(ids[side].find(each.ids) < 0)
+            added = features_of(describer.rows(each)[new]).product(self._maps[side])
+            ids[side], points[side] = ids[side].extended(each.ids), np.vstack([points[side], added])
+        biases = old.biases
+        if biases.size:
+            biases = np.pad(biases, (0, len(points[1]) - biases.size), "mean")
+        return self._view(
+            ids[0], ids[1], replace(old, queries=points[0], targets=points[1], biases=biases)
+        )
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        data, pairs, (block,) = self.data, self.data.pairs, self.parameters.blocks
+        arrays: Arrays = {
+            **data.queries.to_arrays("user_ids"),
+            **data.targets.to_arrays("item_ids"),
+            "seen_starts": pairs.marks.indptr.astype(np.int64),
+            "seen_items": pairs.marks.indices.astype(np.int32),
+            "liked": pairs.marks.data > 0,
+            **({} if pairs.marks.data.all() else {"unknown": pairs.marks.data == 0}),
+            **{f"{name}_factors": side for name, side in zip(_SIDES, block.arrays(), strict=False)},
+            **({"free": self.parameters.free} if self.parameters.free.size else {}),
+            **packed("closer", pairs.closer),
+        }
+        header = {"source": asdict(data.source), "outcome": asdict(self.outcome), "cut": self.cut}
+        header["unlisted_are_negative"] = pairs.unlisted_are_negative
+        sides = zip(_SIDES, data.describers, pairs.described, strict=True)
+        for name, describer, described in sides:
+            if describer and described and (name == "user" or describer is not data.describers[0]):
+                header[f"{name}_features"], own = describer.to_file()
+                own |= {"present": described.present, **packed("rows", described.matrix)}
+                arrays |= nested(f"{name}_features", own)
+        return header, arrays
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        data = _dataset_from(header, arrays)
+        outcome = Outcome.from_file(header["outcome"], PairSettings)
+        factors = [arrays[name] for side in _SIDES if (name := f"{side}_factors") in arrays]
+        free = arrays.get("free", np.zeros(0, factors[0].dtype))
+        like = PairFrame(data.pairs, outcome.settings).model.zero(free.dtype)
+        return cls(data, like.checked([*factors, free]), outcome, header.get("cut"))
+
+
+def _dataset_from(header: dict[str, Any], arrays: Arrays) -> Dataset:
+    """Check every index, since kernels do not."""
+    fields = dict(header["source"])
+    fields["rules"] = rules = Rules(**fields["rules"])
+    fields["layout"] = fields["layout"] and Layout(**fields["layout"])
+    ids = [IdMap.from_arrays(arrays, f"{name}_ids") for name in _SIDES]
+    signs = np.where(arrays["liked"], 1, np.where(arrays.get("unknown", False), 0, -1))
+    parts = signs.astype(np.int8), arrays["seen_items"], arrays["seen_starts"]
+    marks = sparse.csr_array(parts, shape=(len(ids[0]), len(ids[1])))
+    marks.check_format()
+    describers: list[Describer | None] = [None, None]
+    described: list[Described | None] = [None, None]
+    for side, name in enumerate(f"{each}_features" for each in _SIDES):
+        if name in header:
+            own = inside(name, arrays)
+            describers[side] = Describer.from_file(header[name], own)
+            described[side] = rows = Described(unpacked("rows", own), own["present"])
+            if (rows.matrix.shape[0], *rows.present.shape) != (len(ids[side]),) * 2:
+                raise ValueError("The features do not fit the ids.")
+        elif side and rules.same_entities:
+            describers[1], described[1] = describers[0], described[0]
+    kinds = header.get("unlisted_are_negative", True), rules.same_entities, rules.symmetric
+    pairs = Pairs(marks, (described[0], described[1]), *kinds, arrays.get("closer"))
+    return Dataset(ids[0], ids[1], pairs, Source(**fields), (describers[0], describers[1]))

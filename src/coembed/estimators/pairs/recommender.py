@@ -1,0 +1,313 @@
+"""The public recommender."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import ProgressCallback, Verification
+from coembed.core.errors import InputError
+from coembed.data.interactions import Rules, read_interactions
+from coembed.estimators.arguments import check_arguments
+from coembed.estimators.pairs.base import PairEstimator
+from coembed.estimators.pairs.dataset import Dataset, Source, assemble
+from coembed.estimators.pairs.verification import verify
+from coembed.evaluation.ranking import METRICS
+
+Auto = Literal["auto"]
+
+
+class Recommender(PairEstimator):
+    """Recommends items to users from a record of who liked what.
+
+    Over the matrix M it minimises the convex function
+
+        loss(scores) + lam * trace_norm(M) + ridge / 2 * |M|^2,    score = x' M y,
+
+    where x and y are a user's and an item's indicator, scaled by `frequency_exponent`, beside any
+    features. The solver finds the rank of M, and `certificate_` bounds how far the result is from
+    the global optimum.
+
+    Parameters
+    ----------
+    loss
+        ``"squared"``: half of ``c (score - 1)^2`` on liked pairs and of ``score^2`` on all
+        others. The rest, in `docs/objectives.md`, visit every pair and are much slower.
+        ``"auto"`` is squared, or softmax for the distance geometry.
+    lam
+        Weight of the trace norm. ``"auto"`` chooses it on held-out pairs, together with every
+        other ``"auto"`` setting, and then refits on everything. With a number nothing is searched.
+    ridge
+        Weight of the squared norm.
+    geometry, threshold, surrogate, owa_weights, solver, init
+        As for `MultiLabelClassifier`.
+    confidence
+        How much a liked pair outweighs another pair in the squared loss:
+        ``c = confidence * weight ** weight_exponent``. 4 if not searched.
+    frequency_exponent
+        A user's or item's penalty grows as ``(likes + 1) ** frequency_exponent``.
+        0 if not searched.
+    weight_exponent
+        From 0, which ignores weights, to 1, which takes them as they are. 1 if not searched.
+    feature_weight
+        From 0, for indicators alone, to 1, for features alone; one for both sides, or a pair.
+        0.5 if not searched.
+    kernel, gamma
+        As for `MultiLabelClassifier`, but not searched; `kernel` may be a pair. ``"auto"`` is
+        precomputed for a table whose columns are named by its ids, and otherwise linear.
+    standardize, feature_types, label_separator
+        How features are encoded, as for `MultiLabelClassifier`.
+    user, item
+        Columns, by name or by position from 0. Usual names are recognised.
+    weight
+        A column of weights; one named "weight" is taken unless this is False. Weight 0 means seen
+        but not liked.
+    value, positive_threshold
+        A column of ratings, and the least rating that counts as liked. Lower ones count as seen.
+    duplicates
+        How a repeated pair's weights and ratings merge: ``"max"``, ``"mean"``, ``"sum"``,
+        ``"last"``, or ``"error"``. Ratings are never summed.
+    unknown
+        What an id without an embedding gets: ``"fallback"`` with a warning, or ``"error"``.
+    validation
+        What ``"auto"`` judges by: ``"random"`` pairs of the training data, whole ``"users"`` or
+        ``"items"`` scored from their features, or a table.
+    metric
+        What ``"auto"`` maximises and `score` returns: ndcg, precision, recall or map with
+        a cut-off, or auc. A deep cut-off is less noisy, and so chooses better even for short lists.
+    max_rank
+        The largest rank. ``"auto"`` falls as the data grows.
+    tol
+        The relative gap at which a fit is optimal.
+    max_time
+        Seconds for search and fit together. The step in hand and the certificate still finish.
+    bound
+        ``"exact"``, ``"probabilistic"``, or ``"auto"`` for exact wherever that is cheap.
+    n_jobs
+        Threads; None for all. The result does not depend on it.
+    random_state
+        Seed of the validation split and the solver's probes.
+    warm_start
+        With a numeric `lam`, start from the previous fit's embeddings.
+    verbose
+        Log progress to the logger "coembed", which shows on standard error unless configured.
+    """
+
+    _kind = "Recommender"
+    _column_roles = ("user", "item", "weight", "value")
+
+    def __init__(
+        self,
+        *,
+        loss: str = "auto",
+        lam: float | Auto = "auto",
+        ridge: float = 0.0,
+        geometry: str = "alignment",
+        threshold: str = "null",
+        surrogate: str | None = None,
+        owa_weights: str | Sequence[float] | None = None,
+        confidence: float | Auto = "auto",
+        frequency_exponent: float | Auto = "auto",
+        weight_exponent: float | Auto = "auto",
+        feature_weight: float | Auto | Sequence[float | Auto] = "auto",
+        kernel: str | Sequence[str] = "auto",
+        gamma: float = 1.0,
+        standardize: bool = True,
+        feature_types: Mapping[str, str] | None = None,
+        label_separator: str | None = None,
+        user: str | int | None = None,
+        item: str | int | None = None,
+        weight: str | int | Literal[False] | None = None,
+        value: str | int | None = None,
+        positive_threshold: float | None = None,
+        duplicates: str = "max",
+        unknown: str = "fallback",
+        validation: Any = "random",
+        metric: str = "ndcg@50",
+        solver: str = "auto",
+        init: str = "random",
+        max_rank: int | Auto | None = "auto",
+        tol: float = 1e-3,
+        max_time: float | None = None,
+        bound: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.lam = lam
+        self.ridge = ridge
+        self.geometry = geometry
+        self.threshold = threshold
+        self.surrogate = surrogate
+        self.owa_weights = owa_weights
+        self.confidence = confidence
+        self.frequency_exponent = frequency_exponent
+        self.weight_exponent = weight_exponent
+        self.feature_weight = feature_weight
+        self.kernel = kernel
+        self.gamma = gamma
+        self.standardize = standardize
+        self.feature_types = feature_types
+        self.label_separator = label_separator
+        self.user = user
+        self.item = item
+        self.weight = weight
+        self.value = value
+        self.positive_threshold = positive_threshold
+        self.duplicates = duplicates
+        self.unknown = unknown
+        self.validation = validation
+        self.metric = metric
+        self.solver = solver
+        self.init = init
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_time = max_time
+        self.bound = bound
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def fit(
+        self,
+        interactions: Any,
+        y: None = None,
+        *,
+        user_features: Any = None,
+        item_features: Any = None,
+        progress: ProgressCallback | None = None,
+    ) -> Self:
+        """Learn from a file, a frame, (user, item) tuples, or a users-by-items sparse matrix.
+
+        Features are a table with ids, or a matrix whose row k describes the id k. `progress` is
+        called with a `Progress` after each step. If the fit fails or is interrupted, an earlier
+        fit stays in place.
+        """
+        if y is not None:
+            raise InputError("y is not used. Put weights or ratings in a column of the table.")
+        if not isinstance(interactions, Dataset):
+            interactions = self._read(interactions, user_features, item_features)
+        return self._train(interactions, progress)
+
+    def _read(
+        self, interactions: Any, user_features: Any = None, item_features: Any = None
+    ) -> Dataset:
+        """Do the first part of `fit`, for a caller that reports on the data before the rest."""
+        (asked, expected), least = self._asked_columns(), self.positive_threshold
+        if self.value is not None and least is None:
+            raise InputError(
+                "value= names the ratings that positive_threshold applies to. Set "
+                "positive_threshold too, or name the column as weight= to weigh pairs by it."
+            )
+        rules = Rules(
+            self.weight is not False, None if least is None else float(least), self.duplicates
+        )
+        read = read_interactions(interactions, "interactions", rules, asked, expected)
+        if asked and read.layout is None:
+            raise InputError(f"A matrix has no named columns. Leave out {', '.join(asked)}.")
+        if least is not None and read.lacks_values:
+            raise InputError(
+                f"{read.source}: positive_threshold needs a column of ratings, and none has a "
+                "usual name. Choose one with --value (value= in Python)."
+            )
+        if not read.weights.any():
+            raise InputError(
+                f"{read.source}: no pair is liked, so there is nothing to learn. Check that it has "
+                "entries, that not all weights are 0, and that positive_threshold is low enough."
+            )
+        source = Source(rules, read.layout, read.backend, read.n_merged)
+        with self._threads():
+            return assemble(
+                read, source, (user_features, item_features), None, self.get_params(deep=False)
+            )
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        block: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> Any:
+        """Return each user's best `k` items, as a table of user, item, rank and score.
+
+        `users` is one id, a list or a table; their order is kept. By default it is those of
+        `user_features`, or else everyone. `allow` and `block` are lists of items, or (user, item)
+        pairs that apply to each user alone. A user with fewer than `k` items left gets fewer rows.
+        Here and below, features describe new users and items; known ones keep their embeddings.
+        """
+        check_arguments({"k": k, "exclude_seen": exclude_seen})
+        with self._threads():
+            answers = self._answers(user_features, item_features)
+            return self._table(answers.top_k(users, int(k), exclude_seen, allow, block))
+
+    def score_pairs(
+        self, pairs: Any, *, user_features: Any = None, item_features: Any = None
+    ) -> FloatArray:
+        """Return the score of each (user, item) row, in row order."""
+        with self._threads():
+            table = self._answers(user_features, item_features).score_pairs(pairs)
+        return table["score"].to_numpy(writable=True)
+
+    def similar_items(self, items: Any = None, k: int = 10, *, item_features: Any = None) -> Any:
+        """Return each item's nearest `k`: a table of item, similar_item, rank and score.
+
+        The score is a cosine, or for the distance geometry minus the squared distance.
+        """
+        check_arguments({"k": k})
+        with self._threads():
+            geometry = self._fitted.outcome.settings.geometry
+            return self._table(self._answers(None, item_features).similar(items, int(k), geometry))
+
+    def evaluate(
+        self,
+        test: Any,
+        k: int = 10,
+        *,
+        exclude_seen: bool = True,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> dict[str, Any]:
+        """Measure how the liked pairs of `test` are ranked among all unseen items.
+
+        The result holds precision, recall, ndcg, map and coverage at `k`, and auc; the same for
+        popularity under "baseline"; and counts of the pairs that the model could not place.
+        """
+        check_arguments({"k": k, "exclude_seen": exclude_seen})
+        with self._threads():
+            answers = self._answers(user_features, item_features)
+            return answers.evaluate(test, None, int(k), exclude_seen, METRICS)
+
+    def score(self, test: Any, y: None = None) -> float:
+        """Return `metric` on the held-out pairs `test`. Higher is better."""
+        return self._score(test, None)
+
+    def verify(self, data: Any) -> Verification:
+        """Recompute the certificate from the training pairs. The result is true if it holds."""
+        with self._threads():
+            return verify(self._fitted, data)
+
+    @property
+    def user_ids_(self) -> Any:
+        """An array of the user of each row of `user_embeddings_`."""
+        return self._fitted.data.queries.ids.to_numpy()
+
+    @property
+    def item_ids_(self) -> Any:
+        """An array of the item of each row of `item_embeddings_`."""
+        return self._fitted.data.targets.ids.to_numpy()
+
+    @property
+    def user_embeddings_(self) -> FloatArray:
+        """(users, rank), read-only. By default its inner product with an item's is the score."""
+        return self._points(0)
+
+    @property
+    def item_embeddings_(self) -> FloatArray:
+        """(items, rank), read-only."""
+        return self._points(1)

@@ -1,0 +1,207 @@
+"""From a data set and the user's arguments to a fitted state."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.certificate import ProgressCallback
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.estimators.arguments import parse_metric
+from coembed.estimators.form import form_of
+from coembed.estimators.outcome import Outcome, solve, solver_options
+from coembed.estimators.pairs.answers import check_test
+from coembed.estimators.pairs.dataset import Dataset, for_each_side
+from coembed.estimators.pairs.fitted import Fitted
+from coembed.evaluation.held_out import align_test
+from coembed.evaluation.validation import (
+    Validation,
+    never_proposed,
+    on_training_pairs,
+    random_pairs,
+    whole_objects,
+)
+from coembed.linalg.sparse import Pattern
+from coembed.models.embedding import Embedding
+from coembed.objective.assembly import Form
+from coembed.objective.catalogue import LOSSES
+from coembed.objective.pairs import PairFrame, PairSettings
+from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED, FIXED_FEATURE_WEIGHT, PairSpace
+from coembed.selection.search import Candidate, rounded, search
+from coembed.solvers.factored import FactoredProblem
+
+_LEAST_VALIDATION_PAIRS = 20
+
+
+def _form(data: Dataset, arguments: Mapping[str, Any]) -> Form:
+    pairs, of_links = data.pairs, data.source.of_links
+    aligned_only = arguments["loss"] == "squared" or arguments["solver"] != "auto"
+    near = (pairs.symmetric or pairs.closer is not None) and not aligned_only
+    geometry = "distance" if near else "alignment"
+    by_distance = near if arguments["geometry"] == "auto" else arguments["geometry"] == "distance"
+    loss = "logistic" if of_links else "squared"
+    loss = "softmax" if by_distance and pairs.unlisted_are_negative else loss
+    biases = of_links and bool(arguments["standardize"])
+    form = form_of(arguments, loss, geometry, biases, pairs.closer is not None)
+    if form.loss == "squared" and not (pairs.unlisted_are_negative and pairs.marks.data.all()):
+        raise InputError(
+            "loss='squared' counts every pair, so none can be unknown. Use 'logistic'."
+        )
+    if not pairs.unlisted_are_negative and not np.any(pairs.marks.data < 0):
+        raise InputError(
+            "With unlisted='unknown' some pairs must be marked as no link, and none is. Add such "
+            "rows with a label column, or use unlisted='negative'."
+        )
+    return form
+
+
+def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings, list[str]]:
+    """Return the settings that hold if nothing is searched, and the names of those left open."""
+    form, pairs = _form(data, arguments), data.pairs
+    kind, defaults = LOSSES[form.loss], dict(FIXED)
+    asked = {name: arguments[name] for name in FIXED}
+    if not kind.uses_confidence:
+        if asked["confidence"] not in ("auto", 1):
+            raise InputError(
+                f"loss={form.loss!r} has no confidence. Leave it out, or use loss='squared'."
+            )
+        asked["confidence"] = 1.0
+    if not kind.uses_pair_weights:
+        weighted = np.any((pairs.marks.data > 0) & (pairs.marks.data != 1))
+        if weighted and asked["weight_exponent"] != 0:
+            raise InputError(
+                f"loss={form.loss!r} cannot weigh single pairs. Ignore the weights with "
+                "--no-weight (weight=False in Python), or use the softmax, logistic or hinge loss."
+            )
+        asked["weight_exponent"] = 0.0
+    weights = for_each_side(arguments["feature_weight"])
+    if pairs.symmetric and weights[0] != weights[1]:
+        raise InputError("Links without direction have one feature_weight. Give one number.")
+    if not any(pairs.described) and any(weight not in ("auto", 0) for weight in weights):
+        raise InputError(
+            "feature_weight is set, but no features are given. Give some, or leave it out."
+        )
+    for name, weight, described in zip(FEATURE_WEIGHTS, weights, pairs.described, strict=True):
+        asked[name], defaults[name] = weight if described else 0.0, FIXED_FEATURE_WEIGHT
+        if pairs.closer is not None and asked[name] == 1:
+            raise InputError("closer= needs indicators beside the features. Lower feature_weight.")
+    numbers: Any = {name: float(defaults[name] if v == "auto" else v) for name, v in asked.items()}
+    settings = PairSettings(**asdict(form), **numbers, ridge=float(arguments["ridge"]))
+    return settings, [name for name, value in asked.items() if value == "auto"]
+
+
+def train(
+    data: Dataset, arguments: Mapping[str, Any], previous: Fitted | None, report: ProgressCallback
+) -> Fitted:
+    """Settle whatever is "auto", and solve. A numeric `lam` starts from `previous`."""
+    pairs, (fixed, open_settings) = data.pairs, _settings(data, arguments)
+    options = solver_options(arguments, PairFrame(pairs, fixed).model)
+    cut = 0.0 if data.source.of_links else None
+    needs_cut = data.source.of_links and not fixed.thresholded
+    embedding, trials = None, []
+    if arguments["lam"] != "auto":
+        candidate = Candidate(fixed, float(arguments["lam"]))
+        embedding = None if previous is None else _carried(previous, data, fixed)
+    elif (validation := _hold_out(data, arguments["validation"], options.seed)) is None:
+        lam_max = FactoredProblem(PairFrame(pairs, fixed).objective()).lam_max(options.seed)
+        candidate = Candidate(fixed, rounded(lam_max / 4) or 1.0)
+        warn(
+            f"There are too few pairs to choose settings by, so lam={candidate.lam:g}.", DataWarning
+        )
+    else:
+        space = PairSpace(validation, fixed, open_settings, parse_metric(arguments["metric"]), cut)
+        choice = search(space, options, report)
+        candidate = choice.for_more_data(
+            pairs.links.columns.size / validation.rest.links.columns.size
+        )
+        embedding, trials = choice.state.embedding, choice.trials
+        # Links still to be found were trained on as negatives, so a learned threshold is too high.
+        if needs_cut or (data.source.of_links and pairs.unlisted_are_negative):
+            cut, needs_cut = validation.best_cut(space.scorer(choice.state)), False
+        del choice, space, validation
+    frame = PairFrame(pairs, candidate.settings)
+    problem = FactoredProblem(frame.objective())
+    start = None if embedding is None else frame.parameters_for(embedding)
+    del embedding
+    solution = solve(problem, candidate.lam, start, options, arguments, report)
+    if solution.certificate.status == "optimal" and not solution.parameters.rank:
+        _explain_rank_zero(candidate.lam, problem.lam_max(options.seed))
+    signs = replace(data, pairs=replace(pairs, marks=pairs.marks.sign().astype(np.int8)))
+    fitted = Fitted(
+        signs, solution.parameters, Outcome.of(candidate, options, solution, trials), cut
+    )
+    if needs_cut:
+        return replace(
+            fitted, cut=on_training_pairs(pairs, options.seed).best_cut(fitted.view.scorer)
+        )
+    return fitted
+
+
+def _hold_out(data: Dataset, scheme: Any, seed: int) -> Validation | None:
+    """Return what to run trials on and judge them by, if there is enough."""
+    groups = [f"{role}s" for role in data.source.roles]
+    is_word = isinstance(scheme, str) and scheme.isalpha()
+    if not is_word or (scheme not in ("random", *groups) and Path(scheme).exists()):
+        return _given_validation(data, scheme)
+    if scheme == "random":
+        validation = random_pairs(data.pairs, seed)
+    elif scheme not in groups:
+        raise InputError(
+            f"validation={scheme!r} cannot be used. Give 'random', {groups[0]!r}, "
+            f"{groups[1]!r} or a table."
+        )
+    elif data.pairs.described[groups.index(scheme)] is None:
+        raise InputError(
+            f"validation={scheme!r} scores {scheme} from their features. "
+            f"Give {scheme[:-1]}_features."
+        )
+    else:
+        validation = whole_objects(data.pairs, groups.index(scheme), seed)
+    enough = min(validation.held_out.n_relevant.sum(), validation.rest.links.columns.size)
+    return validation if enough >= _LEAST_VALIDATION_PAIRS else None
+
+
+def _given_validation(data: Dataset, table: Any) -> Validation:
+    pairs, test = data.pairs, data.read_alike(table, "validation", duplicates="max")
+    aligned = align_test(test, data.queries, data.targets, never_proposed(pairs, pairs.seen), True)
+    if aligned.n_pairs and (aligned.n_seen == aligned.n_pairs or np.all(aligned.held_out.who < 0)):
+        raise InputError(
+            f"{test.source}: validation needs pairs of known {data.source.roles[0]}s that are not "
+            "in the training data, and has none. Give other pairs, or use validation='random'."
+        )
+    check_test(aligned, test.source, data.source.roles, exclude_seen=True)
+    rows, columns = test.cells_in(data.queries, data.targets)
+    refused = (test.weights == 0) & (rows >= 0) & (columns >= 0)
+    if pairs.unlisted_are_negative or not refused.any():
+        return Validation(pairs, aligned.held_out)
+    negatives = Pattern.of_cells(rows[refused], columns[refused], pairs.marks.shape)
+    return Validation(pairs, aligned.held_out, negatives=negatives)
+
+
+def _carried(previous: Fitted, data: Dataset, settings: PairSettings) -> Embedding | None:
+    """Return an earlier fit's embedding in the new numbering, with zeros for new ids."""
+
+    def shape_of(form: Form) -> tuple[object, ...]:
+        return form.geometry, form.embeds_null, form.frees_threshold, form.biases
+
+    def moved(array: FloatArray, places: IntArray) -> FloatArray:
+        return (array[places].T * (places >= 0)).T if len(array) else array
+
+    if shape_of(previous.outcome.settings) != shape_of(settings):
+        return None
+    old, before = previous.embedding, previous.data
+    rows, columns = before.queries.find(data.queries.ids), before.targets.find(data.targets.ids)
+    return Embedding(
+        moved(old.queries, rows), moved(old.targets, columns), old.null, moved(old.biases, columns)
+    )
+
+
+def _explain_rank_zero(lam: float, lam_max: float) -> None:
+    remedy = f"Use a lam below {lam_max:.3g}, or lam='auto'."
+    if not 0 < lam_max <= lam:
+        remedy = "Either ridge is too large, or the pairs hold nothing to learn."
+    problem = f"At lam={lam:g} the model has rank 0, so everyone gets what is popular."
+    warn(f"{problem} {remedy}", DataWarning)

@@ -1,0 +1,176 @@
+"""A rule applied to every query: over all pairs in tiles, or over the listed pairs alone."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.kernels.sparse import add_product, add_transposed_product
+from coembed.linalg.operators import Operator
+from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.rules import Rule
+
+
+class _Matrix(Protocol):
+    def product(self, dense: FloatArray) -> FloatArray: ...
+
+    @property
+    def transposed(self) -> "_Matrix": ...
+
+    @property
+    def norm(self) -> float: ...
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Tile:
+    """A dense matrix, multiplied on the calling thread."""
+
+    cells: FloatArray
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return self.cells @ dense
+
+    @property
+    def transposed(self) -> "_Tile":
+        return _Tile(self.cells.T)
+
+    @property
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.cells))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Part:
+    """The loss of some queries. Its matrices are overwritten by the next part's."""
+
+    rows: slice
+    value: float
+    floor: float
+    gradient: _Matrix
+    curvature: _Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """``sum over queries of weight * rule(scores)``, on one thread.
+
+    `labels` is above 0 for a positive, below 0 for a negative and 0 for an unknown pair. Unlisted
+    pairs are negatives, at a cost of O(n * m * width) a pass, or else unknown, at O(pairs * width);
+    a threshold rule then needs the last target listed for every query.
+
+    Sparse `resident` features, less their `resident_mean`, are further, constant columns of the
+    queries. They pair with the targets' last columns at a cost of O(entries * m), and need unlisted
+    pairs to be negatives.
+    """
+
+    rule: Rule
+    labels: SparseMatrix
+    weights: FloatArray  # (n,) float64
+    unlisted_are_negative: bool
+    resident: SparseMatrix | None = None
+    resident_mean: FloatArray | None = None
+
+    def _parts(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
+        if self.unlisted_are_negative:
+            yield from self._tiles(queries, targets, smoothing)
+            return
+        starts, _, labels = self.labels.entries(queries.dtype)
+        cells = starts, self.labels.pattern.scores(queries, targets), labels
+        out = np.empty_like(labels), np.empty_like(labels)
+        value, floor = self.rule.apply(cells, self.weights, out, smoothing)
+        yield _Part(slice(0, len(queries)), value, floor, *map(self.labels.with_values, out))
+
+    def _tiles(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
+        # Cache-sized where that leaves enough rows for an efficient product; never over 128 MB.
+        width, pattern = len(targets), self.labels.pattern
+        height = max(1, min(max(64, (1 << 16) // width), (1 << 22) // width, len(queries)))
+        buffers = np.empty((4, height, width), queries.dtype)
+        shared = queries.shape[1]
+        of_resident = np.ascontiguousarray(targets[:, shared:].T)
+        mean = self.resident_mean
+        of_mean = None if mean is None else mean.astype(queries.dtype) @ of_resident
+        for first in range(0, len(queries), height):
+            rows = slice(first, min(first + height, len(queries)))
+            scores, labels, gradient, curvature = buffers[:, : rows.stop - first]
+            np.matmul(queries[rows], targets[:, :shared].T, out=scores)
+            if self.resident is not None:
+                entries = self.resident.entries_of(rows, scores.dtype)
+                add_product(entries, of_resident, scores, 0, len(scores))
+            if of_mean is not None:
+                scores -= of_mean
+            listed = slice(pattern.starts[rows.start], pattern.starts[rows.stop])
+            labels.fill(-1)
+            places = pattern.rows[listed] - first, pattern.columns[listed]
+            labels[places] = self.labels.values[listed]
+            starts = np.arange(len(scores) + 1, dtype=np.int64) * width
+            cells = starts, scores.ravel(), labels.ravel()
+            out = gradient.ravel(), curvature.ravel()
+            value, floor = self.rule.apply(cells, self.weights[rows], out, smoothing)
+            yield _Part(rows, value, floor, _Tile(gradient), _Tile(curvature))
+
+    def values(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> FloatArray:
+        parts = self._parts(queries, targets, smoothing)
+        totals: FloatArray = np.sum([(part.value, part.floor) for part in parts], axis=0)
+        return totals
+
+    def derivatives(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float, second: bool
+    ) -> tuple[float, FloatArray, FloatArray]:
+        left, right, resident = queries, targets[:, : queries.shape[1]], self.resident
+        if second:
+            left, right, resident = left * left, right * right, resident and resident.squared
+        value, in_queries, in_targets = 0.0, np.empty_like(left), np.zeros_like(right)
+        in_rest = np.zeros((targets.shape[1] - queries.shape[1], len(targets)), targets.dtype)
+        by_target = np.zeros(len(targets), targets.dtype)
+        for part in self._parts(queries, targets, smoothing):
+            matrix = part.curvature if second else part.gradient
+            value += part.value
+            in_queries[part.rows] = matrix.product(right)
+            in_targets += matrix.transposed.product(left[part.rows])
+            if resident is not None and isinstance(matrix, _Tile):
+                entries = resident.entries_of(part.rows, targets.dtype)
+                add_transposed_product(entries, matrix.cells, in_rest)
+                by_target += np.ones(len(matrix.cells), targets.dtype) @ matrix.cells
+        if self.resident_mean is not None and not second:
+            in_rest -= np.outer(self.resident_mean.astype(targets.dtype), by_target)
+        return value, in_queries, np.hstack([in_targets, in_rest.T])
+
+    def score_gradient(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float
+    ) -> Operator:
+        return _Gradient(self, queries, targets, smoothing)
+
+
+@dataclass(frozen=True, eq=False)
+class _Gradient(Operator):
+    """The gradient in the scores, recomputed part by part for every product."""
+
+    shard: Shard
+    queries: FloatArray
+    targets: FloatArray
+    smoothing: float
+
+    def _parts(self) -> Iterator[_Part]:
+        return self.shard._parts(self.queries, self.targets, self.smoothing)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.shard.labels.shape
+
+    @property
+    def magnitude(self) -> float:
+        # An entry may be a small difference from a label's own weight.
+        labels = self.shard.labels.norm * float(self.shard.weights.max())
+        return math.hypot(*(part.gradient.norm for part in self._parts())) + labels
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return np.vstack([part.gradient.product(dense) for part in self._parts()])
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        out = np.zeros((self.shape[1], dense.shape[1]), dense.dtype)
+        for part in self._parts():
+            out += part.gradient.transposed.product(dense[part.rows])
+        return out

@@ -1,0 +1,150 @@
+"""ARFF and LIBSVM files, and the command on a classifier."""
+
+import gzip
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coembed import InputError, load
+from coembed.cli.main import run
+from coembed.data.example_reader import LabelColumns, read_examples
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ATTRIBUTES = "@attribute a { 0, 1 }\n@attribute b {0,1}\n@attribute x numeric\n@attribute y real\n"
+SPARSE = f"@relation 'toy: -C 2'\n{ATTRIBUTES}@data\n{{0 1,3 0.5}}\n{{}}\n"
+DENSE = f"% note\n@RELATION toy\n\n{ATTRIBUTES}@DATA\n1,0,0,0.5\n0, ?, 0, 0\n% end\n"
+XML = '<labels xmlns="urn:labels"><label name="b"/><label name="a"/></labels>'
+LIBSVM = "2,7 0:1.5 3:-1 # a comment\n 1:2\n7\n"
+
+
+def read(path, labels=None):
+    examples, found, _ = read_examples(path, labels, None, LabelColumns())
+    return examples.features, found
+
+
+def test_sparse_meka_keeps_its_empty_row(write):
+    features, labels = read(write(gzip.compress(SPARSE.replace("\n", "\r\n").encode())))
+    assert features.toarray().tolist() == [[0, 0.5], [0, 0]]
+    assert labels.marks.toarray().tolist() == [[1, 0], [0, 0]]
+
+
+def test_dense_mulan_finds_its_xml_and_unknown_labels(write):
+    write(XML, "toy.xml")
+    table, labels = read(write(DENSE, "toy-train.arff"))
+    assert (table.names, table.column(1).to_list()) == (["x", "y"], [0.5, 0])
+    assert (labels.classes.tolist(), labels.signs().tolist()) == (["a", "b"], [[1, -1], [-1, 0]])
+
+
+def test_quoted_names_and_values_and_a_class_attribute(write):
+    text = (
+        "@relation r\n@attribute 'it\\'s' {'a, b',c}\n@attribute kind {p,q}\n@data\n'a, b',p\nc,q\n"
+    )
+    table, labels = read(write(text), "kind")
+    assert (table.names, table.column(0).to_list(), labels.single) == (
+        ["it's"],
+        ["a, b", "c"],
+        True,
+    )
+
+
+@pytest.mark.parametrize("first_line", ["", "3 4 8\n"])
+def test_libsvm_with_and_without_its_sizes(write, first_line):
+    features, labels = read(write(first_line + LIBSVM))
+    assert features.toarray().tolist() == [[1.5, 0, 0, -1], [0, 2, 0, 0], [0, 0, 0, 0]]
+    assert (labels.classes.tolist(), labels.marks.toarray().tolist()) == (
+        [2, 7],
+        [[1, 1], [0, 0], [0, 1]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DENSE, "nothing says which attributes are labels"),
+        (SPARSE + "{9 1}\n", "line 9: a sparse row"),
+        (SPARSE + "{0 1,3 0.", "line 9: a sparse row"),
+        (SPARSE.replace("{0,1}", "{1,0}"), "'b' is not"),
+        (SPARSE.replace("{0 1,", "{0 3,"), "3 is not an indicator"),
+        (DENSE.replace("toy", "'toy: -C 2'") + "1,0,3\n", "line 12: this row has 3 values"),
+        (DENSE.replace("toy", "'toy: -C 2'") + "1,0,3,big\n", "line 12: 'big' is not a number"),
+        ("4 4 8\n" + LIBSVM, "announces 4 rows, and 3 follow"),
+        (LIBSVM + "1 2:1 2:3\n", "line 4"),
+        (LIBSVM + "0.5 2:1\n", "line 4"),
+    ],
+)
+def test_damaged_files_are_refused_with_their_line(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write(text))
+
+
+@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
+@given(st.sampled_from([SPARSE, DENSE.replace("toy", "'t: -C 2'"), LIBSVM]), st.data())
+def test_any_edit_gives_examples_or_an_input_error(tmp_path_factory, text, data):
+    place = data.draw(st.integers(0, len(text)))
+    path = tmp_path_factory.getbasetemp() / "edited"
+    path.write_text(
+        text[:place] + data.draw(st.text("{},:'?@ \n-9", max_size=3)) + text[place + 1 :]
+    )
+    try:
+        assert read(path)[1].marks.shape[0] > 0
+    except InputError as error:
+        assert "edited" in str(error) or "Y" in str(error)
+
+
+def test_every_command_works_on_a_classifier(tmp_path, monkeypatch, capsys):
+    def cli(line, status=0):
+        assert run(line.split()) == status
+        return capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    data = FIXTURES / "generated-tags.csv"
+    options = "--label-separator ; --weight trust --loss owa_prediction --owa-weights 1,0.5"
+    fit = cli(
+        f"fit multilabel {data} -o m --lam 0.3 --feature-types shelf=category {options} --json"
+    )
+    assert "taken as category: shelf" in fit.err
+    assert (
+        json.loads(fit.out)["status"]
+        == json.loads(cli(f"verify m {data} --json").out)["status"]
+        == "optimal"
+    )
+    assert "owa_prediction" in cli("inspect m").out
+    assert pl.read_csv(io.StringIO(cli(f"predict m {data} -k 1").out))["row"].to_list() == [
+        *range(40)
+    ]
+    result = json.loads(cli(f"evaluate m {data} --json").out)
+    assert result["hamming"] < result["baseline"]["hamming"]
+    assert cli("similar m long -k 1").out.startswith("label,similar_label,rank,score\nlong,")
+    assert "Give one file" in cli("predict m", status=2).err
+    assert "--user does not apply" in cli(f"predict m {data} --user u1", status=2).err
+
+
+def test_format_1_still_opens_and_verifies():
+    model, data = load(FIXTURES / "multilabel-format-1.coembed"), FIXTURES / "generated-tags.csv"
+    assert (model.kernel_, model.classes_.tolist()) == ("rbf", ["top", "long", "wide"])
+    assert model.verify(data)
+    assert model.score(data) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("emotions/emotions-train.arff.gz", (391, 6)),
+        ("meka-music/Music.arff.gz", (592, 6)),
+        ("corel5k/Corel5k-test-sparse.arff", (500, 374)),
+        ("mediamill/mediamill-test.arff.gz", (500, 101)),
+        ("delicious/delicious-test.arff.gz", (3185, 983)),
+        ("yeast-libsvm/yeast_test.txt.gz", (917, 14)),
+    ],
+)
+def test_public_files_are_read_as_they_are(real_data, name, shape):
+    if not (real_data / name).exists():
+        pytest.skip(f"{name} is not in the data folder")
+    labels = read(real_data / name)[1]
+    assert (labels.marks.shape, np.unique(labels.marks.data).tolist()) == (shape, [1])

@@ -1,0 +1,295 @@
+"""`MultiLabelClassifier`, as its user sees it."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from problems import cvxpy_loss, distance_scores, minimum
+from scipy import sparse
+from sklearn.datasets import make_circles
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from coembed import DataWarning, InputError, MultiLabelClassifier, load
+from coembed.linalg.features import centred
+from coembed.objective.catalogue import LOSSES
+from coembed.objective.labels import label_objective
+from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.options import Options
+
+RULE_LOSSES = [name for name in LOSSES if name != "squared"]
+
+
+def tagged(n_rows, n_features=8, n_labels=6, seed=0):
+    """Return rows and labels drawn from one logistic model of rank 2."""
+    model = np.random.default_rng(99)
+    weights = model.normal(size=(n_features, 2)) @ model.normal(size=(2, n_labels))
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(n_rows, n_features))
+    return rows, (rows @ weights - 1 + random.logistic(size=(n_rows, n_labels)) > 0).astype(int)
+
+
+X, Y = tagged(150)
+X_TEST, Y_TEST = tagged(2000, seed=1)
+
+
+def fit(rows=X, labels=Y, lam=0.5, **arguments):
+    given = {
+        n: arguments.pop(n) for n in ("sample_weight", "label_features", "closer") if n in arguments
+    }
+    return MultiLabelClassifier(lam=lam, **arguments).fit(rows, labels, **given)
+
+
+def expected_failures(_):
+    reason = "features are scaled without weights, and fits agree only to within tol"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([MultiLabelClassifier(lam=0.1)], expected_failed_checks=expected_failures)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("geometry", ["alignment", "distance"])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_the_documented_objective_is_what_is_certified(geometry, kind):
+    rows, labels = X[:14, :4] * (X[:14, :4] > -0.5), Y[:14, :3].astype(float)
+    labels[3, 1], weights = np.nan, np.linspace(0.5, 2, 14)
+    arguments = {"ridge": 0.2, "residual": 0.3, "standardize": False, "tol": 1e-6}
+    model = fit(kind(rows), labels, geometry=geometry, sample_weight=weights, **arguments)
+    residual = cp.Variable((4, 3))
+    if geometry == "alignment":
+        block = cp.Variable((4, 4))  # The last column is the null label's.
+        scores, norm = rows @ block, cp.normNuc(block)
+    else:
+        block, joint = cp.Variable((8, 8), PSD=True), sparse.block_diag([rows, np.eye(4)]).toarray()
+        scores, norm = distance_scores(joint[:14], joint[14:], block), cp.trace(block)
+    signs = np.column_stack([np.nan_to_num(2 * labels - 1), np.zeros(14)])
+    loss = cvxpy_loss("logistic", signs, scores + rows @ residual @ np.eye(3, 4), weights)
+    optimum = minimum(
+        loss + 0.5 * norm + 0.1 * cp.sum_squares(block) + cp.sum_squares(residual) / 0.6
+    )
+    assert model.certificate_.lower_bound <= optimum * (1 + 1e-7)
+    assert model.certificate_.objective == pytest.approx(optimum, rel=2e-6)
+    fitted = scores.value + rows @ residual.value @ np.eye(3, 4)
+    np.testing.assert_allclose(
+        model.decision_function(rows), fitted[:, :3] - fitted[:, 3:], atol=0.02
+    )
+
+
+@pytest.mark.parametrize("geometry", ["alignment", "distance"])
+@pytest.mark.parametrize("loss", RULE_LOSSES)
+def test_every_loss_learns_survives_saving_and_verifies(loss, geometry, tmp_path):
+    model = fit(loss=loss, geometry=geometry, tol=0.01)
+    result = model.evaluate(X_TEST, Y_TEST)
+    assert result["auc"] > 0.8 > result["baseline"]["auc"]
+    assert result["log_loss"] < result["baseline"]["log_loss"]
+    model.save(tmp_path / "m")
+    loaded = load(tmp_path / "m")
+    assert np.array_equal(loaded.predict_proba(X_TEST), model.predict_proba(X_TEST))
+    assert loaded.verify(X, Y)
+    assert not loaded.verify(X, 1 - Y)
+
+
+def test_sparse_rows_are_centred_like_dense_ones():
+    rows, labels, settings = np.abs(X) * (X > 0.3), sparse.csr_array(Y * 1.0), fit()._fitted
+    form = replace(settings.outcome.settings, residual=2.0)
+    objectives = [
+        label_objective(centred(each, rows.mean(0)), labels, np.ones(150), settings.targets, form)
+        for each in (rows, sparse.csr_array(rows))
+    ]
+    dense, thin = (FactoredProblem(o).solve(0.5, None, Options(tol=1e-6)) for o in objectives)
+    assert thin.certificate.status == "optimal"
+    assert thin.certificate.objective == pytest.approx(dense.certificate.objective, rel=2e-6)
+    model = fit(sparse.csr_array(rows), residual=2.0)
+    assert model.predict_proba(rows).mean(axis=0) == pytest.approx(Y.mean(axis=0), abs=0.01)
+
+
+def test_whole_weights_are_repeated_rows():
+    weights = np.arange(len(X)) % 3
+    weighted = fit(sample_weight=weights, standardize=False, tol=1e-6)
+    repeated = fit(X.repeat(weights, 0), Y.repeat(weights, 0), standardize=False, tol=1e-6)
+    assert weighted.certificate_.objective == pytest.approx(
+        repeated.certificate_.objective, rel=2e-6
+    )
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_automatic_settings_give_calibrated_probabilities(loss):
+    model = MultiLabelClassifier(loss=loss, kernel="linear", tol=0.01).fit(X, Y)
+    chances = model.predict_proba(X_TEST)
+    assert np.array_equal(model.predict(X_TEST), chances > 0.5)
+    for low in (0, 0.2, 0.4, 0.6, 0.8):
+        inside = (low < chances) & (chances <= low + 0.2)
+        assert Y_TEST[inside].mean() == pytest.approx(chances[inside].mean(), abs=0.1)
+
+
+def test_auto_finds_the_kernel_that_circles_need(tmp_path):
+    (rows, labels), test = (
+        make_circles(120, noise=0.1, factor=0.4, random_state=s) for s in (0, 1)
+    )
+    model = MultiLabelClassifier().fit(rows, np.array(["in", "out"])[labels])
+    assert set(model.path_["kernel"]) == {"linear", model.kernel_} == {"linear", "rbf"}
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").score(test[0], np.array(["in", "out"])[test[1]]) > 0.95
+
+
+def test_a_precomputed_kernel_is_the_same_problem_and_is_repaired_if_need_be():
+    gamma = 1 / (2 * X.var(axis=0).sum())
+    own = fit(kernel="rbf", standardize=False, tol=1e-5)
+    given = fit(rbf_kernel(X, gamma=gamma), kernel="precomputed", standardize=False, tol=1e-5)
+    new = given.decision_function(rbf_kernel(X_TEST, X, gamma=gamma))
+    np.testing.assert_allclose(new, own.decision_function(X_TEST), atol=0.02)
+    noisy = rbf_kernel(X) + np.random.default_rng(0).normal(0, 0.2, (len(X), len(X)))
+    with pytest.warns(DataWarning) as caught:
+        fit(noisy, kernel="precomputed")
+    assert ["symmetric" in str(caught[0].message), "negative" in str(caught[1].message)] == [
+        True,
+        True,
+    ]
+
+
+def test_a_sample_of_landmarks_stands_in_for_many_rows(monkeypatch, tmp_path):
+    monkeypatch.setattr("coembed.data.kernel_map._MAX_LANDMARKS", 40)
+    fit(sparse.csr_array(X), kernel="polynomial").save(tmp_path / "m")
+    assert load(tmp_path / "m").evaluate(X_TEST, Y_TEST)["auc"] > 0.8
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, pl.DataFrame])
+def test_badly_scaled_constant_and_repeated_columns_are_certified(kind):
+    def spoiled(rows):
+        return kind(np.column_stack([rows * [1e12, 1e-9, *[1] * 6], 0 * rows[:, 0], rows[:, 2]]))
+
+    assert fit(spoiled(X)).evaluate(spoiled(X_TEST), Y_TEST)["auc"] > 0.85
+
+
+def test_every_form_of_labels_gives_the_same_fit():
+    names = np.array(list("abcdef"))
+    sets = [set(names[row > 0]) for row in Y]
+    table = pd.DataFrame(X).add_prefix("x")
+    expected = fit(table).certificate_
+    forms = [
+        *((table, form) for form in (2 * Y - 1, sparse.csr_array(Y), Y.tolist(), sets)),
+        (table, pd.DataFrame(Y > 0, columns=names)),
+        (table.assign(**dict(zip(names, Y.T, strict=True))), names.tolist()),
+        (table.assign(topic=[sorted(row) for row in sets]), "topic"),
+        (table.assign(tags=["; ".join(row) for row in sets]), None),
+    ]
+    for rows, labels in forms:
+        assert fit(rows, labels, label_separator=";").certificate_ == expected
+
+
+def test_tables_are_encoded_aligned_by_name_and_saved(tmp_path):
+    random = np.random.default_rng(0)
+    words, colours = random.choice(["cheap", "fresh"], 80), random.choice(["red", "blue"], 80)
+    sizes, toppings = random.normal(size=80), random.choice(["nuts;jam", "jam", "nuts"], 80)
+    table = pd.DataFrame(
+        {
+            "id": [f"p{k}" for k in range(80)],
+            "note": [f"very {word} item number {k}" for k, word in enumerate(words)],
+            "colour": colours,
+            "size": np.where(np.arange(80) == 3, np.nan, sizes),
+            "toppings": toppings,
+        }
+    )
+    labels = np.column_stack([words == "fresh", colours == "red", sizes > 0, toppings != "jam"])
+    fit(table, labels, lam=0.02, label_separator=";").save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert list(model.feature_types_.values()) == ["ignore", "text", "category", "number", "list"]
+    shuffled = table[table.columns[::-1]].drop(columns="id").assign(spare=0)
+    assert (model.predict(shuffled) == labels).mean() > 0.98
+    assert isinstance(model.predict_labels(table.assign(colour="green"), k=2), pd.DataFrame)
+    with pytest.raises(InputError, match="'colour'"):
+        model.predict(table.drop(columns="colour"))
+
+
+def test_predict_labels_lists_the_predicted_or_the_best():
+    model = fit(labels=pd.DataFrame(Y, columns=list("abcdef")))
+    chances, listed = model.predict_proba(X[:20]), model.predict_labels(X[:20])
+    rows, columns = np.nonzero(chances > 0.5)
+    assert set(listed.select("row", "label").rows()) == set(
+        zip(rows, model.classes_[columns], strict=True)
+    )
+    assert model.predict_labels(X[:20], k=1)["score"].to_list() == chances.max(axis=1).tolist()
+
+
+@pytest.mark.parametrize("geometry", ["alignment", "distance"])
+def test_embeddings_give_the_scores(geometry):
+    model = fit(loss="softmax", labels=Y.argmax(axis=1), geometry=geometry, standardize=False)
+    u, v = model.transform(X), model.label_embeddings_
+    scores = u @ v.T if geometry == "alignment" else -((u[:, None] - v) ** 2).sum(axis=2)
+    np.testing.assert_allclose(
+        model.decision_function(X), scores - scores.mean(1)[:, None], atol=1e-9
+    )
+
+
+def test_new_labels_are_scored_from_their_features(tmp_path):
+    described = np.random.default_rng(0).normal(size=(14, 3))
+    truth, test_truth = (rows[:, :3] @ described.T > 0 for rows in (X, X_TEST))
+    model = fit(labels=truth[:, :10], label_features=described[:10])
+    assert (model.predict(X_TEST, label_features=described[10:]) == test_truth[:, 10:]).mean() > 0.9
+    table = pl.DataFrame(described).insert_column(0, pl.Series("label", range(14))).reverse()
+    fit(labels=truth[:, :10], label_features=table).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    everything = model.decision_function(X, label_features=table)
+    np.testing.assert_allclose(everything[:, ::-1][:, :10], model.decision_function(X), atol=1e-9)
+
+
+def test_closer_reverses_an_order_and_is_certified(tmp_path):
+    def squares(model):
+        return ((model.label_embeddings_ - model.label_embeddings_[0]) ** 2).sum(axis=1)
+
+    free = fit(geometry="distance")
+    _, near, *_, far = np.argsort(squares(free))
+    model = fit(geometry="distance", closer=[(0, far, near)])
+    assert squares(model)[far] + 0.0999 <= squares(model)[near]
+    assert model.certificate_.lower_bound > free.certificate_.objective
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").verify(X, Y)
+
+
+def test_it_works_in_a_pipeline_and_a_grid_search():
+    pipeline = make_pipeline(StandardScaler(), MultiLabelClassifier())
+    search = GridSearchCV(pipeline, {"multilabelclassifier__lam": [0.5, 1e4]}, cv=2).fit(X, Y)
+    assert search.best_estimator_[-1].lam_ == 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"loss": "squared"}, "loss='squared' cannot be used"),
+        ({"loss": "auc", "surrogate": "hinge"}, "does not go with"),
+        ({"geometry": "distance", "threshold": "free"}, "needs geometry='alignment'"),
+        ({"loss": "owa", "owa_weights": [1, 2]}, "never rise"),
+        ({"loss": "owa", "owa_weights": [1, -1]}, "never go below 0"),
+        ({"owa_weights": "top1"}, "has no owa_weights"),
+        ({"closer": [(0, 1, 2)], "geometry": "alignment"}, "needs geometry='distance'"),
+        ({"closer": [(0, 1, 9)], "geometry": "distance"}, "9 is not a label"),
+        (
+            {"closer": [(0, 1, 2), (3, 4, 5), (2, 0, 1), (1, 2, 0)], "geometry": "distance"},
+            "cannot all hold: 0 closer to 1 than to 2; 2 closer to 0 than to 1; 1 closer",
+        ),
+        ({"labels": 2 * Y}, "2 is not an indicator"),
+        ({"labels": Y[1:]}, "X has 150 rows and Y has 149"),
+        ({"label_features": np.eye(5)}, "5 rows for 6 labels"),
+        ({"sample_weight": -np.ones(150)}, "none of them negative"),
+        ({"kernel": "precomputed"}, "square"),
+        ({"rows": pl.DataFrame({"size": [1.0, np.inf] * 75})}, "row 1.*'size'.*not a finite"),
+        (
+            {"rows": pl.DataFrame({"x": [1, 2], "t": ["a;b", "a"]}), "labels": "t"},
+            "one label or several",
+        ),
+    ],
+)
+def test_what_cannot_be_used_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fit(**arguments)
