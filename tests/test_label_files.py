@@ -127,7 +127,7 @@ def test_every_command_works_on_a_classifier(tmp_path, monkeypatch, capsys):
 
 def test_format_1_still_opens_and_verifies():
     model, data = load(FIXTURES / "multilabel-format-1.coembed"), FIXTURES / "generated-tags.csv"
-    assert (model.kernel_, model.classes_.tolist()) == ("rbf", ["top", "long", "wide"])
+    assert (model.kernel_, model.classes_.tolist()) == ("rbf", ["long", "top", "wide"])
     assert model.verify(data)
     assert model.score(data) > 0.8
 

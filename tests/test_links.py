@@ -185,6 +185,13 @@ def test_neighbours_are_the_nearest_points(graph_model):
     np.testing.assert_allclose(table["score"], -squares[1:4], atol=1e-4)
 
 
+def test_a_melted_matrix_is_flagged():
+    with pytest.warns(DataWarning, match="every possible pair"):
+        LinkPredictor(lam=0.1, label=False).fit(
+            [(a, b, a == b) for a in range(6) for b in range(6)]
+        )
+
+
 def test_self_links_are_left_out_with_a_note():
     with pytest.warns(DataWarning, match="Left out 1 links"):
         model = LinkPredictor(same_entities=True, lam=1).fit([*TRAIN.rows(), ("n1", "n1")])
@@ -197,6 +204,9 @@ def test_self_links_are_left_out_with_a_note():
         ([("a", "likes", "b"), ("b", "knows", "c")], {}, "relations are not modelled"),
         ([("a", "b", 1), ("b", "a", 0)], {"symmetric": True}, "both yes and no"),
         ({"from": ["a", "b"], "to": ["b", "c"], "ok": [1, 0]}, {}, "'ok'.*--label"),
+        ({"from": "ab", "to": "bc", "value": [1, 0]}, {}, "'value'.*--label"),
+        ({"from": "ab", "to": "bc", "rating": [5, -10]}, {}, "'rating'.*--label"),
+        ({"source": "ab", "destination": "bc", "target": [1, 0]}, {}, "or 'destination'"),
         ({"from": ["a"], "to": ["b"], "label": ["maybe"]}, {}, "'maybe' is not yes or no"),
         ({"from": "abc", "to": "bcd", "label": [1, 0, -1]}, {}, "both 0 and -1"),
         ({"from": "ab", "to": "bc", "weight": [1, -1]}, {}, "must be above 0"),

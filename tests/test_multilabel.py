@@ -183,6 +183,8 @@ def test_every_form_of_labels_gives_the_same_fit():
         (table.assign(**dict(zip(names, Y.T, strict=True))), names.tolist()),
         (table.assign(topic=[sorted(row) for row in sets]), "topic"),
         (table.assign(tags=["; ".join(row) for row in sets]), None),
+        (table.assign(tags=[str(sorted(map(str, row))) for row in sets]), None),
+        (table.assign(row_id=range(150)), pd.Series([";".join(row) for row in sets])),
     ]
     for rows, labels in forms:
         assert fit(rows, labels, label_separator=";").certificate_ == expected
@@ -212,6 +214,22 @@ def test_tables_are_encoded_aligned_by_name_and_saved(tmp_path):
         model.predict(table.drop(columns="colour"))
 
 
+def test_sets_of_names_are_sorted_as_scikit_learn_sorts_them():
+    names = np.array(["rock", "pop", "blues", "folk", "jazz", "metal"])
+    assert fit(labels=[set(names[row > 0]) for row in Y]).classes_.tolist() == sorted(names)
+
+
+def test_an_absent_indicator_column_is_unknown_and_no_rows_are_refused():
+    table, labels = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(Y, columns=list("abcdef"))
+    model = fit(table, labels)
+    assert model.evaluate(table, labels.drop(columns="c")) == model.evaluate(
+        table, labels.assign(c=np.nan)
+    )
+    assert model.feature_names_in_.tolist() == list(table)
+    with pytest.raises(InputError, match="no rows"):
+        model.predict(table[:0])
+
+
 def test_predict_labels_lists_the_predicted_or_the_best():
     model = fit(labels=pd.DataFrame(Y, columns=list("abcdef")))
     chances, listed = model.predict_proba(X[:20]), model.predict_labels(X[:20])
@@ -237,6 +255,8 @@ def test_new_labels_are_scored_from_their_features(tmp_path):
     truth, test_truth = (rows[:, :3] @ described.T > 0 for rows in (X, X_TEST))
     model = fit(labels=truth[:, :10], label_features=described[:10])
     assert (model.predict(X_TEST, label_features=described[10:]) == test_truth[:, 10:]).mean() > 0.9
+    result = model.evaluate(X_TEST, test_truth[:, 10:], label_features=described[10:])
+    assert result["hamming"] < 0.1 < result["baseline"]["hamming"]
     table = pl.DataFrame(described).insert_column(0, pl.Series("label", range(14))).reverse()
     fit(labels=truth[:, :10], label_features=table).save(tmp_path / "m")
     model = load(tmp_path / "m")
@@ -258,7 +278,9 @@ def test_closer_reverses_an_order_and_is_certified(tmp_path):
 
 
 def test_it_works_in_a_pipeline_and_a_grid_search():
-    pipeline = make_pipeline(StandardScaler(), MultiLabelClassifier())
+    pipeline = make_pipeline(StandardScaler(), MultiLabelClassifier()).set_output(
+        transform="pandas"
+    )
     search = GridSearchCV(pipeline, {"multilabelclassifier__lam": [0.5, 1e4]}, cv=2).fit(X, Y)
     assert search.best_estimator_[-1].lam_ == 0.5
 
@@ -279,6 +301,9 @@ def test_it_works_in_a_pipeline_and_a_grid_search():
             "cannot all hold: 0 closer to 1 than to 2; 2 closer to 0 than to 1; 1 closer",
         ),
         ({"labels": 2 * Y}, "2 is not an indicator"),
+        ({"labels": np.where(Y, 1, np.nan)}, "Write 0 where"),
+        ({"labels": ["a,b", "a", "b, c"] * 50}, "'a,b' could be one label or several"),
+        ({"labels": ["a", "", "b"] * 50}, "row 1.*label is missing"),
         ({"labels": Y[1:]}, "X has 150 rows and Y has 149"),
         ({"label_features": np.eye(5)}, "5 rows for 6 labels"),
         ({"sample_weight": -np.ones(150)}, "none of them negative"),

@@ -60,6 +60,8 @@ def test_the_objective_leaves_out_items_known_by_features_alone(weight):
     optimum = minimum(loss + 0.7 * cp.normNuc(block))
     assert model.certificate_.lower_bound - 1e-6 <= optimum <= model.certificate_.objective + 1e-6
     scores = model.user_embeddings_ @ model.item_embeddings_.T
+    counts = likes.sum(axis=0)[:6] + 1
+    right[6] *= 1 if weight == 1 else min(np.quantile(counts, 0.25) / counts.mean(), 1)
     np.testing.assert_allclose(scores, block.value @ right.T, atol=2e-3)
 
 
@@ -132,6 +134,20 @@ def test_a_table_of_similarities_is_recognised_and_aligned_by_name():
     asked = [("u0", "i57"), ("u1", "i58"), ("u2", "i3")]
     scores = model.score_pairs(asked, target_features=table.iloc[55:])
     np.testing.assert_allclose(scores, plain.score_pairs(asked), atol=0.05)
+
+
+def test_made_up_column_names_do_not_choose_the_ids():
+    features = pd.DataFrame({0: range(60), 1: range(59, -1, -1), 2: GENRES})
+    model = Recommender(lam=3).fit(pd.DataFrame(np.argwhere(LIKES)), item_features=features)
+    assert list(model.feature_types_) == ["1", "2"]
+
+
+def test_a_large_catalogue_does_not_crowd_out_the_known_items():
+    random = np.random.default_rng(0)
+    likes = np.pad(random.random((200, 60)) < 0.6 / np.arange(1, 61) ** 0.7, ((0, 0), (0, 900)))
+    words = random.normal(size=(960, 40))
+    model = Recommender(lam=2).fit(sparse.csr_array(likes), item_features=words)
+    assert (model.recommend(k=3)["item"] >= 60).mean() < 0.3
 
 
 def test_objects_without_a_row_are_flagged_and_kept():

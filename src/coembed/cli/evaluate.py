@@ -24,6 +24,7 @@ def evaluate(
     item_features: options.Features = None,
     source_features: options.Features = None,
     target_features: options.Features = None,
+    label_features: options.Features = None,
     exclude_seen: options.ExcludeSeen = True,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,

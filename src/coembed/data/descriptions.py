@@ -15,7 +15,7 @@ from coembed.data.examples import Examples
 from coembed.data.header import Expectation
 from coembed.data.ids import id_column
 from coembed.data.kernel_map import KernelMap
-from coembed.data.names import plain, role_of
+from coembed.data.names import is_unnamed, plain, role_of
 from coembed.data.packing import inside, nested
 from coembed.data.table import Table, with_index
 
@@ -41,7 +41,8 @@ class Descriptions:
 
 def read_descriptions(data: Any, what: str, role: str, column: str | None = None) -> Descriptions:
     """Read features. A table's ids are in `column`, a column with a usual name, or the first."""
-    names = (*([column] if column else []), role, "id")
+    # A name that was made up for a column of the pairs says nothing about this table.
+    names = (*([column] if column and not is_unnamed(column) else []), role, "id")
     data = Table.of_columns(data, what) if isinstance(data, Mapping) else with_index(data)
     examples = read_features(data, what, Expectation(names), [])
     if not isinstance(table := examples.features, Table):

@@ -1,5 +1,6 @@
 """From a matrix or a table of features to a well-scaled matrix, the same way for later rows."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
@@ -11,9 +12,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from coembed.core.arrays import FloatArray, Matrix, SparseRows
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.columns import locate
 from coembed.data.examples import Examples
+from coembed.data.names import plain
 from coembed.data.numbers import MISSING, number_column
 from coembed.data.table import Table
 
@@ -34,11 +36,24 @@ def _separator_of(cells: pl.Series, given: str | None) -> str | None:
     )
 
 
+def _numbers_the_rows(table: Table, index: int) -> bool:
+    """Say whether a column is named like an id, or is the index that pandas or R wrote."""
+    name = table.names[index].strip()
+    if re.search(r"(^|[\W_])(?i:id)$|[a-z](Id|ID)$", name):
+        return bool(_cells(table, index).is_unique().all())
+    if not (table.named and plain(name) in ("column0", "unnamed0", "index")):
+        return False
+    cells = _cells(table, index)
+    return bool(cells.is_unique().all() and cells.str.contains(r"^\d+$").all())
+
+
 def kind_of(table: Table, index: int, separator: str | None) -> str:
     """Infer which of `KINDS` a column is."""
     dtype = table.column(index).dtype
     if dtype.is_nested():
         return "list"
+    if len(table.names) > 1 and _numbers_the_rows(table, index):
+        return "ignore"
     if dtype.is_numeric() or dtype == pl.Boolean:
         return "number"
     if dtype in (pl.Categorical, pl.Enum):
@@ -71,7 +86,13 @@ class ColumnCode:
     def of(cls, table: Table, index: int, kind: str, separator: str | None, scaled: bool) -> Self:
         name = table.names[index]
         if kind == "number":
-            values = number_column(table, index, allow_missing=True)
+            try:
+                values = number_column(table, index, allow_missing=True)
+            except InputError as error:
+                raise InputError(
+                    f"{error} If the column is no number, say so, as with --feature-types "
+                    f"{name}=category (feature_types= in Python)."
+                ) from None
             known = values[~np.isnan(values), None]
             mean, spread = _moments(known if known.size else np.zeros((1, 1)))
             return cls(name, kind, [], [float(mean[0]), float(spread[0]) if scaled else 0.0])
@@ -181,15 +202,16 @@ class Encoder:
             if self.columns is None and np.isnan(matrix.sum()):
                 raise InputError(f"{data.source}: a number is missing. Fill it in, as in training.")
         elif examples.open_width and not isinstance(data, np.ndarray):
-            # Features that are new to the model add nothing.
+            if data.shape[1] > self.n_inputs:
+                warn(
+                    f"Left out the features from index {self.n_inputs}, which training did not "
+                    "have. Check that both files count from the same number.",
+                    DataWarning,
+                )
             matrix = data @ sparse.eye_array(data.shape[1], self.n_inputs, format="csr")
         else:
             matrix = data
-        if (
-            not isinstance(data, Table)
-            and self.columns is not None
-            and matrix.shape[1] == self.n_inputs
-        ):
+        if self.columns and not isinstance(data, Table) and matrix.shape[1] == self.n_inputs:
             values = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
             frame = pl.DataFrame(values, [code.name for code in self.columns], orient="row")
             return self.encode(Examples(Table.of_frame(frame, "X")), owner)
@@ -224,6 +246,18 @@ def _rescaled(matrix: Matrix, centre: FloatArray, spread: FloatArray) -> Matrix:
     return scaled
 
 
+def _place_of(table: Table, name: str) -> int:
+    if name in table.places:
+        return table.places[name]
+    try:
+        return locate(table, "feature", name)
+    except InputError:
+        raise InputError(
+            f"{table.source}: the model was fitted with a column {name!r}, and this table does not "
+            f"have just one such among {', '.join(map(repr, table.names[:30]))}. Add it."
+        ) from None
+
+
 def _encode_table(table: Table, codes: list[ColumnCode]) -> Matrix:
     used = [code for code in codes if code.kind != "ignore"]
     if not used:
@@ -231,13 +265,9 @@ def _encode_table(table: Table, codes: list[ColumnCode]) -> Matrix:
             f"{table.source}: no column can serve as a feature, since each looks like an id. "
             "Set their kinds with --feature-types (feature_types= in Python)."
         )
-    places = table.places
-    parts: list[Any] = [
-        code.encode(
-            table, places[code.name] if code.name in places else locate(table, "feature", code.name)
-        )
-        for code in used
-    ]
+    if not len(table):
+        raise InputError(f"{table.source}: it has no rows. Give at least one.")
+    parts: list[Any] = [code.encode(table, _place_of(table, code.name)) for code in used]
     if sum(len(code.terms) for code in used) > _WIDEST_DENSE:
         return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts]))
     return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])

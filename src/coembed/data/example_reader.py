@@ -1,7 +1,7 @@
 """From whatever the user passes as X and Y to examples."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,7 +47,13 @@ def read_features(
 
         result = read_file(file, replace(expected, one_column=True), parse)
         return result if isinstance(result, Examples) else Examples(result)
-    if isinstance(data, Table) or hasattr(data, "collect_schema") or hasattr(data, "columns"):
+    records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+    if (
+        records
+        or isinstance(data, Table)
+        or hasattr(data, "collect_schema")
+        or hasattr(data, "columns")
+    ):
         return Examples(as_table(data, what, expected))
     return Examples(checked_matrix(data, what))
 
@@ -86,7 +92,7 @@ def read_examples(
     expected = Expectation((*asked, *known, *_LABEL_NAMES))
     examples = read_features(data, "X", expected, asked if len(asked) > 1 else label_names)
     if labels is not None:
-        examples = replace(examples, labels=labels_of(labels))
+        examples = replace(examples, labels=labels_of(labels, columns.separator))
     if isinstance(examples.features, Table):
         examples, columns = _split_table(examples, examples.features, columns)
     elif columns.weight is not None:

@@ -1,5 +1,7 @@
 """Rows of features with their labels, and the forms in which labels arrive."""
 
+import ast
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from coembed.core.arrays import FloatArray, IntArray, Matrix, SparseRows, sparse_rows
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ids import IdMap, id_column
-from coembed.data.numbers import number_column
+from coembed.data.numbers import MISSING, number_column
 from coembed.data.table import Table
 from coembed.linalg.sparse import Pattern
 
@@ -32,6 +34,7 @@ class Labels:
     classes: NDArray[Any]
     single: bool = False  # Each row has exactly one label, and was given so.
     positional: bool = False  # The classes are only the numbers of columns.
+    by_column: bool = False  # Each class had a named column, so of other classes nothing is known.
 
     def signs(self, rows: IntArray | slice = slice(None)) -> NDArray[np.int8]:
         """Return a dense matrix of 1 for yes, -1 for no and 0 for unknown."""
@@ -46,7 +49,13 @@ class Labels:
         cells = self.marks.tocoo()
         known = moved[cells.col] >= 0
         shape = (cells.shape[0], len(classes))
-        marks = sparse_rows(cells.row[known], moved[cells.col[known]], cells.data[known], shape)
+        absent = np.setdiff1d(np.arange(len(classes) * self.by_column), moved)
+        marks = sparse_rows(
+            np.append(cells.row[known], np.arange(shape[0]).repeat(absent.size)),
+            np.append(moved[cells.col[known]], np.tile(absent, shape[0])),
+            np.append(cells.data[known], np.zeros(shape[0] * absent.size)),
+            shape,
+        )
         return Labels(marks, classes, self.single), int(cells.data[~known].sum())
 
 
@@ -70,7 +79,8 @@ def checked_matrix(data: Any, what: str, **options: Any) -> Any:
             data, accept_sparse="csr", dtype=np.float64, input_name=what, **options
         )
     except ValueError as error:
-        raise InputError(str(error)) from None
+        of_text = " Put text in a column of a data frame." * ("convert string" in str(error))
+        raise InputError(f"{error}{of_text}") from None
     if isinstance(matrix, np.ndarray):
         return matrix
     matrix = sparse.csr_array(matrix, copy=True)
@@ -78,16 +88,19 @@ def checked_matrix(data: Any, what: str, **options: Any) -> Any:
     return matrix
 
 
-def labels_of(data: Any) -> Labels:
+def labels_of(data: Any, separator: str | None) -> Labels:
     """Read an indicator matrix (NaN is unknown), one label for each row, or a list for each row."""
     if hasattr(data, "columns"):
         table = Table.of_frame(data, "Y")
-        return labels_in_columns(table, range(len(table.names)), separator=None)
+        return labels_in_columns(table, range(len(table.names)), separator)
     if not sparse.issparse(data):
         rows = data.to_list() if isinstance(data, pl.Series) else data
         if _is_list_of_lists(rows):
             return _of_lists(list(rows), "Y")
         data = np.asarray(rows)
+        if data.ndim == 1 and any(isinstance(cell, str) for cell in data):
+            table = Table.of_rows(data.tolist(), "Y")
+            return _of_joined(table, 0, separator) or _of_single(data)
         if data.ndim < 2 or data.shape[1] == 1:
             return _of_single(data)
     return of_indicators(checked_matrix(data, "Y", ensure_all_finite="allow-nan"), None, "Y")
@@ -123,7 +136,7 @@ def _of_single(data: NDArray[Any]) -> Labels:
 
 def _of_lists(rows: Sequence[Collection[Any]], source: str) -> Labels:
     names = id_column(Table.of_rows([name for row in rows for name in row], source), 0)
-    classes = IdMap.of(names)
+    classes = IdMap(names.unique().sort())  # As scikit-learn orders them.
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     cells = Pattern.of_cells(owners, classes.find(names), (len(rows), len(classes)))
     marks = sparse_rows(cells.rows, cells.columns, np.ones(cells.columns.size), cells.shape)
@@ -138,15 +151,21 @@ def of_indicators(matrix: Any, names: Sequence[str] | None, source: str) -> Labe
     values = cells.data[listed]
     if (odd := np.flatnonzero((values != 1) & ~np.isnan(values))).size:
         row, column = cells.row[listed][odd[0]], cells.col[listed][odd[0]]
+        label = int(column) if names is None else names[column]
         raise InputError(
-            f"{source}, row {row} (from 0), label {column if names is None else names[column]!r}: "
+            f"{source}, row {row} (from 0), label {label!r}: "
             f"{values[odd[0]]:g} is not an indicator. Use 1, 0, and a missing value for unknown. "
             "To list each row's labels instead, give sets."
+        )
+    if values.size == np.prod(cells.shape) and np.isnan(values).any():
+        raise InputError(
+            f"{source}: every label is 1 or missing, and a missing one counts as unknown. Write 0 "
+            "where a label does not apply."
         )
     marks = sparse_rows(cells.row[listed], cells.col[listed], np.nan_to_num(values), cells.shape)
     if names is None:
         return Labels(marks, np.arange(cells.shape[1]), positional=True)
-    return Labels(marks, np.array(names, object))
+    return Labels(marks, np.array(names, object), by_column=True)
 
 
 def labels_in_columns(table: Table, columns: Sequence[int], separator: str | None) -> Labels:
@@ -157,14 +176,43 @@ def labels_in_columns(table: Table, columns: Sequence[int], separator: str | Non
     cells = table.column(columns[0])
     if cells.dtype.is_nested():
         return _of_lists([row or [] for row in cells.to_list()], table.source)
+    return _of_joined(table, columns[0], separator) or _of_single(
+        id_column(table, columns[0]).to_numpy()
+    )
+
+
+def _of_joined(table: Table, column: int, separator: str | None) -> Labels | None:
+    """Read cells that list labels, or return None if each plainly holds one."""
+    cells = table.column(column).cast(pl.String).fill_null("").str.strip_chars()
+    if (rows := _as_literals(cells)) is not None:
+        return _of_lists(rows, table.source)
     if separator is not None:
-        parts = (cell.split(separator) for cell in cells.cast(pl.String).fill_null(""))
+        if len(odd := cells.filter(cells.str.to_lowercase().is_in(MISSING) & (cells != ""))):
+            warn(f"{table.source}: {odd[0]!r} is taken for a label. Empty means none.", DataWarning)
+        parts = (cell.split(separator) for cell in cells)
         return _of_lists([[n.strip() for n in row if n.strip()] for row in parts], table.source)
-    names = id_column(table, columns[0])
-    if names.dtype == pl.String and len(joined := names.str.contains(r"\S[;|] ?\S").arg_true()):
+    # A comma may be part of a name, unless what it separates also occurs in other company.
+    uses = Counter(part.strip() for cell in cells.unique() for part in set(cell.split(",")))
+    shared = [
+        c for c in cells.unique() if "," in c and any(uses[p.strip()] > 1 for p in c.split(","))
+    ]
+    remedy = "Name what separates labels with --label-separator (label_separator= in Python)"
+    if len(joined := (cells.str.contains(r"\S ?[;|] ?\S") | cells.is_in(shared)).arg_true()):
+        problem = f"{cells[joined[0]]!r} could be one label or several"
+        raise table.error(column, joined[0], f"{problem}. {remedy}, or any unused character.")
+    if len(empty := (cells == "").arg_true()):
         problem = (
-            f"{names[joined[0]]!r} could be one label or several. Name what separates labels with "
-            "--label-separator (label_separator= in Python), or any unused character if none does."
+            f"the label is missing. Fill it in, or let rows have any number of them. {remedy}."
         )
-        raise table.error(columns[0], joined[0], problem)
-    return _of_single(names.to_numpy())
+        raise table.error(column, empty[0], problem)
+    return None
+
+
+def _as_literals(cells: pl.Series) -> list[list[str]] | None:
+    """Read a column of lists as pandas or JSON writes it, if that is what every cell holds."""
+    if not (cells.str.contains(r"^([\[{].*[\]}]|set\(\))?$").all() and (cells != "").any()):
+        return None
+    try:
+        return [[str(name) for name in ast.literal_eval(cell or "[]")] for cell in cells]
+    except (SyntaxError, TypeError, ValueError, RecursionError):
+        return None

@@ -21,6 +21,8 @@ from coembed.linalg.sparse import Pattern
 
 _SIGNS = {
     **dict.fromkeys(("1", "+1", "1.0", "1,0", "true", "yes", "y", "t"), 1.0),
+    **dict.fromkeys(("positive", "pos", "active"), 1.0),
+    **dict.fromkeys(("negative", "neg", "inactive"), -1.0),
     **dict.fromkeys(("0", "-1", "0.0", "-1.0", "0,0", "-1,0", "false", "no", "n", "f"), -1.0),
     **dict.fromkeys((*MISSING, "unknown"), 0.0),
 }
@@ -55,25 +57,37 @@ def _layout(table: Table, asked: Mapping[str, Column], rules: Rules, labelled: b
     if "label" in optional and "label" not in layout.positions:
         for place in spare:
             signs = _signs(table, place)
-            if (
-                np.isnan(signs).any()
-                or not np.any(signs < 0)
-                or role_of(table.names[place]) == "other"
-            ):
+            if np.any(signs < 0) and not np.isnan(signs).any():
+                if not table.named and len(table.names) == 3:
+                    return Layout(layout.names, {**layout.positions, "label": place})
+            elif not _is_signed_rating(table, place):
                 continue
-            if not table.named and len(table.names) == 3:
-                return Layout(layout.names, {**layout.positions, "label": place})
             problem = (
                 "it could say which pairs are links. If so, choose it with --label (label= in "
                 "Python); if not, give --no-label (label=False)."
             )
             raise table.error(place, None, problem)
+    rivals = [table.names[k] for k in spare if role_of(table.names[k]) == "target"]
+    if rivals and "target" not in asked:
+        problem = (
+            f"the target could be this or {rivals[0]!r}. Choose with --target (target= in Python)."
+        )
+        raise table.error(layout.positions["target"], None, problem)
     if not set(LINK_SIDES) <= set(asked) and any(_holds_relations(table, k) for k in spare):
         raise InputError(
             f"{table.source}: its rows look like (source, relation, target), and relations are not "
             "modelled. To ignore them, choose --source and --target (source=, target= in Python)."
         )
     return layout
+
+
+def _is_signed_rating(table: Table, index: int) -> bool:
+    if table.named and role_of(table.names[index]) != "value":
+        return False
+    try:
+        return bool(np.any(number_column(table, index, allow_missing=True) < 0))
+    except InputError:
+        return False
 
 
 def _holds_relations(table: Table, index: int) -> bool:
@@ -107,8 +121,10 @@ def read_links(
             raise InputError(f"y has {signs.size} labels for {len(source)} pairs. Give one each.")
     elif "label" in positions:
         signs = _labels(source, positions["label"])
-    weights = number_column(source, positions["weight"]) if "weight" in positions else np.abs(signs)
-    if (odd := np.flatnonzero((weights < 0) | ((weights == 0) & (signs > 0)))).size:
+    weights = np.abs(signs)
+    if "weight" in positions:
+        weights = number_column(source, positions["weight"], allow_missing=True)
+    if (odd := np.flatnonzero((signs > 0) & ~(weights > 0))).size:
         problem = (
             "a link's weight must be above 0. For pairs that are no links, add a label column."
         )

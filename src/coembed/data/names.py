@@ -41,6 +41,11 @@ def unnamed(position: int) -> str:
     return f"column_{position}"
 
 
+def is_unnamed(name: str) -> bool:
+    """Say whether this could be a column's position rather than its name."""
+    return re.fullmatch(r"(column_)?\d+", name) is not None
+
+
 def are_unnamed(names: list[str]) -> bool:
     """Say whether the names were made up by this library, Polars or pandas."""
     return all(name == str(k) or re.fullmatch(r"column_\d+", name) for k, name in enumerate(names))

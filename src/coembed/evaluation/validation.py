@@ -11,7 +11,6 @@ from coembed.linalg.sparse import Pattern
 from coembed.objective.pairs import Pairs
 from coembed.serving.scorer import Scorer
 
-_SHARE = 0.15
 _MAX_QUERIES = 5000  # Enough to tell settings apart; more would only slow each trial.
 _DEEPEST_CUT = 200
 
@@ -83,6 +82,11 @@ def _judged_on(
     return Validation(rest, held_out, negatives=negatives if compared else None)
 
 
+def _share(pairs: Pairs) -> float:
+    """Hold out 15%, or of few links up to a third, so that there are some to judge by."""
+    return min(max(40 / pairs.links.columns.size, 0.15), 1 / 3)
+
+
 def _without(pairs: Pairs, hide: BoolArray) -> Pairs:
     kept = Pattern.of(pairs.marks).where(~hide)
     parts = pairs.marks.data[~hide], kept.columns, kept.starts
@@ -100,7 +104,7 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
     random, marks = np.random.default_rng(seed), pairs.marks.data
     if pairs.symmetric or not pairs.unlisted_are_negative:
         pattern = Pattern.of(pairs.marks)
-        hide = random.random(marks.size) < _SHARE
+        hide = random.random(marks.size) < _share(pairs)
         if pairs.symmetric:
             hide = np.where(pattern.rows < pattern.columns, hide, hide[pattern.transposed[1]])
         hide &= (marks > 0) | ((marks < 0) & (not pairs.unlisted_are_negative))
@@ -108,7 +112,7 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
         links, hide = pairs.links, marks > 0
         chosen = np.zeros(links.shape[0], np.bool_)
         chosen[random.permutation(np.flatnonzero(links.counts > 1))[:_MAX_QUERIES]] = True
-        drawn = chosen[links.rows] & (random.random(links.rows.size) < _SHARE)
+        drawn = chosen[links.rows] & (random.random(links.rows.size) < _share(pairs))
         emptied = chosen & (links.where(~drawn).counts == 0)
         drawn[links.starts[:-1][emptied] + random.integers(links.counts[emptied])] = False
         hide[marks > 0] = drawn
@@ -118,7 +122,7 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
 def whole_objects(pairs: Pairs, side: int, seed: int) -> Validation:
     """Hide all pairs of some described queries (0) or targets (1), as if they were new."""
     pattern, described = Pattern.of(pairs.marks), pairs.described[side]
-    new = np.random.default_rng(seed).random(pattern.shape[side]) < _SHARE
+    new = np.random.default_rng(seed).random(pattern.shape[side]) < _share(pairs)
     new &= pairs.trained[side] & (described is not None and described.present)
     judged = new[(pattern.rows, pattern.columns)[side]]
     hide = new[pattern.rows] | new[pattern.columns] if pairs.one_set else judged

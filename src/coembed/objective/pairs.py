@@ -114,6 +114,7 @@ class Side:
     indicators: Indicators
     described: Described | None
     weight: float
+    level: float = 1.0  # Scales the embeddings of objects that are known by features alone.
 
     @cached_property
     def _attributes(self) -> Features:
@@ -146,8 +147,10 @@ class Side:
         have no weight, that regression takes its place.
         """
         if self.weight == 0:
-            return self._regress(self.indicators.product(rows))
-        return rows[len(rows) - self._attributes.shape[1] :] * self._root
+            to_points = self._regress(self.indicators.product(rows))
+        else:
+            to_points = rows[len(rows) - self._attributes.shape[1] :]
+        return to_points * (self._root * self.level)
 
     def points(self, rows: FloatArray) -> FloatArray:
         """Embed every object, given this side's parameters."""
@@ -193,6 +196,11 @@ class PairFrame:
             for k in (0, 1)
         )
         queries, targets = map(Side, trained, scales, described, settings.feature_weights)
+        if settings.loss == "squared" and described[1] is not None and targets.weight < 1:
+            # Features yield a typically popular target, and a crowd of those would push out the
+            # known ones. Scores grow with popularity, so scale them to that of a rare target.
+            own = counts[1][trained[1]] + 1
+            targets = replace(targets, level=min(float(np.quantile(own, 0.25) / own.mean()), 1.0))
         return queries, queries if self.shared else targets
 
     @cached_property

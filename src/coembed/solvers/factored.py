@@ -94,8 +94,11 @@ class FactoredProblem:
 
 def working_precision(objective: Objective, tol: float) -> Precision:
     """Choose float32 unless the gap, or the fourth power of the gradient, would be lost in it."""
-    gradients = objective.linearise(objective.model.zero(DOUBLE)).block_gradients
-    in_range = 1e-4 < max(gradient.magnitude for gradient in gradients) < 1e7
+    random = np.random.default_rng(0)
+    with np.errstate(all="ignore"):  # An overflow is out of range, too.
+        gradients = objective.linearise(objective.model.zero(SINGLE)).block_gradients
+        probes = (g.product(random.standard_normal((g.shape[1], 1), SINGLE)) for g in gradients)
+        in_range = 1e-4 < max(np.linalg.norm(probe) for probe in probes) < 1e7
     return SINGLE if in_range and tol >= _SINGLE_PRECISION_TOL else DOUBLE
 
 

@@ -235,6 +235,10 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
                 [m.points(parameters)[0] for m in fitted.models(examples, fitted.targets)]
             )
 
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the columns of `transform`, as scikit-learn's pipelines need."""
+        return np.array([f"embedding{k}" for k in range(self.rank_)], object)
+
     def similar_labels(self, labels: Any = None, k: int = 10) -> Any:
         """Return each label's nearest `k`: a table of label, similar_label, rank, score."""
         check_arguments({"k": k})
@@ -255,27 +259,33 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
             pl.DataFrame({**pairs, "rank": ranking.ranks + 1, "score": ranking.scores})
         )
 
-    def _labelled(self, X: Any, Y: Any, weights: Any) -> tuple[Examples, Labels, int]:
-        """Read rows as in training. Also count their labels that the model does not have."""
-        fitted = self._fitted
-        known = [code.name for code in fitted.encoder.columns or ()]
-        names = list(map(str, fitted.classes.tolist()))
-        examples, labels, _ = read_examples(X, Y, weights, fitted.columns, known, names)
+    def _labelled(
+        self, X: Any, Y: Any, weights: Any, classes: NDArray[Any]
+    ) -> tuple[Examples, Labels, int]:
+        """Read rows as in training. Also count their labels that are not among `classes`."""
+        columns, names = self._fitted.columns, list(map(str, classes.tolist()))
+        known = list(self.feature_types_)
+        examples, labels, _ = read_examples(X, Y, weights, columns, known, names)
         if labels.positional:
             if len(labels.classes) != len(names):
                 raise InputError(f"Y has {len(labels.classes)} columns for {len(names)} labels.")
             return examples, labels, 0
-        return examples, *labels.aligned_to(fitted.classes)
+        return examples, *labels.aligned_to(classes)
 
-    def evaluate(self, X: Any, Y: Any = None, k: int = 5) -> dict[str, Any]:
+    def evaluate(
+        self, X: Any, Y: Any = None, k: int = 5, *, label_features: Any = None
+    ) -> dict[str, Any]:
         """Measure predictions and rankings, beside a "baseline" of label frequencies."""
         check_arguments({"k": k})
-        (examples, labels, n_unknown), fitted = self._labelled(X, Y, None), self._fitted
+        fitted = self._fitted
+        targets, classes = fitted.asked_labels(label_features)
+        examples, labels, n_unknown = self._labelled(X, Y, None, classes)
         if n_unknown:
-            warn(f"Left out {n_unknown:,} labels of rows that training never saw.", DataWarning)
-        margins, signs = self._margins(examples, None)[0], labels.signs()
+            warn(f"Left out {n_unknown:,} labels of rows that the model lacks.", DataWarning)
+        with self._threads():
+            margins, signs = fitted.margins(examples, targets), labels.signs()
         single = fitted.calibration.single
-        chances = np.clip(fitted.frequencies, 1e-9, 1 - 1e-9)
+        chances = np.clip(targets.own @ fitted.frequencies, 1e-9, 1 - 1e-9)
         usual = np.broadcast_to(np.log(chances) if single else logit(chances), margins.shape)
         return {
             **measure_labels(margins, signs, single, k),
@@ -286,7 +296,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of rows whose known labels are all predicted right."""
-        examples, labels, _ = self._labelled(X, y, sample_weight)
+        examples, labels, _ = self._labelled(X, y, sample_weight, self.classes_)
         margins, single = self._margins(examples, None)[0], self._fitted.calibration.single
         right = by_row("exact_match", margins, labels.signs(), single, 1)
         return float(np.average(right, weights=examples.weights))
@@ -295,7 +305,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         """Recompute the certificate from the training data. The result is true if it holds."""
         fitted = self._fitted
         weights = fitted.columns.weight if sample_weight is None else sample_weight
-        examples, labels, n_unknown = self._labelled(X, Y, weights)
+        examples, labels, n_unknown = self._labelled(X, Y, weights, self.classes_)
         if n_unknown or len(examples) != fitted.n_rows:
             reason = (
                 "This is not the training data: it has other labels, or another number of rows."
@@ -329,6 +339,13 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
     def n_features_in_(self) -> int:
         """The number of columns of `X`, without its labels and weights."""
         return self._fitted.encoder.n_inputs
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """Their names, if `X` was a table."""
+        if not self.feature_types_:
+            raise AttributeError("X had no named columns.")
+        return np.array(list(self.feature_types_), object)
 
     @property
     def feature_types_(self) -> dict[str, str]:

@@ -46,8 +46,10 @@ class Answers:
     def _embedded(self, ids: pl.Series, rows: IntArray) -> IntArray:
         """Return the rows for the scorer, and flag the queries that get popularity instead."""
         view, fallback = self._view, "They get popularity as the score."
-        who = view.who(rows)
-        self._flag(ids.filter(rows < 0), f"Unknown {view.roles[0]}s", fallback)
+        who, strangers = view.who(rows), ids.filter(rows < 0)
+        if view.data.source.of_links and len(strangers) and min(view.targets.find(strangers)) >= 0:
+            fallback += f" They are known as {view.roles[1]}s: see --side (side= in Python)."
+        self._flag(strangers, f"Unknown {view.roles[0]}s", fallback)
         ranked = view.target_points.shape[1]
         cause = "Users who liked nothing" if ranked else f"Rank 0 serves no {view.roles[0]}"
         self._flag(ids.filter((rows >= 0) & (who < 0)), cause, fallback)

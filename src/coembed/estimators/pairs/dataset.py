@@ -81,7 +81,7 @@ def _check_match(given: Descriptions, listed: IdMap, role: str) -> None:
         raise InputError(
             f"{given.table.source}: its ids, such as {given.ids[0]!r}, match no {role} of the "
             f"pairs, such as {listed.ids[0]!r}. Name the column of ids {role!r}, and check that "
-            "they are spelled alike."
+            "they are spelled alike and that the file describes this side."
         )
     if len(lacking):
         warn(
@@ -108,6 +108,13 @@ def assemble(
 ) -> Dataset:
     """Join pairs with each side's features, which may describe further objects."""
     rules, listed = source.rules, (read.users, read.items)
+    n_possible = len(read.users) * (len(read.items) - rules.same_entities)
+    if np.count_nonzero(read.weights) == n_possible > 25 and np.ptp(read.weights) == 0:
+        warn(
+            f"{read.source}: every possible pair counts as positive. If a column tells them "
+            "apart, choose it as the weight or the label.",
+            DataWarning,
+        )
     given = [
         None if each is None else source.descriptions(each, k) for k, each in enumerate(features)
     ]

@@ -43,7 +43,8 @@ class LinkPredictor(PairEstimator):
         Whether pairs that are not listed are ``"negative"`` or ``"unknown"``. ``"auto"`` is
         unknown if any pair is marked no.
     same_entities
-        Sources and targets are one set, and no self-link is trained on or proposed.
+        Sources and targets are one set, and no self-link is proposed. Only the squared loss
+        trains on them, as negatives.
     symmetric
         Links have no direction. This implies `same_entities`.
     standardize
@@ -170,7 +171,8 @@ class LinkPredictor(PairEstimator):
             raise InputError(f"A matrix has no columns to choose. Leave out {', '.join(asked)}.")
         if not read.weights.any():
             raise InputError(
-                f"{read.source}: no pair is a link, so there is nothing to learn. Check it."
+                f"{read.source}: no pair is a link, so there is nothing to learn. If its "
+                "column named 'label' means something else, give --no-label (label=False)."
             )
         source = Source(rules, read.layout, read.backend, read.n_merged, of_links=True)
         features = source_features, target_features

@@ -33,7 +33,7 @@ from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED, FIXED_FEATURE_W
 from coembed.selection.search import Candidate, rounded, search
 from coembed.solvers.factored import FactoredProblem
 
-_LEAST_VALIDATION_PAIRS = 20
+_LEAST_VALIDATION_PAIRS = 12
 
 
 def _form(data: Dataset, arguments: Mapping[str, Any]) -> Form:
@@ -107,9 +107,12 @@ def train(
         embedding = None if previous is None else _carried(previous, data, fixed)
     elif (validation := _hold_out(data, arguments["validation"], options.seed)) is None:
         lam_max = FactoredProblem(PairFrame(pairs, fixed).objective()).lam_max(options.seed)
-        candidate = Candidate(fixed, rounded(lam_max / 4) or 1.0)
+        # With a threshold, the first direction only sets its level.
+        candidate = Candidate(fixed, rounded(lam_max / (30 if fixed.thresholded else 4)) or 1.0)
         warn(
-            f"There are too few pairs to choose settings by, so lam={candidate.lam:g}.", DataWarning
+            f"There are too few pairs to choose settings by, so lam={candidate.lam:g}. A smaller "
+            "lam fits the given pairs more closely.",
+            DataWarning,
         )
     else:
         space = PairSpace(validation, fixed, open_settings, parse_metric(arguments["metric"]), cut)
@@ -203,5 +206,5 @@ def _explain_rank_zero(lam: float, lam_max: float) -> None:
     remedy = f"Use a lam below {lam_max:.3g}, or lam='auto'."
     if not 0 < lam_max <= lam:
         remedy = "Either ridge is too large, or the pairs hold nothing to learn."
-    problem = f"At lam={lam:g} the model has rank 0, so everyone gets what is popular."
+    problem = f"At lam={lam:g} the model has rank 0, so scores reflect popularity alone."
     warn(f"{problem} {remedy}", DataWarning)
