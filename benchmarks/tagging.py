@@ -1,11 +1,15 @@
 """Multi-label accuracy beside one-vs-rest logistic regression, and speed beside CVXPY."""
 
 import time
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
@@ -18,6 +22,7 @@ from coembed import MultiLabelClassifier
 from coembed.data.example_reader import LabelColumns, read_examples
 
 NAMES = ("emotions", "scene", "yeast", "bibtex", "delicious")
+_WANTED_PRECISION = 0.665
 
 Part = tuple[np.ndarray | sparse.csr_array, np.ndarray]
 
@@ -73,29 +78,34 @@ def _tuned_one_vs_rest(part: Part) -> OneVsRestClassifier:
     return _one_vs_rest(part, max(grid, key=score))
 
 
-def _accuracy(name: str, train: Part, test: Part) -> dict[str, str]:
-    row = {
-        "Data": name,
-        "Metric": "Precision at 1" if sparse.issparse(train[0]) else "Hamming loss",
-    }
-    model = MultiLabelClassifier(n_jobs=THREADS)
-    fits = {
-        "coembed, no tuning": lambda: model.fit(*train),
-        "One-vs-rest, tuned": lambda: _tuned_one_vs_rest(train),
-    }
-    for label, fit in fits.items():
+@cache
+def _searches(folder: Path) -> list[tuple[Any, float]]:
+    """Return coembed's model and the peer's, each with the seconds that its search took."""
+    train, results = _load(folder)[0], []
+    MultiLabelClassifier(lam=1, residual=1).fit(train[0][:100], train[1][:100])  # Compiles.
+    for fit in (lambda part: MultiLabelClassifier(n_jobs=THREADS).fit(*part), _tuned_one_vs_rest):
         began = time.perf_counter()
-        fitted, seconds = fit(), time.perf_counter() - began
-        row[label] = (
-            f"{abs(_quality(fitted.decision_function(test[0]), test)):.4f} in {seconds:.0f} s"
-        )
+        results.append((fit(train), time.perf_counter() - began))
+    return results
+
+
+def _accuracy(folder: Path) -> dict[str, str]:
+    test, searches = _load(folder)[1], _searches(folder)
+    metric = "Precision at 1" if sparse.issparse(test[0]) else "Hamming loss"
+    row = {"Data": folder.name, "Metric": metric}
+    labels = ("coembed, no tuning", "One-vs-rest, tuned")
+    for label, (fitted, seconds) in zip(labels, searches, strict=True):
+        quality = abs(_quality(fitted.decision_function(test[0]), test))
+        row[label] = f"{quality:.4f} in {seconds:.0f} s"
+    model = searches[0][0]
     choice = f"{model.kernel_}, rank {model.rank_}, residual {model.residual_:g}"
     row["coembed's choice"] = f"{choice}, `{model.certificate_.status}`"
     print(row, flush=True)
     return row
 
 
-def _against_cvxpy(rows: np.ndarray, labels: np.ndarray) -> dict[str, str]:
+def _against_cvxpy(folder: Path) -> Table:
+    rows, labels = _load(folder)[0]
     model = MultiLabelClassifier(lam=10, tol=1e-4, standardize=False, n_jobs=THREADS)
     lower = model.fit(rows, labels).certificate_.lower_bound
 
@@ -109,9 +119,8 @@ def _against_cvxpy(rows: np.ndarray, labels: np.ndarray) -> dict[str, str]:
 
     eps = next(eps for eps in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6) if solve(eps) <= lower * (1 + 2e-4))
     ours, theirs = race(lambda: model.fit(rows, labels), lambda: solve(eps), 3)
-    return _row(
-        f"emotions, logistic, `lam=10`, gap 1e-4; CVXPY with SCS at `eps` {eps:g}", ours, theirs
-    )
+    work = f"emotions, logistic, `lam=10`, gap 1e-4; CVXPY with SCS at `eps` {eps:g}"
+    return [_row(work, ours, theirs)]
 
 
 def _row(work: str, ours: float, theirs: float) -> dict[str, str]:
@@ -125,25 +134,44 @@ def _row(work: str, ours: float, theirs: float) -> dict[str, str]:
     return row
 
 
-def _against_one_vs_rest(train: Part, test: Part) -> dict[str, str]:
+def _against_one_vs_rest(folder: Path) -> Table:
     """Time one fit of each, at the settings that its own search chose."""
-    searched, peer = MultiLabelClassifier(n_jobs=THREADS).fit(*train), _tuned_one_vs_rest(train)
+    (train, test), ((searched, _), (tuned, _)) = _load(folder), _searches(folder)
     chosen = {name: getattr(searched, f"{name}_") for name in ("lam", "ridge", "residual")}
-    model = MultiLabelClassifier(**chosen, n_jobs=THREADS)
-    times = race(lambda: model.fit(*train), lambda: peer.fit(*train), 3)
-    ours, theirs = (_quality(each.decision_function(test[0]), test) for each in (model, peer))
-    return _row(
-        f"delicious, one fit; precision at 1 is {ours:.3f}, and one-vs-rest's {theirs:.3f}", *times
+
+    def ours(tol: float) -> Any:
+        return MultiLabelClassifier(**chosen, tol=tol, n_jobs=THREADS).fit(*train)
+
+    def theirs(tol: float) -> Any:
+        return clone(tuned).set_params(estimator__tol=tol).fit(*train)
+
+    def loosest(fit: Callable[[float], Any]) -> float:
+        for tol in (0.9, 0.5, 0.1, 0.01, 0.001, 0.0001):
+            if _quality(fit(tol).decision_function(test[0]), test) >= _WANTED_PRECISION:
+                return tol
+        raise RuntimeError("The wanted precision is never reached.")
+
+    own, other = loosest(ours), loosest(theirs)
+    work = (
+        f"delicious, one fit to a precision at 1 of {_WANTED_PRECISION}: coembed at `tol` {own:g}, "
+        f"one-vs-rest at `tol` {other:g}"
     )
+    return [
+        _row(work, *race(lambda: ours(own), lambda: theirs(other), 3)),
+        _row(
+            "The same, each at its default `tol`",
+            *race(lambda: ours(searched.tol), lambda: theirs(tuned.estimator.tol), 1),
+        ),
+    ]
 
 
 def accuracy(folder: Path) -> dict[str, Table]:
     """Return the table of accuracy, for the data sets that `folder` has."""
-    return {"tagging": [_accuracy(n, *_load(folder / n)) for n in NAMES if (folder / n).is_dir()]}
+    return {"tagging": [_accuracy(folder / name) for name in NAMES if (folder / name).is_dir()]}
 
 
 def speed(folder: Path) -> dict[str, Table]:
     """Return the table of speed-ups."""
-    jobs = {"emotions": lambda train, _: _against_cvxpy(*train), "delicious": _against_one_vs_rest}
-    rows = [job(*_load(folder / name)) for name, job in jobs.items() if (folder / name).is_dir()]
-    return {"tagging-speed": rows}
+    jobs = {"emotions": _against_cvxpy, "delicious": _against_one_vs_rest}
+    found = ((job, folder / name) for name, job in jobs.items() if (folder / name).is_dir())
+    return {"tagging-speed": [row for job, path in found for row in job(path)]}

@@ -145,9 +145,9 @@ def test_made_up_column_names_do_not_choose_the_ids():
 def test_a_large_catalogue_does_not_crowd_out_the_known_items():
     random = np.random.default_rng(0)
     likes = np.pad(random.random((200, 60)) < 0.6 / np.arange(1, 61) ** 0.7, ((0, 0), (0, 900)))
-    words = random.normal(size=(960, 40))
-    model = Recommender(lam=2).fit(sparse.csr_array(likes), item_features=words)
-    assert (model.recommend(k=3)["item"] >= 60).mean() < 0.3
+    words = random.normal(size=(960, 10))
+    model = Recommender(lam=15).fit(sparse.csr_array(likes), item_features=words)
+    assert (model.recommend(k=3)["item"] >= 60).mean() < 0.1
 
 
 def test_objects_without_a_row_are_flagged_and_kept():

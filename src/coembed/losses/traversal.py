@@ -136,7 +136,9 @@ class Shard:
                 by_target += np.ones(len(matrix.cells), targets.dtype) @ matrix.cells
         if self.resident_mean is not None and not second:
             in_rest -= np.outer(self.resident_mean.astype(targets.dtype), by_target)
-        return value, in_queries, np.hstack([in_targets, in_rest.T])
+        if resident is not None:
+            in_targets = np.vstack([np.ascontiguousarray(in_targets.T), in_rest]).T
+        return value, in_queries, in_targets
 
     def score_gradient(
         self, queries: FloatArray, targets: FloatArray, smoothing: float

@@ -33,7 +33,7 @@ class ShardedLoss:
         return replace(self, smoothing=smoothing)
 
     def _values(self, queries: FloatArray, targets: FloatArray) -> list[float]:
-        smoothing = self.smoothing
+        smoothing, targets = self.smoothing, _laid_out(queries, targets)
         parts = self.executor.run(lambda shard, own: shard.values(own, targets, smoothing), queries)
         return [math.fsum(column) for column in zip(*parts, strict=True)]
 
@@ -47,7 +47,7 @@ class ShardedLoss:
     def _derivatives(
         self, queries: FloatArray, targets: FloatArray, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
-        smoothing = self.smoothing
+        smoothing, targets = self.smoothing, _laid_out(queries, targets)
         total, in_queries, in_targets = 0.0, [], np.zeros_like(targets)
         for value, by_query, by_target in self.executor.run(
             lambda shard, own: shard.derivatives(own, targets, smoothing, second), queries
@@ -66,7 +66,13 @@ class ShardedLoss:
         return self._derivatives(queries, targets, second=True)[1:]
 
     def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        targets = _laid_out(queries, targets)
         return self.value(queries, targets), _Gradient(self, queries, targets)
+
+
+def _laid_out(queries: FloatArray, targets: FloatArray) -> FloatArray:
+    """Resident features read the targets by column, so transpose them once for all shards."""
+    return np.asfortranarray(targets) if targets.shape[1] > queries.shape[1] else targets
 
 
 def sharded_loss(

@@ -139,6 +139,8 @@ class _Search(Generic[Settings, State]):
     def descend_path(self, settings: Settings) -> None:
         """Halve `lam` from where the rank leaves zero, until the score turns down or levels off."""
         lam = self.space.lam_max(settings, self.options.seed) / 2 or 1.0
+        if self.trials:  # The first path has shown roughly where to look.
+            lam = min(lam, 4 * self.best.lam)
         last, misses = self._try(Candidate(settings, lam), None), 0
         best = self.trials[-1].score
         for step in range(1, _PATH_LENGTH):
