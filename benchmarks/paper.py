@@ -27,6 +27,7 @@ FIGURE = Path(__file__).parents[1] / "docs" / "paper-times.png"
 _SPLITS = 10
 _SIZES = (250, 500, 1000, 1500, 1900)
 _TOL = 1e-4
+_PATIENCE = 20  # Times the convex fit's seconds, for the starts that crawl along a saddle.
 _STARTS = ("random", "zeros", "ones")
 
 
@@ -69,7 +70,9 @@ def _trial(
         raise RuntimeError("The timed fit is not certified.")
     results["rank"], target = convex.rank_, convex.certificate_.objective * (1 + _TOL)
     for start in starts:
-        fit(start, target, solver="alternating", init=start, max_rank=max(convex.rank_, 1))
+        limit = None if start == "random" else _PATIENCE * results["convex seconds"]
+        rank = max(convex.rank_, 1)
+        fit(start, target, solver="alternating", init=start, max_rank=rank, max_time=limit)
     return results
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +107,8 @@ def _accuracy(folder: Path) -> dict[str, str]:
 def _against_cvxpy(folder: Path) -> Table:
     rows, labels = _load(folder)[0]
     model = MultiLabelClassifier(lam=10, tol=1e-4, standardize=False, n_jobs=THREADS)
-    lower = model.fit(rows, labels).certificate_.lower_bound
+    optimum = clone(model).set_params(tol=1e-8).fit(rows, labels).certificate_.objective
+    model.fit(rows, labels)  # Compiles.
 
     def solve(eps: float) -> float:
         block = cp.Variable((rows.shape[1], labels.shape[1] + 1))
@@ -117,10 +118,17 @@ def _against_cvxpy(folder: Path) -> Table:
         cp.Problem(cp.Minimize(objective)).solve(solver=cp.SCS, eps_abs=eps, eps_rel=eps)
         return objective.value
 
-    eps = next(eps for eps in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6) if solve(eps) <= lower * (1 + 2e-4))
-    ours, theirs = race(lambda: model.fit(rows, labels), lambda: solve(eps), 3)
-    work = f"emotions, logistic, `lam=10`, gap 1e-4; CVXPY with SCS at `eps` {eps:g}"
-    return [_row(work, ours, theirs)]
+    eps = next(
+        eps for eps in (3e-2, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5) if solve(eps) <= optimum * (1 + 1e-4)
+    )
+    works = {
+        f"emotions, logistic, `lam=10`, gap 1e-4; CVXPY with SCS at `eps` {eps:g}": eps,
+        "The same, with CVXPY's default `eps` of 1e-5": 1e-5,
+    }
+    return [
+        _row(work, *race(lambda: model.fit(rows, labels), partial(solve, own), 3))
+        for work, own in works.items()
+    ]
 
 
 def _row(work: str, ours: float, theirs: float) -> dict[str, str]:

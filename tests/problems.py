@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from coembed.linalg.features import DenseFeatures, Indicators, Joined, no_features
+from coembed.linalg.features import DenseFeatures, Indicators, Joined, Zeros
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.squared import SquaredLoss
 from coembed.losses.traversal import Shard
@@ -138,7 +138,7 @@ def _features(dense):
     if dense.shape[0] == dense.shape[1] and np.array_equal(dense, np.diag(np.diag(dense))):
         return Indicators(np.diag(dense).copy())
     if not dense[:, -1].any():
-        return Joined((_features(dense[:, :-1]), no_features(len(dense), 1)))
+        return Joined((_features(dense[:, :-1]), Zeros((len(dense), 1))))
     return DenseFeatures(dense) if dense.all() else _sparse(dense)
 
 

@@ -136,5 +136,7 @@ def sparse_chunks(starts: IntArray, work_per_entry: float) -> list[slice]:
     """Cut the rows of a CSR matrix into slices with about equally many entries."""
     n_rows, n_entries = starts.size - 1, int(starts[-1])
     count = _chunk_count(n_rows, n_entries * work_per_entry)
+    if count == 1:
+        return [slice(0, n_rows)]
     cuts = np.searchsorted(starts, np.arange(1, count) * n_entries // count).tolist()
     return [slice(first, last) for first, last in pairwise([0, *cuts, n_rows])]

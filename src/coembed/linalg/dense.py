@@ -6,6 +6,7 @@ from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.core.parallel import even_chunks, run_chunks
 
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
+_FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
 
 
 def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:
@@ -62,6 +63,9 @@ def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
 
 def squared_norm(tall: FloatArray) -> float:
     """Return the sum of the squared entries."""
+    if tall.size < _FEW_CELLS:
+        flat = tall.astype(DOUBLE, copy=False).ravel()
+        return float(flat @ flat)
     return float(column_dots(tall, tall).sum())
 
 

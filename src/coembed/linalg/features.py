@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Protocol, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from coembed.core.arrays import FloatArray, IntArray, Matrix, Precision, SparseRows
 from coembed.linalg.dense import cross, multiply
@@ -109,7 +108,7 @@ class Joined:
     parts: tuple[Features, ...]
     stacked: bool = False
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         heights, widths = zip(*(part.shape for part in self.parts), strict=True)
         return (sum(heights), widths[0]) if self.stacked else (heights[0], sum(widths))
@@ -136,9 +135,23 @@ class Joined:
         return out
 
 
-def no_features(n_objects: int, n_features: int) -> Features:
-    """Return a matrix of zeros."""
-    return SparseMatrix.of(csr_array((n_objects, n_features)))
+@dataclass(frozen=True)
+class Zeros:
+    """A matrix of zeros."""
+
+    shape: tuple[int, int]
+    norm: float = 0.0
+
+    @property
+    def transposed(self) -> "Zeros":
+        return Zeros((self.shape[1], self.shape[0]))
+
+    @property
+    def squared(self) -> "Zeros":
+        return self
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return np.zeros((self.shape[0], dense.shape[1]), dense.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,4 +214,7 @@ def features_of(matrix: Rows) -> Features:
         return DenseFeatures(matrix)
     if isinstance(matrix, Centred):
         return _LessRankOne(features_of(matrix.matrix), np.ones(matrix.shape[0]), matrix.mean)
+    n_rows = matrix.shape[0]
+    if matrix.shape[1] == n_rows == matrix.nnz == np.count_nonzero(matrix.diagonal() > 0):
+        return Indicators(matrix.diagonal().astype(np.float64))
     return SparseMatrix.of(matrix.sorted_indices())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
-from coembed.linalg.features import DenseFeatures, Features, Joined, no_features
+from coembed.linalg.features import DenseFeatures, Features, Indicators, Joined, Zeros
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.rules import Rule, Surrogate
 from coembed.models.alignment import Alignment, Block
@@ -58,16 +58,19 @@ def _beside_zeros(features: Features, before: int, after: int) -> Features:
     if not before + after:
         return features
     n_rows = features.shape[0]
-    return Joined((no_features(n_rows, before), features, no_features(n_rows, after)))
+    return Joined((Zeros((n_rows, before)), features, Zeros((n_rows, after))))
 
 
 def with_null(features: Features, form: Form, embedded: bool = False) -> Features:
     """Add the null object's row, if there is one, and if `embedded` its indicator."""
     if not form.thresholded:
         return features
-    extra = int(embedded)
-    row = _beside_zeros(DenseFeatures(np.ones((1, extra))), features.shape[1], 0)
-    return Joined((_beside_zeros(features, 0, extra), row), stacked=True)
+    if not embedded:
+        return Joined((features, Zeros((1, features.shape[1]))), stacked=True)
+    if isinstance(features, Indicators):
+        return Indicators(np.append(features.scale, 1.0))
+    row = _beside_zeros(Indicators(np.ones(1)), features.shape[1], 0)
+    return Joined((_beside_zeros(features, 0, 1), row), stacked=True)
 
 
 def threshold_terms(queries: Features, n_targets: int, form: Form) -> list[FreeTerm]:

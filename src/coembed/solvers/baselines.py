@@ -14,7 +14,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray, Precision
 from coembed.core.certificate import Progress, ProgressCallback, Status
-from coembed.linalg.features import Features, no_features
+from coembed.linalg.features import Features, Zeros
 from coembed.linalg.lbfgs import minimise
 from coembed.models.alignment import Alignment
 from coembed.models.parameters import Factors, Parameters
@@ -67,7 +67,7 @@ def _improve_side(objective: Objective, at: Parameters, lam: float, side: int) -
         raise TypeError("Only an alignment block has two factors.")
     name = ("targets", "queries")[side]
     features = getattr(model.blocks[0], name)
-    held: Features = _Held(features.product(at.arrays()[1 - side]), no_features(*features.shape))
+    held: Features = _Held(features.product(at.arrays()[1 - side]), Zeros(features.shape))
     block = replace(model.blocks[0], **{name: held})
     objective = replace(objective, model=replace(model, blocks=(block,)))
     size, n_done = at.arrays()[side].size, 0
