@@ -182,7 +182,7 @@ def test_tiny_data_fits_with_a_warning(pairs):
 @pytest.mark.parametrize(("weight", "lam"), [(1e12, 1e12), (1e12, 1), (1e-12, 1e-9), (1, 1e-9)])
 def test_extreme_scales_give_finite_and_honest_results(loss, weight, lam):
     matrix = planted(20, 12) * weight
-    model = Recommender(loss=loss, lam=lam).fit(matrix)
+    model = Recommender(loss=loss, lam=lam, max_time=2).fit(matrix)
     assert np.isfinite(model.user_embeddings_).all()
     assert 0 <= model.certificate_.lower_bound <= model.certificate_.objective
     assert model.verify(matrix)
