@@ -41,6 +41,10 @@ def test_dense_mulan_finds_its_xml_and_unknown_labels(write):
     assert (labels.classes.tolist(), labels.signs().tolist()) == (["a", "b"], [[1, -1], [-1, 0]])
 
 
+def test_one_numeric_attribute_as_the_class(write):
+    assert read(write(DENSE), "a")[1].classes.tolist() == [0, 1]
+
+
 def test_quoted_names_and_values_and_a_class_attribute(write):
     text = (
         "@relation r\n@attribute 'it\\'s' {'a, b',c}\n@attribute kind {p,q}\n@data\n'a, b',p\nc,q\n"

@@ -214,6 +214,13 @@ def test_tables_are_encoded_aligned_by_name_and_saved(tmp_path):
         model.predict(table.drop(columns="colour"))
 
 
+def test_grouped_digits_are_numbers_and_units_are_flagged():
+    sizes = [f"{k} 000,5" for k in range(1, 151)]
+    table = pl.DataFrame({"size": sizes, "mass": [f"{k}kg" for k in range(150)]})
+    with pytest.warns(DataWarning, match="'mass' is not used"):
+        assert fit(table, lam=5).feature_types_ == {"size": "number", "mass": "ignore"}
+
+
 def test_sets_of_names_are_sorted_as_scikit_learn_sorts_them():
     names = np.array(["rock", "pop", "blues", "folk", "jazz", "metal"])
     assert fit(labels=[set(names[row > 0]) for row in Y]).classes_.tolist() == sorted(names)

@@ -22,6 +22,7 @@ from coembed.data.table import Table
 KINDS = ("number", "category", "list", "text", "ignore")
 _MAX_WORDS = 50_000
 _WIDEST_DENSE = 300
+_NUMERAL = r"^[-+\u2212]?\.?\d([\d.,]|[\s'\u2019]\d{3})*([eE][-+]?\d+)?$"
 
 
 def _cells(table: Table, index: int) -> pl.Series:
@@ -61,7 +62,7 @@ def kind_of(table: Table, index: int, separator: str | None) -> str:
     cells = _cells(table, index)
     cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
     # A column of numbers with a few typing errors must be refused, not taken for categories.
-    if cells.str.contains(r"^[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?$").sum() > 0.8 * len(cells):
+    if cells.str.contains(_NUMERAL).sum() > 0.7 * len(cells):
         return "number"
     varied, mark = cells.n_unique() > len(cells) / 2, _separator_of(cells, separator)
     entries = cells if mark is None else cells.str.split(mark).explode()
@@ -69,7 +70,16 @@ def kind_of(table: Table, index: int, separator: str | None) -> str:
         return "text"
     if mark is not None:
         return "list"
-    return "ignore" if cells.n_unique() > 0.9 * len(cells) else "category"  # An id, or a URL.
+    if cells.n_unique() <= 0.9 * len(cells):
+        return "category"
+    if cells.str.contains(r"^\W{0,2}\d").sum() > len(cells) / 2:  # Not an id or a URL, then.
+        warn(
+            f"{table.source}: the column {table.names[index]!r} is not used, since cells such as "
+            f"{cells[0]!r} are no plain numbers. Convert it, or set its kind with --feature-types "
+            "(feature_types= in Python).",
+            DataWarning,
+        )
+    return "ignore"
 
 
 @dataclass(frozen=True, slots=True)

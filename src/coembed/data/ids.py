@@ -32,7 +32,7 @@ def id_column(table: Table, index: int) -> pl.Series:
             index, missing[0], f"the id is missing{others}. Fill in or remove the row."
         )
     # Two stray quotation marks can swallow the rows between them.
-    from_text = table.lines is not None
+    from_text = table.lines is not None and ids.dtype == pl.String
     if from_text and len(broken := ids.str.contains("\n", literal=True).arg_true()):
         problem = "the id runs over several lines. Look for a stray quotation mark."
         raise table.error(index, broken[0], problem)
