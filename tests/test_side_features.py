@@ -110,6 +110,12 @@ def test_whole_objects_can_be_held_out(validation):
     assert model.path_["score"].max() > 0.75
 
 
+def test_validation_does_not_repeat_a_split_drawn_with_the_same_seed():
+    old = np.random.default_rng(0).random(60) >= 0.4
+    model = Recommender(validation="items")
+    assert len(model.fit(sparse.csr_array(LIKES * old), item_features=np.eye(4)[GENRES]).path_)
+
+
 def test_every_form_of_a_feature_table_gives_the_same_fit(write):
     def fit(features):
         return Recommender(lam=3).fit(PAIRS, item_features=features).certificate_

@@ -122,7 +122,8 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
 def whole_objects(pairs: Pairs, side: int, seed: int) -> Validation:
     """Hide all pairs of some described queries (0) or targets (1), as if they were new."""
     pattern, described = Pattern.of(pairs.marks), pairs.described[side]
-    new = np.random.default_rng(seed).random(pattern.shape[side]) < _share(pairs)
+    # A stream of its own: users split off their new objects with `default_rng(0)` too.
+    new = np.random.default_rng([seed, 1]).random(pattern.shape[side]) < _share(pairs)
     new &= pairs.trained[side] & (described is not None and described.present)
     judged = new[(pattern.rows, pattern.columns)[side]]
     hide = new[pattern.rows] | new[pattern.columns] if pairs.one_set else judged
