@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import accuracy, command, features, paper, speed, tagging
+from benchmarks import accuracy, command, envelope, features, paper, speed, tagging, tensors
 from benchmarks.peers import THREADS
 from coembed import NotOptimalWarning
 
@@ -19,6 +19,10 @@ PARTS = {
     "tagging": tagging.accuracy,
     "tagging-speed": tagging.speed,
     "features": features.run,
+    "tensors": tensors.accuracy,
+    "tensor-speed": tensors.speed,
+    "envelope": envelope.run,
+    "scale": tensors.scale,
     "paper": paper.run,
     "command": command.run,
 }
@@ -34,7 +38,7 @@ def _machine() -> str:
     details = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     kernels = next((p["architecture"] for p in threadpool_info() if "architecture" in p), "default")
-    names = ("numpy", "numba", "scikit-learn", "cvxpy", "implicit", "lightfm-next")
+    names = ("numpy", "numba", "scikit-learn", "cvxpy", "implicit", "lightfm-next", "tensorly")
     packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"Measured with {THREADS} threads on {named[1] if named else platform.machine()} "

@@ -22,7 +22,8 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def _measure(work: str, line: str, folder: str) -> dict[str, str]:
+def measure(work: str, line: str, folder: str) -> dict[str, str]:
+    """Run one command line in `folder`, and return its row."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "coembed", *line.split()]
     environment = os.environ | {"NUMBA_CACHE_DIR": folder, "OMP_NUM_THREADS": str(THREADS)}
     began = time.perf_counter()
@@ -57,12 +58,10 @@ def run(data: Path) -> dict[str, Table]:
             users, items = (splits[name].train + splits[name].test).nonzero()
             pl.DataFrame({"user": users, "item": items}).write_csv(Path(folder) / "data.csv")
             about = {"Data": f"{name}, {users.size:,} pairs"}
-            rows += [about | _measure(work, line, folder) for work, line in plans[name].items()]
+            rows += [about | measure(work, line, folder) for work, line in plans[name].items()]
         if (data / "delicious").is_dir():
             for path in (data / "delicious").iterdir():
                 shutil.copyfile(path, Path(folder) / path.name)
             line = f"fit multilabel {next(Path(folder).glob('*train.arff*')).name} -o m"
-            rows.append(
-                {"Data": "delicious, ARFF"} | _measure("`fit`, all automatic", line, folder)
-            )
+            rows.append({"Data": "delicious, ARFF"} | measure("`fit`, all automatic", line, folder))
     return {"command": rows}

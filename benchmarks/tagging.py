@@ -126,12 +126,13 @@ def _against_cvxpy(folder: Path) -> Table:
         "The same, with CVXPY's default `eps` of 1e-5": 1e-5,
     }
     return [
-        _row(work, *race(lambda: model.fit(rows, labels), partial(solve, own), 3))
+        speed_row(work, *race(lambda: model.fit(rows, labels), partial(solve, own), 3))
         for work, own in works.items()
     ]
 
 
-def _row(work: str, ours: float, theirs: float) -> dict[str, str]:
+def speed_row(work: str, ours: float, theirs: float) -> dict[str, str]:
+    """Return one row of a table of speed-ups."""
     row = {
         "Work": work,
         "coembed": f"{ours:.3g} s",
@@ -165,8 +166,8 @@ def _against_one_vs_rest(folder: Path) -> Table:
         f"one-vs-rest at `tol` {other:g}"
     )
     return [
-        _row(work, *race(lambda: ours(own), lambda: theirs(other), 3)),
-        _row(
+        speed_row(work, *race(lambda: ours(own), lambda: theirs(other), 3)),
+        speed_row(
             "The same, each at its default `tol`",
             *race(lambda: ours(searched.tol), lambda: theirs(tuned.estimator.tol), 1),
         ),

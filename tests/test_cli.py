@@ -65,11 +65,13 @@ def test_options_reach_the_model(cli, shop):
         ("recommend", "Recommender"),
         ("link", "LinkPredictor"),
         ("multilabel", "MultiLabelClassifier"),
+        ("complete", "TensorCompleter"),
+        ("regress", "TensorRegressor"),
     ],
 )
 def test_every_constructor_argument_is_an_option(cli, task, kind):
     shown = cli(f"fit {task} --help").out.split()
-    names = set(getattr(coembed, kind)().get_params()) - {"warm_start"}
+    names = set(getattr(coembed, kind)().get_params()) - {"warm_start", "shape"}
     assert [name for name in names if f"--{name.replace('_', '-')}" not in shown] == []
 
 
@@ -152,6 +154,7 @@ def test_bad_input_gets_one_message_and_changes_no_file(cli, write, tmp_path, li
 
 def test_the_demo_says_that_its_shop_is_generated(cli):
     assert "generated shop" in cli("demo").out
+    assert Path("coembed-demo.png").read_bytes().startswith(b"\x89PNG")
     own = cli("demo shop.csv").out
     assert "'optimal'" in own
     assert "generated" not in own

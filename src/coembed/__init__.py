@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from coembed.estimators.multilabel.estimator import MultiLabelClassifier
     from coembed.estimators.pairs.link_predictor import LinkPredictor
     from coembed.estimators.pairs.recommender import Recommender
+    from coembed.estimators.tensors.completer import TensorCompleter
+    from coembed.estimators.tensors.regressor import TensorRegressor
 
 __version__ = "0.1.0"
 
@@ -25,6 +27,8 @@ __all__ = [
     "NotOptimalWarning",
     "Progress",
     "Recommender",
+    "TensorCompleter",
+    "TensorRegressor",
     "Verification",
     "load",
     "read_table",
@@ -35,6 +39,8 @@ _LAZY = {
     "LinkPredictor": "coembed.estimators.pairs.link_predictor",
     "MultiLabelClassifier": "coembed.estimators.multilabel.estimator",
     "Recommender": "coembed.estimators.pairs.recommender",
+    "TensorCompleter": "coembed.estimators.tensors.completer",
+    "TensorRegressor": "coembed.estimators.tensors.regressor",
     "load": "coembed.estimators.loading",
     "read_table": "coembed.data.reader",
 }

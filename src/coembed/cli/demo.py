@@ -7,8 +7,10 @@ from typer import Argument, Option
 
 from coembed.cli import options
 from coembed.cli.fitting import describe_pairs, fit_with_progress
-from coembed.cli.output import check_table_destination, show_table, write_table
+from coembed.cli.output import check_destination, check_table_destination, show_table, write_table
+from coembed.cli.photograph import restore_photograph
 from coembed.cli.terminal import note, say
+from coembed.core.errors import InputError
 
 _SHOWN_USERS = 3
 _SHOWN_ITEMS = 5
@@ -21,9 +23,12 @@ def demo(
     write_data: Annotated[
         Path | None, Option(metavar="FILE", help="Only write the generated shop, to try things on.")
     ] = None,
+    picture: Annotated[
+        Path, Option(metavar="FILE", help="Where the restored photograph goes.")
+    ] = Path("coembed-demo.png"),
     n_jobs: options.Jobs = None,
 ) -> None:
-    """Fit a small shop, or your file, and print some recommendations."""
+    """Recommend for a small shop and restore a photograph; or recommend for your file."""
     from coembed.data.shop import generate_shop
     from coembed.estimators.pairs.recommender import Recommender
 
@@ -33,6 +38,9 @@ def demo(
         write_table(generate_shop(), write_data)
         return
     if data is None:
+        if picture.suffix.lower() != ".png":
+            raise InputError(f"{picture}: its extension must be .png.")
+        check_destination(picture)
         say("Fitting a generated shop: its customers and purchases are not real.")
     model = Recommender(n_jobs=n_jobs)
     pairs = model._read(generate_shop() if data is None else data)
@@ -50,3 +58,6 @@ def demo(
         say()
         say(f"{users[row]} has {names}{', ...' if seen.size > 8 else ''}")
         show_table(model.recommend([users[row]], _SHOWN_ITEMS))
+    if data is None:
+        say()
+        restore_photograph(picture, n_jobs)

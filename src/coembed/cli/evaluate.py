@@ -25,6 +25,7 @@ def evaluate(
     source_features: options.Features = None,
     target_features: options.Features = None,
     label_features: options.Features = None,
+    mask: options.Mask = None,
     exclude_seen: options.ExcludeSeen = True,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
@@ -34,11 +35,13 @@ def evaluate(
     sheet: options.Sheet = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model on held-out data, beside popularity."""
+    """Measure a model on held-out data, beside popularity or the mean."""
     from coembed.data.reader import TableFile
 
     estimator = options.open_model(model, context)
     file = TableFile(test, header, separator, encoding, sheet)
+    if options.has_tensor(estimator):
+        options.refuse(context, ["k"], "a tensor")
     how = options.count(k) | options.features_for(estimator, context)
     with busy("evaluating"):
         result = estimator.evaluate(
@@ -65,4 +68,6 @@ def metric_table(result: dict[str, Any]) -> "pl.DataFrame":
         (f"{name}@{result['k']}" if name in _CUT_OFF else name, result[name], popular)
         for name, popular in result["baseline"].items()
     ]
-    return pl.DataFrame(rows, ["metric", "model", "popularity"], orient="row")
+    return pl.DataFrame(
+        rows, ["metric", "model", "mean" if "rmse" in result else "popularity"], orient="row"
+    )

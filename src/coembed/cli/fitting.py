@@ -8,22 +8,17 @@ from typing import Any
 
 import typer
 
-from coembed.cli.summary import columns_in_words, describe, print_summary
+from coembed.cli.summary import columns_in_words, describe, print_race, print_summary
 from coembed.cli.terminal import busy, note
 from coembed.core.certificate import Progress
 from coembed.core.errors import InputError
 
 _LOG_SECONDS = 10.0  # How often a log that is no terminal hears of a long fit.
-_LISTS = ("feature_weight", "kernel", "owa_weights")
+_COLUMN_LISTS = ("index", "task_columns", "smooth_modes")
+_LISTS = ("feature_weight", "kernel", "owa_weights", "mode_weights", "missing_values", "max_rank")
 _NUMBERS = (
-    "lam",
-    "ridge",
-    "residual",
-    "gamma",
-    "confidence",
-    "frequency_exponent",
-    "weight_exponent",
-    "max_rank",
+    *("lam", "ridge", "residual", "gamma", "alpha", "smoothness"),
+    *("confidence", "frequency_exponent", "weight_exponent"),
 )
 
 
@@ -47,6 +42,12 @@ def _argument(name: str, given: Mapping[str, Any]) -> Any:
         if odd := [each for each in value or () if "=" not in each]:
             raise InputError(f"--feature-types {odd[0]} cannot be used. Write it as COLUMN=KIND.")
         return dict(each.rsplit("=", 1) for each in value or ()) or None
+    if name in _COLUMN_LISTS:
+        return [column for each in value or () for column in each.split(",")] or None
+    if name == "biases":
+        return "auto" if value is None else value
+    if name == "validation" and "penalty" in given:
+        return value.split(",")
     if name == "validation" and value != "random" and Path(value).is_file():
         return TableFile(Path(value), given["header"], given["separator"], given["encoding"])
     if name in _LISTS and value is not None:
@@ -94,10 +95,12 @@ def fit_with_progress(model: Any, data: Any, verbose: bool = False) -> None:
 
 def finish(model: Any, output: Path, as_json: bool) -> None:
     """Save the model and describe it."""
-    kinds = model.feature_types_
+    kinds = getattr(model, "feature_types_", {})
     for kind, count in Counter(kinds.values()).items():
         names = ", ".join([name for name in kinds if kinds[name] == kind][:8])
         note(f"Columns taken as {kind}: {names}{f', ... ({count:,} in all)' if count > 8 else ''}.")
     model.save(output)
     note(f"Wrote {output}.")
     print_summary(describe(model), as_json)
+    if not as_json:
+        print_race(model)

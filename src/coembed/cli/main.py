@@ -15,6 +15,7 @@ from coembed.cli import (
     fit_link,
     fit_multilabel,
     fit_recommend,
+    fit_tensors,
     inspect,
     predict,
     similar,
@@ -35,6 +36,8 @@ fit = typer.Typer(help="Fit a model to a file.", no_args_is_help=True, rich_mark
 fit.command()(fit_recommend.recommend)
 fit.command()(fit_multilabel.multilabel)
 fit.command()(fit_link.link)
+fit.command()(fit_tensors.complete)
+fit.command()(fit_tensors.regress)
 app.add_typer(fit, name="fit")
 for command in (
     predict.predict,

@@ -15,6 +15,8 @@ _OWN_OPTIONS = {
     "Recommender": (*_OF_PAIRS, "user_features", "item_features"),
     "LinkPredictor": (*_OF_PAIRS, "side", "above_threshold", "source_features", "target_features"),
     "MultiLabelClassifier": ("label_features",),
+    "TensorCompleter": ("mask", "mode"),
+    "TensorRegressor": ("mode",),
 }
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `coembed fit`.")]
@@ -37,7 +39,11 @@ Header = Annotated[
 ]
 Separator = Annotated[str | None, Option(help="Between cells: ',', ';', 'tab', 'space', ...")]
 Encoding = Annotated[str | None, Option(help="Such as utf-8, utf-16 or cp1252.")]
-Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or position from 0.")]
+Sheet = Annotated[
+    str | None,
+    Option("--sheet", "--variable", help="A workbook's sheet, or an array of a .npz or .mat file."),
+]
+Mask = Annotated[Path | None, Option(metavar="FILE", help="An array of 1 for observed, else 0.")]
 
 
 def open_model(path: Path, context: Context) -> Any:
@@ -63,20 +69,25 @@ def refuse(context: Context, names: list[str], owner: str) -> None:
 
 
 def features_for(model: Any, context: Context) -> dict[str, Any]:
-    """Return the command's feature files that this kind of model takes, as keyword arguments."""
-    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith("_features"))
+    """Return the command's feature and mask files that this model takes, as keyword arguments."""
+    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith(("_features", "mask")))
     given = {name: context.params[name] for name in names if name in context.params}
     return {name: path and Path(path) for name, path in given.items()}
 
 
 def has_pairs(model: Any) -> bool:
     """Say whether this is a recommender or a link predictor, without importing either."""
-    return bool(model._kind != "MultiLabelClassifier")
+    return bool(model._kind in ("Recommender", "LinkPredictor"))
 
 
 def has_links(model: Any) -> bool:
     """Say whether this is a link predictor."""
     return bool(model._kind == "LinkPredictor")
+
+
+def has_tensor(model: Any) -> bool:
+    """Say whether this is a completer or a regressor."""
+    return bool(model._kind.startswith("Tensor"))
 
 
 def count(k: int | None) -> dict[str, int]:

@@ -94,7 +94,8 @@ def _workbook(table: "pl.DataFrame") -> bytes:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, table.columns)
         for place, column in enumerate(table):
-            is_id = column.name not in ("row", "rank", "score", "linked")
+            is_id = not (column.dtype.is_float() or column.name in ("rank", "linked"))
+            is_id &= not (column.name == "row" and column.dtype.is_integer())
             for row, cell in enumerate(column, start=1):
                 if is_id:
                     sheet.write_string(row, place, str(cell))

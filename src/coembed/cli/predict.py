@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from coembed.cli import options
-from coembed.cli.output import check_table_destination, write_table
-from coembed.cli.terminal import busy
+from coembed.cli.output import check_destination, check_table_destination, write_table
+from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
 
 
@@ -51,11 +51,21 @@ def predict(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """Rank items or targets, or give labels to rows (without -k, all that are predicted)."""
+    """Rank items or targets, give labels or values to rows, or fill in a tensor's cells.
+
+    Without -k, all predicted labels are listed. Without QUERIES, -o may also name a .npy, .npz,
+    .mat, .tns or image file for the whole tensor.
+    """
     from coembed.data.reader import TableFile
 
     estimator = options.open_model(model, context)
     features = options.features_for(estimator, context)
+    if (
+        estimator._kind == "TensorCompleter"
+        and not queries
+        and _write_whole(estimator, output, model)
+    ):
+        return
     check_table_destination(
         output, model, allow, block, *features.values(), *map(Path, (queries or [])[:1])
     )
@@ -73,7 +83,11 @@ def predict(
         return opened(Path(queries[0]))
 
     with busy("ranking"):
-        if not options.has_pairs(estimator):
+        if options.has_tensor(estimator):
+            options.refuse(context, ["k"], "a tensor")
+            whole = estimator._kind == "TensorCompleter" and not queries
+            table = estimator.predict() if whole else _values(estimator, one_file("rows"))
+        elif not options.has_pairs(estimator):
             table = estimator.predict_labels(one_file("rows"), k, **features)
         elif pairs:
             options.refuse(
@@ -97,3 +111,26 @@ def predict(
                     asked, **options.count(k), allow=opened(allow), block=opened(block), **how
                 )
     write_table(table, output)
+
+
+def _write_whole(completer: Any, output: Path | None, model: Path) -> bool:
+    """Write the completed tensor if `output` is a file for one, and say whether it was."""
+    from coembed.storage.array_files import ARRAY_FORMATS, write_array
+
+    if output is None or output.suffix.lower() not in ARRAY_FORMATS:
+        return False
+    check_destination(output, model)
+    write_array(completer.complete(), output)
+    note(f"Wrote the whole tensor to {output}.")
+    return True
+
+
+def _values(estimator: Any, rows: Any) -> Any:
+    import polars as pl
+
+    if estimator._kind == "TensorRegressor":
+        return pl.DataFrame({"value": estimator.predict(rows)}).with_row_index("row")
+    state = estimator._fitted
+    indices = state.read_indices(rows)
+    with estimator._threads():
+        return state.frame(indices, state.fit.predict(state.cells(indices)))

@@ -20,6 +20,7 @@ def similar(
     item: Annotated[
         list[str] | None, Option(metavar="ID", help="An item, never a file. May be repeated.")
     ] = None,
+    mode: Annotated[str | None, Option(metavar="NAME", help="Tensors: whose indices.")] = None,
     k: options.Count = None,
     output: options.Output = None,
     unknown: options.Unknown = None,
@@ -29,14 +30,17 @@ def similar(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """List the items, targets or labels that are nearest to others."""
+    """List the items, targets, labels or indices that are nearest to others."""
     from coembed.data.reader import TableFile
 
     check_table_destination(output, model, *map(Path, (items or [])[:1]))
     estimator = options.open_model(model, context)
     if not options.has_pairs(estimator):
         labels = [*(items or ()), *(item or ())] or None
-        write_table(estimator.similar_labels(labels, **options.count(k)), output)
+        if options.has_tensor(estimator):
+            write_table(estimator.similar_levels(labels, **options.count(k), mode=mode), output)
+        else:
+            write_table(estimator.similar_labels(labels, **options.count(k)), output)
         return
     ids = options.ids_or_file(items, item, estimator._fitted.data.targets)
     asked = TableFile(ids, header, separator, encoding, sheet) if isinstance(ids, Path) else ids

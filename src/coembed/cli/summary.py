@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from coembed.cli.terminal import say_fields, say_json
+from coembed.cli.output import show_table
+from coembed.cli.terminal import say, say_fields, say_json
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -38,3 +39,11 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if "columns" in readable:
         readable["columns"] = columns_in_words(readable["columns"])
     say_fields(readable)
+
+
+def print_race(model: Any) -> None:
+    """Print how a tensor's penalties compared, if several were tried."""
+    if hasattr(model, "race_") and len(race := model.race_) > 1:
+        say()
+        say(f"Each penalty's best trial, scored by {model.metric} on validation:")
+        show_table(race)

@@ -15,6 +15,7 @@ def verify(
     context: typer.Context,
     model: options.Model,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The training data.")],
+    mask: options.Mask = None,
     n_jobs: options.Jobs = None,
     header: options.Header = None,
     separator: options.Separator = None,
@@ -27,7 +28,8 @@ def verify(
 
     estimator = options.open_model(model, context)
     with busy("verifying"):
-        result = estimator.verify(TableFile(data, header, separator, encoding, sheet))
+        file = TableFile(data, header, separator, encoding, sheet)
+        result = estimator.verify(file, **options.features_for(estimator, context))
     claimed = asdict(result.claimed)
     found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
     summary = {"holds": result.holds, **found, "rank": estimator.rank_, "lam": estimator.lam_}

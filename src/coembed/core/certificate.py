@@ -22,12 +22,13 @@ class Certificate:
     objective
         Loss plus penalty at the returned model.
     lower_bound
-        No model of any rank has a smaller objective.
+        No model of any rank has a smaller objective. It is None, like `gap` and `bound`, for a
+        non-convex model that has no bound.
     gap
         ``(objective - lower_bound) / objective``.
     status
         ``"optimal"`` if the gap is at most `tol`; otherwise what stopped the fit:
-        ``"rank_limit"``, ``"budget"``, or ``"local"`` if alternating descent came to rest.
+        ``"rank_limit"``, ``"budget"``, or ``"local"`` if a non-convex fit came to rest.
     bound
         ``"exact"``, or ``"probabilistic"``: false with a chance below one in a million.
     violation
@@ -36,10 +37,10 @@ class Certificate:
     """
 
     objective: float
-    lower_bound: float
-    gap: float
+    lower_bound: float | None
+    gap: float | None
     status: Status
-    bound: Bound
+    bound: Bound | None
     violation: float = 0.0
 
 

@@ -95,10 +95,15 @@ def as_table(data: Any, what: str, expected: Expectation) -> Table:
 
 
 def read_file(
-    file: TableFile, expected: Expectation, parse: Callable[[str], Other | None] = lambda _: None
+    file: TableFile,
+    expected: Expectation,
+    parse: Callable[[str], Other | None] = lambda _: None,
+    unpack: Callable[[bytes, str], Other | None] = lambda *_: None,
 ) -> Table | Other:
-    """Read a table, unless `parse` recognises the text as another format."""
+    """Read a table, unless `unpack` knows the bytes, or `parse` the text, as another format."""
     content, name = read_bytes(file.path.expanduser()), str(file.path)
+    if (unpacked := unpack(content, name)) is not None:
+        return unpacked
     if content.startswith(b"PAR1\x15") or (content.startswith(b"PAR1") and b"\0" in content):
         try:
             return Table.of_frame(pl.read_parquet(io.BytesIO(content)), name)

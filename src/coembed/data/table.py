@@ -27,6 +27,7 @@ class Table:
     separator: str | None = None
     of_tuples: bool = False
     row_ids: pl.Series | None = None  # What each row describes.
+    n_index: int = 0  # How many of the first columns were a frame's index.
 
     @classmethod
     def of_frame(cls, frame: Any, source: str, **details: Any) -> Self:

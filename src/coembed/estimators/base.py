@@ -19,7 +19,6 @@ from coembed.core.parallel import use_threads
 from coembed.data.table import to_frame
 from coembed.estimators.arguments import check_arguments
 from coembed.estimators.outcome import Outcome
-from coembed.models.parameters import Parameters
 from coembed.storage.model_file import write_model
 
 _log = logging.getLogger("coembed")
@@ -33,8 +32,8 @@ class FittedState(Protocol):
         """The problem that was solved."""
 
     @property
-    def parameters(self) -> Parameters:
-        """Its solution."""
+    def rank(self) -> int:
+        """Of its solution."""
 
     @property
     def backend(self) -> str:
@@ -116,8 +115,8 @@ class Estimator(BaseEstimator, Generic[State]):  # type: ignore[misc]
 
     @property
     def rank_(self) -> int:
-        """The width of the embeddings."""
-        return self._fitted.parameters.rank
+        """The width of the embeddings; of a tensor, the largest of `ranks_`."""
+        return self._fitted.rank
 
     @property
     def lam_(self) -> float:

@@ -8,6 +8,8 @@ from coembed.core.errors import InputError
 from coembed.estimators.multilabel.estimator import MultiLabelClassifier
 from coembed.estimators.pairs.link_predictor import LinkPredictor
 from coembed.estimators.pairs.recommender import Recommender
+from coembed.estimators.tensors.completer import TensorCompleter
+from coembed.estimators.tensors.regressor import TensorRegressor
 from coembed.storage.model_file import damaged, read_model
 
 
@@ -15,7 +17,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Open the estimator that `save` or `coembed fit` wrote. No code in the file is run."""
     file = Path(path).expanduser()
     header, arrays = read_model(file)
-    for estimator in (Recommender, MultiLabelClassifier, LinkPredictor):
+    for estimator in (
+        Recommender,
+        MultiLabelClassifier,
+        LinkPredictor,
+        TensorCompleter,
+        TensorRegressor,
+    ):
         if header.get("estimator") == estimator._kind:
             try:
                 return estimator._from_file(header, arrays)

@@ -9,7 +9,13 @@ from typing import Any, Generic, Self, TypeVar
 import polars as pl
 
 from coembed.core.arrays import DOUBLE
-from coembed.core.certificate import Certificate, ProgressCallback, Verification, relative_gap
+from coembed.core.certificate import (
+    Certificate,
+    ProgressCallback,
+    Status,
+    Verification,
+    relative_gap,
+)
 from coembed.core.errors import InputError, NotOptimalWarning, warn
 from coembed.models.base import Model
 from coembed.models.parameters import Parameters
@@ -27,7 +33,7 @@ _LARGEST_DENSE = 30_000_000  # Cells; those solvers hold about ten such matrices
 
 
 def solver_options(arguments: Mapping[str, Any], model: Model) -> Options:
-    """Return the options for this model. `max_time` counts from now."""
+    """Return the options for this model."""
     (block,) = model.zero(DOUBLE).blocks
     shape = len(block.left), len(block.right)
     if (
@@ -43,10 +49,18 @@ def solver_options(arguments: Mapping[str, Any], model: Model) -> Options:
             f"bound='exact' needs the eigenvalues of a matrix with {min(shape):,} rows, and the "
             f"limit is {_LARGEST_EXACT_SIDE:,}. Use bound='auto'."
         )
-    max_rank, max_time = arguments["max_rank"], arguments["max_time"]
+    max_rank = arguments["max_rank"]
+    return options_of(
+        arguments, affordable_rank(*shape) if max_rank in ("auto", None) else int(max_rank)
+    )
+
+
+def options_of(arguments: Mapping[str, Any], max_rank: int) -> Options:
+    """Return the options that every estimator has. `max_time` counts from now."""
+    max_time = arguments["max_time"]
     return Options(
         tol=float(arguments["tol"]),
-        max_rank=affordable_rank(*shape) if max_rank in ("auto", None) else int(max_rank),
+        max_rank=max_rank,
         deadline=math.inf if max_time is None else time.monotonic() + max_time,
         bound=arguments["bound"],
         seed=int(arguments["random_state"] or 0),
@@ -68,13 +82,12 @@ def solve(
         solution = solve_by(
             arguments["solver"], arguments["init"], problem.objective, lam, options, report
         )
-    _advise(solution, options)
+    advise(solution.certificate, options, solution.stalled, solution.out_of_time)
     return solution
 
 
-def _advise(solution: Solution, options: Options) -> None:
+def advise(certificate: Certificate, options: Options, stalled: bool, out_of_time: bool) -> None:
     """Warn if the fit is not optimal, and say what to change."""
-    certificate = solution.certificate
     if certificate.status == "optimal":
         return
     if certificate.status == "rank_limit":
@@ -84,14 +97,14 @@ def _advise(solution: Solution, options: Options) -> None:
         )
     elif certificate.status == "local":
         advice = "Alternating descent came to rest. Raise max_rank, or use solver='auto'."
-    elif solution.stalled:
+    elif stalled:
         advice = "Rounding or the bound's own slack allows no less. Raise tol"
         advice += "." if certificate.bound == "exact" else ", or set bound='exact'."
-    elif solution.out_of_time:
+    elif out_of_time:
         advice = "The time ran out. Raise max_time, or raise tol."
     else:
-        advice = "The solver used all its rounds. Raise tol, or raise lam or ridge."
-    what = "gap" if certificate.gap > options.tol else "violation"
+        advice = "The solver used all its rounds. Raise tol or lam."
+    what = "gap" if certificate.violation <= options.tol else "violation"
     shortfall = f"The {what} is {getattr(certificate, what):.2g}, above tol={options.tol:g}."
     warn(f"{shortfall} {advice}", NotOptimalWarning)
 
@@ -136,18 +149,30 @@ class Outcome(Generic[Settings]):
         schema = {name: type(example) for name, example in own.items()}
         return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
 
+    @property
+    def options(self) -> Options:
+        """Those under which the certificate is recomputed."""
+        return Options(tol=self.tol, bound=self.certificate.bound or "auto", seed=self.seed)
+
+    @property
+    def open_status(self) -> Status:
+        """What to call a recomputed certificate that does not close."""
+        return "budget" if self.certificate.status == "optimal" else self.certificate.status
+
     def verify(self, objective: Objective, parameters: Parameters) -> Verification:
         """Recompute the certificate, on an objective that was built anew from the data."""
-        claimed = self.certificate
-        problem = FactoredProblem(
-            objective if self.stage is None else objective.at_stage(self.stage)
+        staged = objective if self.stage is None else objective.at_stage(self.stage)
+        bracket = FactoredProblem(staged).certify(self.lam, parameters, self.options)
+        return self.judge(
+            bracket.certificate("optimal" if bracket.meets(self.tol) else self.open_status)
         )
-        options = Options(tol=self.tol, bound=claimed.bound, seed=self.seed)
-        bracket = problem.certify(self.lam, parameters, options)
-        open_status = "budget" if claimed.status == "optimal" else claimed.status
-        recomputed = bracket.certificate("optimal" if bracket.meets(self.tol) else open_status)
-        flaw = _flaw(claimed, recomputed, self.tol)
-        return Verification(flaw is None, claimed, recomputed, flaw or "The certificate holds.")
+
+    def judge(self, recomputed: Certificate) -> Verification:
+        """Hold the stored certificate against one that was recomputed."""
+        flaw, holds = _flaw(self.certificate, recomputed, self.tol), "The certificate holds."
+        if recomputed.lower_bound is None:
+            holds = "The objective holds. This model is not convex, and has no lower bound."
+        return Verification(flaw is None, self.certificate, recomputed, flaw or holds)
 
 
 def _flaw(claimed: Certificate, recomputed: Certificate, tol: float) -> str | None:
@@ -156,6 +181,9 @@ def _flaw(claimed: Certificate, recomputed: Certificate, tol: float) -> str | No
             f"The objective is {recomputed.objective:.10g}, not {claimed.objective:.10g}: the "
             "data or its weights differ from training, or the model was altered."
         )
+    if claimed.lower_bound is None or claimed.gap is None or recomputed.lower_bound is None:
+        unbounded = {claimed.lower_bound, claimed.gap} == {None} and claimed.status != "optimal"
+        return None if unbounded else "The stored gap or status does not follow from any bound."
     if not claimed.lower_bound <= recomputed.lower_bound + _AGREEMENT * recomputed.objective:
         return (
             f"The lower bound that can be proved is {recomputed.lower_bound:.10g}, "

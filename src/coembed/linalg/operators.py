@@ -35,6 +35,11 @@ class Operator(ABC):
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         """Return ``self.T @ dense`` as a new array."""
 
+    @staticmethod
+    def of_sparse(matrix: SparseMatrix) -> "Operator":
+        left, right = (np.zeros((size, 0), matrix.values.dtype) for size in matrix.shape)
+        return LowRankPlusSparse(left, right, matrix)
+
     def plus(self, left: FloatArray, right: FloatArray) -> "Operator":
         """Return ``self + left @ right.T``."""
         return _PlusLowRank(self, left, right)
@@ -221,3 +226,26 @@ class _PlusGram(Operator):
 
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         return self.base.transposed_product(dense) + self._term(dense)
+
+
+@dataclass(frozen=True, eq=False)
+class BlockDiagonal(Operator):
+    """Sparse `blocks` along the diagonal."""
+
+    blocks: tuple[SparseMatrix, ...]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        heights, widths = zip(*(block.shape for block in self.blocks), strict=True)
+        return sum(heights), sum(widths)
+
+    @property
+    def magnitude(self) -> float:
+        return max(block.norm for block in self.blocks)
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        parts = np.split(dense, np.cumsum([block.shape[1] for block in self.blocks])[:-1])
+        return np.vstack(list(map(SparseMatrix.product, self.blocks, parts)))
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        return BlockDiagonal(tuple(block.transposed for block in self.blocks)).product(dense)

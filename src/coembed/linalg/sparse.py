@@ -1,5 +1,6 @@
 """Sparse matrices that are read by rows and by columns, with threaded products."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -172,3 +173,15 @@ class SparseMatrix:
             lambda rows: kernels.add_gram(entries, flipped, out, rows.start, rows.stop),
             self.pattern.chunks(256),
         )
+
+
+def scatter_rows(places: IntArray, rows: FloatArray, size: int) -> FloatArray:
+    """Return `size` rows, each the sum of those `rows` that have its place."""
+    flat = np.ascontiguousarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
+    starts, out = (
+        np.arange(len(rows) + 1, dtype=np.int64),
+        np.zeros((size, flat.shape[1]), rows.dtype),
+    )
+    entries = starts, places.astype(np.int32), np.ones(len(rows), rows.dtype)
+    kernels.add_transposed_product(entries, flat, out)
+    return out.reshape(size, *rows.shape[1:])

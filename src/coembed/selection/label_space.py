@@ -10,6 +10,7 @@ from coembed.core.arrays import FloatArray, IntArray, Matrix
 from coembed.core.certificate import ProgressCallback
 from coembed.data.examples import Labels
 from coembed.data.kernel_map import KernelMap
+from coembed.evaluation.folds import folds_of
 from coembed.evaluation.labels import LOWER_IS_BETTER, Calibration, by_row
 from coembed.linalg.features import Rows, centred
 from coembed.models.base import Model
@@ -32,14 +33,6 @@ _ONE_FOLD_FROM = 2000  # With fewer rows, one held-out part is too small to judg
 _MAX_HELD_OUT = 3000
 _FIRST_RESIDUAL = 3.0  # For rows of length 1.
 _STEP = {"gamma": 2.0, "ridge": 5.0, "residual": 2.0}
-
-
-def folds_of(n_rows: int, seed: int) -> list[IntArray]:
-    """Return the rows that each trial holds out in turn."""
-    order = np.random.default_rng(seed).permutation(n_rows)
-    if n_rows >= _ONE_FOLD_FROM:
-        return [np.sort(order[: min(n_rows // 5, _MAX_HELD_OUT)])]
-    return [np.sort(part) for part in np.array_split(order, 4)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +99,7 @@ class LabelSpace:
 
     @property
     def folds(self) -> list[IntArray]:
-        return folds_of(self.weights.size, self.seed)
+        return folds_of(self.weights.size, self.seed, _ONE_FOLD_FROM, _MAX_HELD_OUT)
 
     @property
     def axes(self) -> list[str]:

@@ -20,6 +20,7 @@ LEAST_RIDGE = 0.01
 _TRIAL_TOL = 1e-3
 _SHARE_OF_TIME = 0.7  # The rest is for the last fit.
 _PATH_LENGTH = 12
+_HOPELESS = 4.0  # Steps like the last that an entrant would need to catch up.
 _CLEAR_DROP = 0.03  # A relative fall of the score that noise does not explain.
 _CLEAR_GAIN = 0.002  # The least relative gain that is worth a further step.
 # Scores are flat along the other axes, so there a gain must exceed this many standard errors.
@@ -99,15 +100,21 @@ class Choice(Generic[Settings, State]):
 
 
 def search(
-    space: Space[Settings, State], options: Options, report: ProgressCallback | None
+    space: Space[Settings, State],
+    options: Options,
+    report: ProgressCallback | None,
+    race: bool = False,
 ) -> Choice[Settings, State]:
-    """Maximise the held-out score, leaving some of the time before `options.deadline`."""
+    """Maximise the held-out score, leaving some of the time before `options.deadline`.
+
+    In a `race` the starts have unrelated scales of `lam`, and one that lags far behind is dropped.
+    """
     now = time.monotonic()
     deadline = now + _SHARE_OF_TIME * (options.deadline - now)
     state = _Search(space, replace(options, tol=_TRIAL_TOL, deadline=deadline), report)
     for settings in space.starts():
         if not state.cut_short:
-            state.descend_path(settings)
+            state.descend_path(settings, race)
     state.tune_lam(math.sqrt(2))
     for axis in space.axes:
         start = state.best
@@ -136,10 +143,10 @@ class _Search(Generic[Settings, State]):
         self.leader: Attempt[State]
         self.cut_short = False
 
-    def descend_path(self, settings: Settings) -> None:
+    def descend_path(self, settings: Settings, race: bool) -> None:
         """Halve `lam` from where the rank leaves zero, until the score turns down or levels off."""
         lam = self.space.lam_max(settings, self.options.seed) / 2 or 1.0
-        if self.trials:  # The first path has shown roughly where to look.
+        if self.trials and not race:  # The first path has shown roughly where to look.
             lam = min(lam, 4 * self.best.lam)
         last, misses = self._try(Candidate(settings, lam), None), 0
         best = self.trials[-1].score
@@ -148,6 +155,9 @@ class _Search(Generic[Settings, State]):
                 return
             last_rank, last = last.rank, self._try(Candidate(settings, lam / 2**step), last.state)
             gain = self.trials[-1].score - best
+            behind = self.best.score - max(best, self.trials[-1].score)
+            if race and step > 2 and last.rank > last_rank and behind > _HOPELESS * max(gain, 0):
+                return
             if gain > _CLEAR_GAIN * abs(best):
                 misses = 0
             elif last.full or (gain < -_CLEAR_DROP * abs(best) and last.rank > 8):

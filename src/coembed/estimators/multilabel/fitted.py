@@ -58,6 +58,10 @@ class Fitted:
     backend: str
     outcome: Outcome[LabelSettings]
 
+    @property
+    def rank(self) -> int:
+        return self.parameters.rank
+
     def sizes(self) -> dict[str, Any]:
         sizes = {"n_rows": self.n_rows, "n_features": self.encoder.n_inputs}
         return {**sizes, "n_labels": len(self.classes), "single_label": self.calibration.single}

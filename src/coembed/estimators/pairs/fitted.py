@@ -40,6 +40,10 @@ class Fitted:
     def backend(self) -> str:
         return self.data.source.backend
 
+    @property
+    def rank(self) -> int:
+        return self.parameters.rank
+
     def sizes(self) -> dict[str, Any]:
         source, pairs = self.data.source, self.data.pairs
         n_pairs, n_liked = (

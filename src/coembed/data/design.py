@@ -1,0 +1,282 @@
+"""From the X, y and tasks of a regression to measurements of a tensor of coefficients."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.array_files import read_variables
+from coembed.data.columns import Column, locate
+from coembed.data.descriptions import Describer
+from coembed.data.encoder import Encoder
+from coembed.data.example_reader import read_features
+from coembed.data.examples import Examples, checked_matrix
+from coembed.data.header import Expectation
+from coembed.data.ids import IdMap, some_of
+from coembed.data.kernel_map import KernelMap
+from coembed.data.levels import find_levels, index_column
+from coembed.data.numbers import number_column
+from coembed.data.observations import value_position
+from coembed.data.packing import inside, nested
+from coembed.data.reader import TableFile, as_file, as_table, read_file
+from coembed.data.table import Table
+from coembed.data.wide import numbers_or_none
+from coembed.models.measurements import Linear, Measurement, Probe, Probes
+
+
+@dataclass(frozen=True, slots=True)
+class TaskColumns:
+    """Where a table keeps its tasks and its values."""
+
+    tasks: Sequence[Column] = ()
+    value: Column | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows as they were given: features of one or more modes and tasks, or else an operator."""
+
+    features: list[Examples]
+    tasks: Table | None
+    operator: Any
+    values: FloatArray  # Empty if none were asked for.
+    columns: TaskColumns
+    cell_shape: tuple[int, ...] | None = None  # If each row is itself a tensor.
+
+    def __len__(self) -> int:
+        return len(self.features[0]) if self.features else int(self.operator.shape[0])
+
+    @property
+    def backend(self) -> str:
+        given = self.features[0].features if self.features else None
+        return given.backend if isinstance(given, Table) else "polars"
+
+
+def _of_variables(variables: Mapping[str, Any], name: str) -> tuple[Any, Any, Any]:
+    """Take X, y and tasks from a file of arrays; or X and Y with one cell for each task."""
+    found = {key.lower(): value for key, value in variables.items()}
+    rows, values = found.get("x"), found.get("y")
+    if rows is None:
+        raise InputError(f"{name}: it needs arrays named X, y and tasks, or cells named X and Y.")
+    if not isinstance(rows, list):
+        return rows, values, found.get("tasks")
+    parts = [np.atleast_2d(each).astype(np.float64) for each in rows]
+    tasks = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+    return np.vstack(parts), np.hstack(values) if isinstance(values, list) else values, tasks
+
+
+def _is_list_of_modes(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and len(getattr(data[0], "shape", ())) == 2
+
+
+def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool) -> Sample:
+    """Read rows. `y` is values or a column's name; if `labelled`, values must be found."""
+    if isinstance(y, str):
+        y, columns = None, TaskColumns(columns.tasks, y)
+    asked = (*columns.tasks, columns.value)
+    expected = Expectation(tuple(c for c in asked if isinstance(c, str) and not c.isdecimal()))
+    if isinstance(X := as_file(X), TableFile):
+        name, X = str(X.path), read_file(X, expected, unpack=read_variables)
+        if not isinstance(X, Table):
+            X, own_values, own_tasks = _of_variables(X, name)
+            y, tasks = own_values if y is None else y, own_tasks if tasks is None else tasks
+    features, operator, cell_shape = [], None, None
+    if isinstance(X, np.ndarray) and X.ndim > 2:
+        cell_shape, X = X.shape[1:], aslinearoperator(checked_matrix(X.reshape(len(X), -1), "X"))
+    if isinstance(X, LinearOperator):
+        operator = X
+    else:
+        parts = X if _is_list_of_modes(X) else [X]
+        features = [read_features(part, "X", expected, []) for part in parts]
+    table = None if tasks is None else as_table(tasks, "tasks", Expectation(one_column=True))
+    if len(features) == 1 and isinstance(given := features[0].features, Table):
+        places = [locate(given, "task_columns", c) for c in columns.tasks if tasks is None]
+        table = given.keeping(places) if places else table
+        names, value = [given.names[k] for k in places], columns.value
+        if y is None and labelled:
+            places.append(value_position(given, value, places, last_of=0))
+            y, value = number_column(given, places[-1]), given.names[places[-1]]
+        columns = TaskColumns(names or columns.tasks, value)
+        features = [
+            Examples(given.keeping([k for k in range(len(given.names)) if k not in places]))
+        ]
+    elif columns.tasks and tasks is None:
+        table, features = _task_positions(features, columns.tasks)
+    values = np.zeros(0)
+    if labelled:
+        if y is None:
+            raise InputError("This regressor requires y to be passed, but the target y is None.")
+        if np.size(y) != len(y):
+            raise InputError("y must have one column. Stack several, with their name as a task.")
+        values = checked_matrix(np.ravel(y), "y", ensure_2d=False)
+    sample = Sample(features, table, operator, values, columns, cell_shape)
+    lengths = {
+        len(part) for part in (sample, *features, table, *[values] * labelled) if part is not None
+    }
+    if len(lengths) > 1 or not len(sample):
+        raise InputError(
+            f"X, y and tasks have {' and '.join(map(str, sorted(lengths)))} rows. Give each the "
+            "same number, above 0, and X some features."
+        )
+    return sample
+
+
+def _task_positions(
+    features: list[Examples], asked: Sequence[Column]
+) -> tuple[Table, list[Examples]]:
+    matrix = features[0].features if len(features) == 1 else None
+    places = [int(c) for c in asked if str(c).isdecimal()]
+    if (
+        not isinstance(matrix, np.ndarray)
+        or len(places) < len(asked)
+        or max(places) >= matrix.shape[1]
+    ):
+        raise InputError("task_columns names columns that X does not have. Give tasks= instead.")
+    return Table.of_rows(matrix[:, places].tolist(), "X"), [Examples(np.delete(matrix, places, 1))]
+
+
+def _refuse_leak(sample: Sample) -> None:
+    for table in (each.features for each in sample.features if isinstance(each.features, Table)):
+        for position, name in enumerate(table.names):
+            numbers = numbers_or_none(table, position)
+            if numbers is not None and np.array_equal(numbers, sample.values):
+                raise InputError(f"The column {name!r} of X is y itself. Give y={name!r} instead.")
+
+
+def _checked_operator(operator: Any, shape: tuple[int, ...]) -> Linear:
+    if operator.shape[1] != math.prod(shape):
+        raise InputError(
+            f"X takes {operator.shape[1]:,} cells, and the shape {shape} has {math.prod(shape):,}. "
+            "Make them agree."
+        )
+    return Linear(operator, shape)
+
+
+def _check_adjoint(measurement: Linear) -> None:
+    """Refuse a wrong adjoint, which would make the lower bound false."""
+    random = np.random.default_rng(0)
+    tensor, values = random.normal(size=measurement.shape), random.normal(size=measurement.size)
+    try:
+        there, back = measurement.apply(tensor), measurement.adjoint(values)
+    except (NotImplementedError, TypeError):
+        raise InputError("X needs an adjoint. Give the LinearOperator an rmatvec.") from None
+    if not abs(there @ values - np.vdot(tensor, back)) <= 1e-9 * np.linalg.norm(there) * math.sqrt(
+        values.size
+    ):
+        raise InputError(
+            "X's rmatvec is not the adjoint of its matvec, to float64 accuracy. Correct it."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The tensor's modes: described ones, each perhaps with a last feature of 1, and then tasks."""
+
+    describers: list[Describer]
+    intercept: bool
+    task_names: list[str]
+    levels: list[IdMap]
+    shape: tuple[int, ...]
+    columns: TaskColumns
+
+    @classmethod
+    def of(cls, sample: Sample, arguments: Mapping[str, Any]) -> Self:
+        if sample.operator is not None:
+            shape = tuple(map(int, sample.cell_shape or arguments["shape"] or ()))
+            if len(shape) < 2 or sample.tasks is not None:
+                raise InputError("An operator needs shape=, with two or more modes, and no tasks.")
+            _check_adjoint(_checked_operator(sample.operator, shape))
+            return cls([], False, [], [], shape, sample.columns)
+        if arguments["shape"] is not None:
+            raise InputError(
+                "shape goes with a LinearOperator. Reshape an array to (rows, *shape)."
+            )
+        _refuse_leak(sample)
+        kernel, scaled = arguments["kernel"], bool(arguments["standardize"])
+        kernels = [kernel] * len(sample.features) if isinstance(kernel, str) else kernel
+        if len(kernels) != len(sample.features):
+            raise InputError(
+                f"kernel names {len(kernels)} kernels for {len(sample.features)} modes of features."
+            )
+        describers, sizes = [], []
+        for examples, kind in zip(sample.features, kernels, strict=True):
+            kinds = arguments["feature_types"] or {}
+            encoder = Encoder.of(examples, scaled, kinds, arguments["label_separator"])
+            kernel_map, width = KernelMap("linear"), encoder.spread.size
+            if kind != "linear":
+                rows = np.unique(_dense(encoder.encode(examples, "TensorRegressor")), axis=0)
+                seed = int(arguments["random_state"] or 0)
+                kernel_map = KernelMap.of(rows, kind, float(arguments["gamma"]), seed)
+                width = kernel_map.apply(rows[:1]).shape[1]
+            describers.append(Describer(encoder, kernel_map))
+            sizes.append(width + scaled)
+        tasks = sample.tasks
+        names = [] if tasks is None else tasks.names
+        levels = [IdMap.of(index_column(tasks, k)) for k in range(len(names)) if tasks is not None]
+        if len(sizes) + len(levels) < 2:
+            raise InputError(
+                "One matrix of features makes no tensor. Say which task each row belongs to, with "
+                "--task-columns (task_columns= or tasks= in Python)."
+            )
+        return cls(describers, scaled, names, levels, (*sizes, *map(len, levels)), sample.columns)
+
+    def measurement(self, sample: Sample) -> Measurement:
+        """Encode rows. A task index that training did not have becomes -1."""
+        n_tasks = 0 if sample.tasks is None else len(sample.tasks.names)
+        if (len(sample.features), n_tasks) != (len(self.describers), len(self.levels)):
+            raise InputError(
+                f"The model has {len(self.describers)} modes of features and {len(self.levels)} of "
+                f"tasks, and these rows have {len(sample.features)} and {n_tasks}. Give X and "
+                "tasks as in training."
+            )
+        if sample.operator is not None:
+            return _checked_operator(sample.operator, self.shape)
+        probes: list[Probe] = []
+        for describer, examples in zip(self.describers, sample.features, strict=True):
+            rows = describer.kernel_map.apply(describer.encoder.encode(examples, "TensorRegressor"))
+            probes.append(np.hstack([_dense(rows), np.ones((len(examples), int(self.intercept)))]))
+        if (tasks := sample.tasks) is not None:
+            by_name = set(tasks.names) == set(self.task_names)
+            for k, (name, levels) in enumerate(zip(self.task_names, self.levels, strict=True)):
+                ids = index_column(tasks, tasks.places[name] if by_name else k)
+                probes.append(find_levels(levels, ids))
+                if len(new := ids.filter(probes[-1] < 0)):
+                    warn(
+                        f"Unknown tasks in {name!r}: {some_of(new)}. They get the shared model.",
+                        DataWarning,
+                    )
+        return Probes(tuple(probes), self.shape)
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        headers, arrays = [], Arrays()
+        for k, describer in enumerate(self.describers):
+            header, own = describer.to_file()
+            headers.append(header)
+            arrays |= nested(f"features_{k}", own)
+        for k, levels in enumerate(self.levels):
+            arrays |= levels.to_arrays(f"levels_{k}")
+        about = {"describers": headers, "intercept": self.intercept, "task_names": self.task_names}
+        columns = [list(self.columns.tasks), self.columns.value]
+        return about | {"shape": self.shape, "columns": columns}, arrays
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        describers = [
+            Describer.from_file(own, inside(f"features_{k}", arrays))
+            for k, own in enumerate(header["describers"])
+        ]
+        names, shape = header["task_names"], tuple(header["shape"])
+        levels = [IdMap.from_arrays(arrays, f"levels_{k}") for k in range(len(names))]
+        return cls(
+            describers, header["intercept"], names, levels, shape, TaskColumns(*header["columns"])
+        )
+
+
+def _dense(matrix: Any) -> FloatArray:
+    dense: FloatArray = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return dense

@@ -1,0 +1,1 @@
+"""Tensor completion and multilinear regression."""

@@ -1,0 +1,209 @@
+"""What the completer and the regressor have in common."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import ProgressCallback
+from coembed.core.errors import InputError
+from coembed.data.ids import IdMap, id_column, some_of
+from coembed.data.table import Table
+from coembed.estimators.arguments import check_arguments
+from coembed.estimators.base import Estimator
+from coembed.estimators.memory import check_memory
+from coembed.estimators.outcome import Outcome
+from coembed.estimators.tensors.fitted import Fit
+from coembed.estimators.tensors.settings import as_list, modes_named
+from coembed.estimators.tensors.training import train
+from coembed.evaluation.values import measure_values
+from coembed.linalg.unfolding import balanced_factors, unfold
+from coembed.models.measurements import Measurement
+from coembed.models.network import Network
+from coembed.serving.scorer import nearest
+from coembed.solvers.tensors.catalogue import TensorSettings
+
+
+@dataclass(frozen=True, eq=False)
+class TensorState:
+    """A fit, with the name of each mode and the levels of those that are indices."""
+
+    fit: Fit
+    names: list[str]
+    levels: dict[int, IdMap]
+    backend: str
+
+    @property
+    def outcome(self) -> Outcome[TensorSettings]:
+        return self.fit.outcome
+
+    @property
+    def rank(self) -> int:
+        return self.fit.rank
+
+    def sizes(self) -> dict[str, Any]:
+        return {"modes": self.names, **self.fit.sizes()}
+
+    def to_file(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        raise NotImplementedError
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+State = TypeVar("State", bound=TensorState)
+
+
+class TensorEstimator(Estimator[State]):
+    """A model of values that are measured from one tensor."""
+
+    metric: str
+    warm_start: bool
+
+    def _train(
+        self,
+        measurement: Measurement,
+        values: FloatArray,
+        names: Sequence[str],
+        progress: ProgressCallback | None,
+    ) -> Fit:
+        previous = self._state.fit if self.warm_start and self.__sklearn_is_fitted__() else None
+        with self._threads():
+            return train(
+                measurement, values, names, self.get_params(), previous, self._reporter(progress)
+            )
+
+    def _measured(self, measurement: Measurement, values: FloatArray) -> dict[str, Any]:
+        fit = self._fitted.fit
+        with self._threads():
+            predicted = fit.predict(measurement)
+        baseline = measure_values(values, np.full(values.size, fit.mean))
+        return {**measure_values(values, predicted), "baseline": baseline, "n_values": values.size}
+
+    def _check_dense(self, what: str) -> None:
+        shape = self._fitted.fit.shape
+        remedy = "Ask `predict` for the cells that you need."
+        check_memory(32.0 * math.prod(shape), f"{what} of the shape {shape}", remedy)
+
+    def similar_levels(
+        self, levels: Any = None, k: int = 10, *, mode: str | int | None = None
+    ) -> Any:
+        """Return each index's nearest `k` by cosine: a table of level, similar_level, rank, score.
+
+        `mode` is by default the first that is an index.
+        """
+        check_arguments({"k": k})
+        state = self._fitted
+        place = next(iter(modes_named(mode, state.names, "mode") or state.levels), None)
+        if place not in state.levels:
+            raise InputError("Only a mode of indices or tasks has levels to compare. Choose one.")
+        own = state.levels[place]
+        asked = (
+            own.ids if levels is None else id_column(Table.of_rows(as_list(levels), "levels"), 0)
+        )
+        if np.any((rows := own.find(asked)) < 0):
+            raise InputError(
+                f"{state.names[place]!r} has no level {some_of(asked.filter(rows < 0))}."
+            )
+        if len(state.names) > 2 and not isinstance(state.fit.estimate, Network):
+            self._check_dense("Comparing slices")
+        with self._threads():
+            points = state.fit.estimate.points(place)
+            ranking = nearest(points, rows, min(k, len(own)), "alignment")[0]
+        pairs = {
+            "level": own.ids.gather(rows[ranking.queries]),
+            "similar_level": own.ids.gather(ranking.targets),
+        }
+        return self._table(
+            pl.DataFrame({**pairs, "rank": ranking.ranks + 1, "score": ranking.scores})
+        )
+
+    def to_tensorly(self) -> Any:
+        """Return the low-rank part, in the values' units but without offsets, as TensorLy has it.
+
+        That is ``(weights, factors)`` for "nuclear", a list of cores for "train" and "ring", and
+        otherwise Tucker's ``(core, factors)``.
+        """
+        fit = self._fitted.fit
+        estimate, scale = fit.estimate, fit.scale * fit.gain
+        if not isinstance(estimate, Network):
+            self._check_dense("A Tucker form")
+            core, factors = scale * estimate.dense(), []
+            for _ in fit.shape:  # Each contraction brings the next mode to the front.
+                left = (
+                    balanced_factors(unfold(core, (0,)))[0] if core.any() else np.eye(len(core), 1)
+                )
+                factors.append(left / np.linalg.norm(left, axis=0))
+                core = np.tensordot(core, factors[-1], (0, 0))
+            return core, factors
+        factors = [factor.astype(np.float64) for factor in estimate.factors]
+        if estimate.kind == "tucker":
+            return scale * factors[-1], factors[:-1]
+        if estimate.kind != "nuclear":
+            return [f.swapaxes(0, 1) * (1 if n else scale) for n, f in enumerate(factors)]
+        lengths = [np.linalg.norm(factor, axis=0) for factor in factors]
+        return scale * np.prod(lengths, axis=0), list(map(np.divide, factors, lengths))
+
+    def _trials(self) -> pl.DataFrame:
+        names = ["penalty", "biases", "smoothness", "alpha"]
+        path, errors = self._fitted.outcome.path(names), -pl.col("score")
+        unused = [name for name in names[2:] if not path[name].to_numpy().any()]
+        path = path.with_columns(score=errors.sqrt() if self.metric == "rmse" else errors)
+        return path.select("penalty", pl.exclude("penalty", *unused))
+
+    @property
+    def path_(self) -> Any:
+        """A table of the trials that ``"auto"`` ran. `score` is the validation error."""
+        return self._table(self._trials())
+
+    @property
+    def race_(self) -> Any:
+        """Each penalty's best trial, the least error first, and whether it can be certified."""
+        order = len(self._fitted.names)
+        best = (
+            self._trials()
+            .sort("score", maintain_order=True)
+            .unique("penalty", keep="first", maintain_order=True)
+        )
+        convex = [TensorSettings(penalty=name).is_convex(order) for name in best["penalty"]]
+        return self._table(best.with_columns(convex=pl.Series(convex, dtype=pl.Boolean)))
+
+    @property
+    def penalty_(self) -> str:
+        """The `penalty` of the final fit."""
+        return self._fitted.outcome.settings.penalty
+
+    @property
+    def ranks_(self) -> tuple[int, ...]:
+        """The rank of each penalised unfolding; or the terms, core sizes or bonds."""
+        return self._fitted.fit.estimate.ranks
+
+    @property
+    def alpha_(self) -> float:
+        """The `alpha` of the final fit; 0 unless its penalty is the envelope."""
+        return self._fitted.outcome.settings.alpha
+
+    @property
+    def smoothness_(self) -> float:
+        """The `smoothness` of the final fit."""
+        return self._fitted.outcome.settings.smoothness
+
+    @property
+    def biases_(self) -> bool:
+        """Whether the final fit has biases."""
+        return self._fitted.outcome.settings.biases
+
+    @property
+    def rescale_(self) -> float:
+        """The factor by which the low-rank part's shrinkage is undone; 1 if it is not."""
+        return self._fitted.fit.gain
+
+    @property
+    def guarantee_(self) -> str:
+        """What the certificate covers, in words."""
+        return self._fitted.fit.guarantee

@@ -1,0 +1,266 @@
+"""The public tensor completer."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import TransformerMixin
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import ProgressCallback, Verification
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.ids import some_of
+from coembed.data.observations import Observations, Reading, read_observations
+from coembed.estimators.tensors.base import TensorEstimator
+from coembed.estimators.tensors.completed import Completed
+from coembed.estimators.tensors.settings import as_list, check_tensor_arguments, modes_named
+from coembed.models.measurements import Probes
+
+Auto = Literal["auto"]
+Columns = str | int | Sequence[str | int] | None
+
+
+class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ignore[misc]
+    """Fills in the missing cells of a matrix or a tensor.
+
+    After taking off a mean and biases and dividing by the values' spread, it minimises
+
+        1/2 * sum over observed cells of (value - W[cell])^2 + lam * R(W).
+
+    `tol`, `max_time`, `bound`, `n_jobs`, `random_state`, `warm_start` and `verbose` are as for
+    `Recommender`.
+
+    Parameters
+    ----------
+    penalty
+        R, as `docs/penalties.md` defines each: overlapped, envelope, latent, scaled_latent,
+        all_unfoldings, kp_support, nuclear, tucker, train or ring. ``"auto"`` races several.
+    lam
+        ``"auto"`` chooses it on held-out values, together with every other ``"auto"`` setting, and
+        then refits on everything. With a number nothing is searched. 0 fits the values exactly,
+        with the least overlapped norm.
+    certified
+        Race only convex penalties, and do not rescale.
+    mode_weights
+        The weight of each unfolding in a convex penalty. One of 0 is left out.
+    alpha
+        The envelope's radius. Estimated from the values if not searched.
+    support_k, support_p
+        k and p of the support norm.
+    smooth_modes, smoothness
+        Ordered modes, and a weight for half the squared differences of neighbours along them.
+        0.1 if not searched.
+    standardize
+        False takes the values exactly as given: no mean, biases or scaling.
+    biases
+        Whether each index has one. True if not searched.
+    rescale
+        Let ``lam="auto"`` undo the low-rank part's shrinkage by a factor, where that helps.
+    clip
+        Hold predictions within the range of the observed values.
+    index, value
+        Columns of a long table, by name or by position from 0. By default all but the value.
+    missing_values
+        Numbers that mean missing, besides NaN.
+    validation
+        What ``"auto"`` hides: ``"random"`` cells, or whole combinations of the modes named.
+        ``"auto"`` follows the pattern in which data is missing.
+    metric
+        What ``"auto"`` minimises: rmse or mae.
+    max_rank
+        The largest rank of the penalties that grow one. For tucker, train and ring it is the rank,
+        or a list of them.
+    """
+
+    _kind = "TensorCompleter"
+    _state_type = Completed
+
+    def __init__(
+        self,
+        *,
+        penalty: str = "auto",
+        lam: float | Auto = "auto",
+        certified: bool = False,
+        mode_weights: Sequence[float] | None = None,
+        alpha: float | Auto = "auto",
+        support_k: int = 3,
+        support_p: float | None = 2.0,
+        smooth_modes: Columns = None,
+        smoothness: float | Auto = "auto",
+        standardize: bool = True,
+        biases: bool | Auto = "auto",
+        rescale: bool = True,
+        clip: bool = False,
+        index: Columns = None,
+        value: str | int | None = None,
+        missing_values: float | Sequence[float] | None = None,
+        validation: Columns = "auto",
+        metric: str = "rmse",
+        max_rank: int | Sequence[int] | Auto | None = "auto",
+        tol: float = 1e-3,
+        max_time: float | None = None,
+        bound: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+    ) -> None:
+        self.penalty = penalty
+        self.lam = lam
+        self.certified = certified
+        self.mode_weights = mode_weights
+        self.alpha = alpha
+        self.support_k = support_k
+        self.support_p = support_p
+        self.smooth_modes = smooth_modes
+        self.smoothness = smoothness
+        self.standardize = standardize
+        self.biases = biases
+        self.rescale = rescale
+        self.clip = clip
+        self.index = index
+        self.value = value
+        self.missing_values = missing_values
+        self.validation = validation
+        self.metric = metric
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_time = max_time
+        self.bound = bound
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def fit(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        mask: Any = None,
+        progress: ProgressCallback | None = None,
+    ) -> Self:
+        """Learn from an array with NaN, a wide or long table, a sparse matrix, or a file of one.
+
+        `mask` is True where a cell of an array is observed. `y` is ignored, as pipelines need.
+        """
+        if (
+            np.ndim(y) > 1
+            and np.shape(y) == getattr(data, "shape", None)
+            and np.asarray(y).dtype == bool
+        ):
+            raise InputError("y is not used, and this one looks like a mask. Give it as mask=.")
+        read = data if isinstance(data, Observations) else self._read(data, mask)
+        fit = self._train(Probes(read.places, read.shape), read.values, read.names, progress)
+        self._state = Completed(fit, read.names, dict(enumerate(read.levels)), read.backend, read)
+        return self
+
+    def _read(self, data: Any, mask: Any, wide: bool = False) -> Observations:
+        """Do the first part of `fit`, for a caller that reports on the data before the rest."""
+        check_tensor_arguments(self.get_params())
+        reading = Reading(as_list(self.index), self.value, as_list(self.missing_values), wide)
+        read = read_observations(data, "data", reading, mask)
+        if not read.values.size:
+            raise InputError(
+                f"{read.source}: no cell is observed. Check any mask and missing_values."
+            )
+        smooth = modes_named(self.smooth_modes, read.names, "smooth_modes")
+        for mode, (name, levels) in enumerate(zip(read.names, read.levels, strict=True)):
+            empty = levels.ids.filter(np.bincount(read.places[mode], minlength=len(levels)) == 0)
+            if mode in smooth:
+                read = read.in_order(mode)
+            elif len(empty):
+                warn(
+                    f"{name!r} has no observed cell at {some_of(empty)}. Those get the mean and "
+                    "the other modes' biases.",
+                    DataWarning,
+                )
+        return read
+
+    def complete(self) -> FloatArray:
+        """Return the whole tensor, in the order of `index_levels_`. Observed cells are kept."""
+        self._check_dense("The whole tensor")
+        with self._threads():
+            return self._fitted.whole()
+
+    def predict(self, indices: Any = None) -> Any:
+        """Return the values at rows of indices, as an array; or every missing cell, as a table."""
+        state = self._fitted
+        if indices is not None:
+            with self._threads():
+                return state.fit.predict(state.cells(state.read_indices(indices)))
+        whole, missing = self.complete(), np.ones(state.fit.shape, np.bool_)
+        missing[state.observed.places] = False
+        ids = [state.levels[mode].ids.gather(at) for mode, at in enumerate(np.nonzero(missing))]
+        return self._table(state.frame(ids, whole[missing]))
+
+    def transform(self, new_slices: Any) -> FloatArray:
+        """Fill the gaps of new slices of the first mode, such as rows, without a refit."""
+        state = self._fitted
+        reading = Reading((), None, as_list(self.missing_values), True, state.known_columns)
+        given = read_observations(new_slices, "X", reading)
+        with self._threads():
+            return state.filled(given)
+
+    def fit_transform(self, data: Any, y: None = None, *, mask: Any = None) -> FloatArray:
+        """Fit, and return `complete`. A table is a matrix unless it has a column of values."""
+        return self.fit(self._read(data, mask, wide=True)).complete()
+
+    def _alike(self, data: Any, what: str, mask: Any) -> tuple[Probes, FloatArray]:
+        state = self._fitted
+        read = state.read_alike(data, what, as_list(self.missing_values), mask)
+        return state.cells(
+            [ids.ids.gather(at) for ids, at in zip(read.levels, read.places, strict=True)]
+        ), read.values
+
+    def evaluate(self, test: Any, *, mask: Any = None) -> dict[str, Any]:
+        """Measure rmse, mae and r2 on the observed cells of `test`, beside the training mean's."""
+        cells, values = self._alike(test, "test", mask)
+        if not values.size:
+            raise InputError(
+                "The test data has no observed cell. Check any mask and missing_values."
+            )
+        if strange := [
+            n for n, own in zip(self._fitted.names, cells.modes, strict=True) if own.max() < 0
+        ]:
+            raise InputError(
+                f"The model knows no index of {strange[0]!r} in the test data. Spell them alike."
+            )
+        if n_seen := self._fitted.count_observed(cells):
+            warn(
+                f"{n_seen:,} of the {values.size:,} test cells were observed in training. To "
+                "measure how gaps are filled, make those missing.",
+                DataWarning,
+            )
+        return self._measured(cells, values)
+
+    def score(self, test: Any, y: None = None) -> float:
+        """Return r2 on the observed cells of `test`. Higher is better."""
+        return float(self.evaluate(test)["r2"])
+
+    def verify(self, data: Any, *, mask: Any = None) -> Verification:
+        """Recompute the certificate from the training data. The result is true if it holds."""
+        cells, values = self._alike(data, "data", mask)
+        with self._threads():
+            return self._fitted.fit.verify(cells, values)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the columns of a completed matrix, as scikit-learn's pipelines need."""
+        own = self._fitted.levels[1].ids.cast(pl.String).to_list()
+        return np.array(own if input_features is None else input_features, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        return tags
+
+    @property
+    def index_levels_(self) -> list[Any]:
+        """For each mode, an array of its indices in the order of `complete`."""
+        return [levels.ids.to_numpy() for levels in self._fitted.levels.values()]
+
+    @property
+    def index_names_(self) -> list[str]:
+        """The name of each mode."""
+        return list(self._fitted.names)

@@ -1,0 +1,111 @@
+"""A fitted tensor with what surrounds it, and its form in the model file."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.certificate import Verification
+from coembed.data.packing import inside, nested
+from coembed.estimators.outcome import Outcome
+from coembed.models.measurements import Measurement, Probes
+from coembed.models.offsets import Offsets
+from coembed.models.tensors import Estimate
+from coembed.selection.tensor_space import Values
+from coembed.solvers.tensors.catalogue import TensorSettings, estimate_from
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A prediction is ``offsets + scale * gain * A(estimate)``, held within any `limits`."""
+
+    shape: tuple[int, ...]
+    estimate: Estimate
+    offsets: Offsets
+    scale: float
+    gain: float
+    limits: list[float] | None
+    mean: float  # Of the training values.
+    n_values: int
+    held_out: list[str]  # The modes that validation hid whole.
+    outcome: Outcome[TensorSettings]
+
+    @property
+    def rank(self) -> int:
+        return max(self.estimate.ranks)
+
+    @property
+    def guarantee(self) -> str:
+        """Say in words what the certificate covers."""
+        settings, certificate = self.outcome.settings, self.outcome.certificate
+        if not settings.is_convex(len(self.shape)):
+            bound = "has no lower bound" if certificate.gap is None else "its gap need not close"
+            words = f"Not certified: {settings.penalty!r} is not convex here, and {bound}."
+        elif certificate.status == "optimal":
+            words = "Certified: the fit is within tol of the global optimum."
+        else:
+            words = "Bounded: the problem is convex, but the gap is above tol."
+        if self.gain != 1:
+            words += f" Predictions are then rescaled by {self.gain:g}, outside any certificate."
+        return words
+
+    def sizes(self) -> dict[str, Any]:
+        sizes = {"shape": list(self.shape), "n_values": self.n_values, "rescaled_by": self.gain}
+        more = {"held_out_whole": self.held_out, "guarantee": self.guarantee}
+        return {"ranks": list(self.estimate.ranks), **sizes, **more}
+
+    def clipped(self, values: FloatArray) -> FloatArray:
+        return values if self.limits is None else values.clip(self.limits[0], self.limits[1])
+
+    def predict(self, measurement: Measurement) -> FloatArray:
+        """Predict each measurement. With an index of -1, it gets the offsets alone."""
+        out, known = self.offsets.at(measurement), np.ones(measurement.size, np.bool_)
+        if isinstance(measurement, Probes):
+            for mode in measurement.indexed:
+                known &= measurement.modes[mode] >= 0
+            measurement = measurement if known.all() else measurement.take(np.flatnonzero(known))
+        if known.any():
+            out[known] += (
+                self.scale * self.gain * self.estimate.measure(measurement).astype(np.float64)
+            )
+        return self.clipped(out)
+
+    def verify(self, measurement: Measurement, values: FloatArray) -> Verification:
+        """Recompute the certificate from the training values."""
+        outcome = self.outcome
+        strange = isinstance(measurement, Probes) and any(
+            measurement.modes[mode].min(initial=0) < 0 for mode in measurement.indexed
+        )
+        if strange or values.size != self.n_values:
+            reason = (
+                "This is not the training data: it has other indices, or another number of "
+                "values. Give any mask as in training."
+            )
+            return Verification(False, outcome.certificate, None, reason)
+        problem = Values(measurement, values, self.scale, True).problem(
+            self.offsets, outcome.settings
+        )
+        return outcome.judge(
+            problem.certify(outcome.lam, self.estimate, outcome.options, outcome.open_status)
+        )
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        names = ("shape", "scale", "gain", "limits", "mean", "n_values", "held_out")
+        header = {name: getattr(self, name) for name in names} | {"outcome": asdict(self.outcome)}
+        arrays = nested("tensor", self.estimate.to_arrays())
+        return header, arrays | nested("offsets", self.offsets.to_arrays())
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        outcome, shape = (
+            Outcome.from_file(header["outcome"], TensorSettings),
+            tuple(header["shape"]),
+        )
+        estimate = estimate_from(inside("tensor", arrays), outcome.settings, shape)
+        offsets = Offsets.from_arrays(inside("offsets", arrays))
+        if tuple(effect.size for effect in offsets.effects) not in ((), shape):
+            raise ValueError("The offsets do not fit the shape.")
+        return replace(
+            cls(estimate=estimate, offsets=offsets, **header), shape=shape, outcome=outcome
+        )

@@ -1,0 +1,213 @@
+"""The public multilinear regressor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.certificate import ProgressCallback, Verification
+from coembed.data.design import Design, Sample, TaskColumns, read_sample
+from coembed.estimators.tensors.base import TensorEstimator, TensorState
+from coembed.estimators.tensors.fitted import Fit
+from coembed.estimators.tensors.settings import as_list, check_tensor_arguments
+from coembed.models.measurements import Measurement
+
+Auto = Literal["auto"]
+Columns = str | int | Sequence[str | int] | None
+
+
+def _mode_names(design: Design) -> list[str]:
+    n_others = len(design.shape) - len(design.levels)
+    return [f"mode_{mode}" for mode in range(n_others)] + design.task_names
+
+
+@dataclass(frozen=True, eq=False)
+class Regressed(TensorState):
+    """A fit, and how rows become measurements of it."""
+
+    design: Design
+
+    @classmethod
+    def of(cls, fit: Fit, design: Design, backend: str) -> Self:
+        levels = dict(enumerate(design.levels, len(design.describers)))
+        return cls(fit, _mode_names(design), levels, backend, design)
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        (fit, own), (design, more) = self.fit.to_file(), self.design.to_file()
+        return {"fit": fit, "design": design, "backend": self.backend}, own | more
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
+        fit, design = (
+            Fit.from_file(header["fit"], arrays),
+            Design.from_file(header["design"], arrays),
+        )
+        if fit.shape != design.shape or design.shape[len(design.describers) :][
+            : len(design.levels)
+        ] != tuple(map(len, design.levels)):
+            raise ValueError("The design does not fit the tensor.")
+        return cls.of(fit, design, header["backend"])
+
+
+class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: ignore[misc]
+    """Learns many related regression tasks at once, as one low-rank tensor of coefficients.
+
+    After taking off a model that all tasks share, it minimises
+
+        1/2 * sum over rows of (y - <W[:, the row's task indices], x>)^2 + lam * R(W).
+
+    A row may instead have features for every mode, or be any linear measurement of W. Arguments
+    that are not listed here are as for `TensorCompleter`.
+
+    Parameters
+    ----------
+    task_columns, value
+        Columns of `X` that hold the task indices, and y; by name or by position from 0.
+    shape
+        Of W, where `X` is a `LinearOperator` on its cells in C order.
+    kernel, gamma
+        ``"linear"``, ``"rbf"`` or ``"polynomial"``, for all modes of features or for each.
+    standardize
+        False takes features and values exactly as given: no scaling, intercept or shared model.
+    feature_types, label_separator
+        How a table's features are encoded, as for `MultiLabelClassifier`.
+    validation
+        ``"random"`` rows, whole ``"tasks"``, or whole combinations of the task columns named.
+        ``"auto"`` hides tasks if a tenth of their combinations have no rows.
+    """
+
+    _kind = "TensorRegressor"
+    _state_type = Regressed
+
+    def __init__(
+        self,
+        *,
+        penalty: str = "auto",
+        lam: float | Auto = "auto",
+        certified: bool = False,
+        mode_weights: Sequence[float] | None = None,
+        alpha: float | Auto = "auto",
+        support_k: int = 3,
+        support_p: float | None = 2.0,
+        smooth_modes: Columns = None,
+        smoothness: float | Auto = "auto",
+        standardize: bool = True,
+        biases: bool | Auto = "auto",
+        rescale: bool = True,
+        clip: bool = False,
+        task_columns: Columns = None,
+        value: str | int | None = None,
+        shape: Sequence[int] | None = None,
+        kernel: str | Sequence[str] = "linear",
+        gamma: float = 1.0,
+        feature_types: Mapping[Any, str] | None = None,
+        label_separator: str | None = None,
+        validation: Columns = "auto",
+        metric: str = "rmse",
+        max_rank: int | Sequence[int] | Auto | None = "auto",
+        tol: float = 1e-3,
+        max_time: float | None = None,
+        bound: str = "auto",
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+    ) -> None:
+        self.penalty = penalty
+        self.lam = lam
+        self.certified = certified
+        self.mode_weights = mode_weights
+        self.alpha = alpha
+        self.support_k = support_k
+        self.support_p = support_p
+        self.smooth_modes = smooth_modes
+        self.smoothness = smoothness
+        self.standardize = standardize
+        self.biases = biases
+        self.rescale = rescale
+        self.clip = clip
+        self.task_columns = task_columns
+        self.value = value
+        self.shape = shape
+        self.kernel = kernel
+        self.gamma = gamma
+        self.feature_types = feature_types
+        self.label_separator = label_separator
+        self.validation = validation
+        self.metric = metric
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_time = max_time
+        self.bound = bound
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any = None, *, tasks: Any = None, progress: ProgressCallback | None = None
+    ) -> Self:
+        """Learn from rows of features and their `tasks`, which has a column for each task index.
+
+        `X` is a matrix, a table or a file; a list of matrices, one for each mode; an array of
+        (rows, *shape); or a `LinearOperator`. `y` may name a column of `X`.
+        """
+        sample = X if isinstance(X, Sample) else self._read(X, y, tasks)
+        with self._threads():
+            design = Design.of(sample, self.get_params())
+            measurement = design.measurement(sample)
+        fit = self._train(measurement, sample.values, _mode_names(design), progress)
+        self._state = Regressed.of(fit, design, sample.backend)
+        return self
+
+    def _read(self, X: Any, y: Any, tasks: Any) -> Sample:
+        """Do the first part of `fit`, for a caller that reports on the data before the rest."""
+        check_tensor_arguments(self.get_params())
+        return read_sample(X, y, tasks, TaskColumns(as_list(self.task_columns), self.value), True)
+
+    def _alike(self, X: Any, y: Any, tasks: Any, labelled: bool) -> tuple[Measurement, FloatArray]:
+        design = self._fitted.design
+        sample = read_sample(X, y, tasks, design.columns, labelled)
+        with self._threads():
+            return design.measurement(sample), sample.values
+
+    def predict(self, X: Any, *, tasks: Any = None) -> FloatArray:
+        """Return each row's value. A new task is predicted if each of its indices is known."""
+        measurement = self._alike(X, None, tasks, labelled=False)[0]
+        with self._threads():
+            return self._fitted.fit.predict(measurement)
+
+    def evaluate(self, X: Any, y: Any = None, *, tasks: Any = None) -> dict[str, Any]:
+        """Measure rmse, mae and r2, beside those of the training mean."""
+        return self._measured(*self._alike(X, y, tasks, labelled=True))
+
+    def score(self, X: Any, y: Any = None, *, tasks: Any = None) -> float:
+        """Return r2. Higher is better."""
+        return float(self.evaluate(X, y, tasks=tasks)["r2"])
+
+    def verify(self, X: Any, y: Any = None, *, tasks: Any = None) -> Verification:
+        """Recompute the certificate from the training rows. The result is true if it holds."""
+        measurement, values = self._alike(X, y, tasks, labelled=True)
+        with self._threads():
+            return self._fitted.fit.verify(measurement, values)
+
+    @property
+    def coef_(self) -> FloatArray:
+        """W in y's units, by encoded feature and `task_levels_`, without the shared model."""
+        self._check_dense("The tensor of coefficients")
+        fit = self._fitted.fit
+        return np.multiply(fit.estimate.dense(), fit.scale * fit.gain, dtype=np.float64)
+
+    @property
+    def task_levels_(self) -> list[Any]:
+        """For each task mode, an array of its indices."""
+        return [levels.ids.to_numpy() for levels in self._fitted.levels.values()]
+
+    @property
+    def feature_types_(self) -> dict[str, str]:
+        """The kind that each column of a table was taken for; empty for a matrix."""
+        encoders = (describer.encoder for describer in self._fitted.design.describers)
+        return {code.name: code.kind for each in encoders for code in each.columns or ()}

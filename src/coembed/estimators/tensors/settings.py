@@ -1,0 +1,172 @@
+"""Which tensor problems the arguments ask for, and whether they can be solved here."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from coembed.core.errors import InputError
+from coembed.estimators.arguments import Rule, auto_or, check_arguments, one_of, word
+from coembed.estimators.memory import check_memory
+from coembed.models.measurements import Measurement, Probes
+from coembed.solvers.tensors.catalogue import (
+    FIXED_RANK,
+    LATENT,
+    PENALTIES,
+    TensorSettings,
+    bytes_needed,
+)
+
+MAX_ORDER = 12
+_MAX_UNFOLDED_ORDER = 6
+_RACE_BYTES = 1.5e9  # Fixed, so that every machine runs the same race.
+_MOST_CELLS_PER_VALUE = 300  # Sparser data leaves the dense penalties nothing to learn from.
+_FIRST_SMOOTHNESS = 0.1
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return an argument that may be None, one thing or several, as a list."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return [each.item() if isinstance(each, np.generic) else each for each in value]
+    return [] if value is None else as_list([value])
+
+
+def _all(kind: Any, low: float, high: float, what: str, *words: str) -> Rule:
+    def passes(each: Any) -> bool:
+        return isinstance(each, kind) and not isinstance(each, bool) and bool(low <= each <= high)
+
+    return lambda value: one_of(*words)(value) or all(map(passes, as_list(value))), what
+
+
+def _is_column(each: Any) -> bool:
+    return isinstance(each, str) or (isinstance(each, Integral) and int(each) >= 0)
+
+
+_columns: Rule = (lambda v: all(map(_is_column, as_list(v))), "names, or positions from 0")
+_RULES: dict[str, Rule] = {
+    "penalty": word(("auto", *PENALTIES)),
+    "lam": auto_or(0, 1e100),
+    "alpha": auto_or(1e-100, 1e100),
+    "smoothness": auto_or(0, 1e6),
+    "metric": word(("rmse", "mae")),
+    "biases": (lambda v: one_of("auto")(v) or isinstance(v, bool), "'auto', True or False"),
+    "mode_weights": _all(Real, 0, 1e12, "numbers from 0"),
+    "max_rank": _all(Integral, 1, 1e6, "'auto', or whole numbers from 1", "auto"),
+    "shape": _all(Integral, 1, 1e12, "whole numbers from 1"),
+    "missing_values": (lambda v: all(isinstance(each, Real) for each in as_list(v)), "numbers"),
+    "support_k": (lambda v: isinstance(v, Integral) and int(v) >= 1, "a whole number from 1"),
+    "support_p": (lambda v: v is None or (isinstance(v, Real) and float(v) >= 1), "from 1 to inf"),
+    "kernel": (
+        lambda v: v is not None and all(map(one_of("linear", "rbf", "polynomial"), as_list(v))),
+        "'linear', 'rbf' or 'polynomial'; or one for each mode of features",
+    ),
+    **dict.fromkeys(("index", "task_columns", "smooth_modes", "validation"), _columns),
+}
+
+
+def check_tensor_arguments(arguments: Mapping[str, Any]) -> None:
+    """Raise `InputError` for the first argument that cannot be used."""
+    check_arguments(arguments, _RULES)
+
+
+def modes_named(asked: Any, names: Sequence[str], argument: str) -> list[int]:
+    """Return modes that are given by name or by position."""
+    modes = []
+    for each in as_list(asked):
+        if each not in names and not (str(each).isdecimal() and int(each) < len(names)):
+            raise InputError(
+                f"{argument}={each!r} is no mode. Give one of {', '.join(map(repr, names))}, or a "
+                "position from 0."
+            )
+        modes.append(names.index(each) if each in names else int(each))
+    return sorted(set(modes))
+
+
+def _settings(penalty: str, arguments: Mapping[str, Any], names: Sequence[str]) -> TensorSettings:
+    smooth_modes = modes_named(arguments["smooth_modes"], names, "smooth_modes")
+    smoothness, alpha, p = arguments["smoothness"], arguments["alpha"], arguments["support_p"]
+    if smoothness not in ("auto", 0) and not smooth_modes:
+        raise InputError(
+            "smoothness needs smooth_modes: the modes, such as time, that are ordered."
+        )
+    ranks = [] if one_of("auto")(arguments["max_rank"]) else as_list(arguments["max_rank"])
+    settings = TensorSettings(
+        penalty=penalty,
+        mode_weights=list(map(float, as_list(arguments["mode_weights"]))) or None,
+        alpha=0.0 if alpha == "auto" or penalty != "envelope" else float(alpha),
+        ranks=(ranks or None) if penalty in FIXED_RANK else None,
+        biases=bool(arguments["standardize"] and arguments["biases"]),
+        smooth_modes=smooth_modes,
+        smoothness=(_FIRST_SMOOTHNESS if smoothness == "auto" else float(smoothness))
+        * bool(smooth_modes),
+        noiseless=arguments["lam"] == 0,
+    )
+    if penalty == "kp_support" and p != 1:
+        q = 1.0 if p in (None, math.inf) else float(p / (p - 1))
+        settings = replace(settings, support_k=int(arguments["support_k"]), support_q=q)
+    _check_settings(settings, arguments["penalty"], len(ranks), len(names))
+    return settings
+
+
+def _check_settings(settings: TensorSettings, asked: str, n_ranks: int, order: int) -> None:
+    penalty, weights = settings.penalty, settings.mode_weights
+    if order > (most := _MAX_UNFOLDED_ORDER if penalty == "all_unfoldings" else MAX_ORDER):
+        raise InputError(f"penalty={asked!r} takes up to {most} modes, not {order}. Merge some.")
+    if settings.noiseless and (penalty != "overlapped" or settings.smoothness):
+        raise InputError("lam=0, the noiseless form, needs penalty='overlapped' and no smoothness.")
+    if weights and (asked in ("auto", "nuclear", *FIXED_RANK)):
+        raise InputError(f"penalty={asked!r} has no mode_weights. Choose a convex penalty.")
+    wanted = 2 ** (order - 1) - 1 if penalty == "all_unfoldings" else order
+    if weights and (len(weights) != wanted or not any(weights)):
+        raise InputError(f"mode_weights must be {wanted} numbers, not all 0.")
+    if n_ranks > 1 and (asked not in FIXED_RANK or n_ranks != order - (asked == "train")):
+        raise InputError(
+            "max_rank may be a list only for 'tucker' and 'ring', with a rank for each mode, or "
+            "for 'train', with one fewer. Give that, or one number."
+        )
+
+
+def _is_thin(measurement: Measurement) -> bool:
+    """Say whether a typical fibre along the longest mode has less than one observed cell."""
+    shape = measurement.shape
+    of_cells = isinstance(measurement, Probes) and measurement.are_cells
+    return of_cells and measurement.size < math.prod(shape) / max(shape)
+
+
+def entrants(
+    measurement: Measurement, arguments: Mapping[str, Any], names: Sequence[str]
+) -> list[TensorSettings]:
+    """Return the settings to race, or with a numeric `lam` to choose the first of."""
+    order, asked, certified = len(names), arguments["penalty"], arguments["certified"]
+    if asked != "auto":
+        chosen = [_settings(asked, arguments, names)]
+        if certified and not chosen[0].is_convex(order):
+            raise InputError(f"penalty={asked!r} is not convex. Choose another, or drop certified.")
+    elif arguments["lam"] == 0 or order == 2:
+        chosen = [_settings("overlapped" if arguments["lam"] == 0 else "latent", arguments, names)]
+    else:
+        latent = "all_unfoldings" if 3 < order <= 4 else "scaled_latent"
+        penalties = ["overlapped", latent]
+        if arguments["lam"] == "auto" and not certified:  # The usual winners first, to set the bar.
+            penalties = ["nuclear", "tucker", *penalties]
+        everyone = [_settings(penalty, arguments, names) for penalty in penalties]
+        sparse = math.prod(measurement.shape) > _MOST_CELLS_PER_VALUE * measurement.size
+        useless = {"overlapped"} if sparse else set()
+        useless |= set(LATENT) if _is_thin(measurement) else set()
+        chosen = [
+            s
+            for s in everyone
+            if s.penalty not in useless and bytes_needed(measurement, s) <= _RACE_BYTES
+        ]
+        chosen = chosen or [min(everyone, key=lambda each: bytes_needed(measurement, each))]
+    remedy = "Use fewer features, or penalty='nuclear' or 'tucker' without smoothness."
+    if isinstance(measurement, Probes) and measurement.are_cells:
+        remedy = (
+            "Use penalty='nuclear' or 'scaled_latent', which form no tensor unless it is smoothed."
+        )
+    what = f"penalty={chosen[0].penalty!r} on the shape {measurement.shape}"
+    check_memory(bytes_needed(measurement, chosen[0]), what, remedy)
+    return chosen

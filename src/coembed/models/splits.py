@@ -1,0 +1,179 @@
+"""A sum of low-rank unfoldings, kept only for the rows and columns that hold an observation."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray, Precision
+from coembed.linalg.operators import BlockDiagonal, Operator
+from coembed.linalg.unfolding import Modes, Shape, balanced_factors, fold, others, unfold
+from coembed.models.free import FreeTerms
+from coembed.models.measurements import Measurement, Probes
+from coembed.models.parameters import Factors, Parameters
+from coembed.models.tensors import numbered, with_numbers
+
+_CHUNK_ROWS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """An unfolding by `modes`, with the sorted numbers of its kept rows and columns.
+
+    Its part of the tensor is ``left @ right.T / weight``, so that `weight` scales its penalty.
+    """
+
+    modes: Modes
+    weight: float
+    rows: IntArray
+    columns: IntArray
+
+    @classmethod
+    def of(cls, cells: Probes, modes: Modes, weight: float) -> Self:
+        rest = others(modes, len(cells.shape))
+        return cls(modes, weight, np.unique(cells.numbers(modes)), np.unique(cells.numbers(rest)))
+
+    def numbers(self, cells: Probes) -> tuple[IntArray, IntArray]:
+        return cells.numbers(self.modes), cells.numbers(others(self.modes, len(cells.shape)))
+
+
+def rows_of(factor: FloatArray, kept: IntArray, wanted: IntArray) -> FloatArray:
+    """Return the rows with the `wanted` numbers; those that were not `kept` are zero."""
+    places = np.searchsorted(kept, wanted).clip(max=kept.size - 1)
+    rows: FloatArray = factor[places] * (kept[places] == wanted)[:, None]
+    return rows
+
+
+@dataclass(frozen=True, eq=False)
+class SplitModel:
+    """A score model whose vectors are every split's factors, one above the other."""
+
+    splits: tuple[Split, ...]
+    free: FreeTerms = FreeTerms()  # noqa: RUF009  (it is frozen)
+
+    @property
+    def indicators(self) -> None:
+        return None
+
+    def ranges(self) -> list[tuple[slice, slice]]:
+        """Return where each split lies among the queries and among the targets."""
+        sizes = zip(*((split.rows.size, split.columns.size) for split in self.splits), strict=True)
+        rows, columns = (
+            [slice(*ends) for ends in pairwise([0, *accumulate(own)])] for own in sizes
+        )
+        return list(zip(rows, columns, strict=True))
+
+    def zero(self, precision: Precision) -> Parameters:
+        blocks = (
+            Factors(np.zeros((s.rows.size, 0), precision), np.zeros((s.columns.size, 0), precision))
+            for s in self.splits
+        )
+        return Parameters(tuple(blocks), np.zeros(0, precision))
+
+    def embed(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
+        ranges, width = self.ranges(), max(block.rank for block in parameters.blocks)
+        queries, targets = (np.zeros((end.stop, width), parameters.precision) for end in ranges[-1])
+        for split, block, (rows, columns) in zip(
+            self.splits, parameters.blocks, ranges, strict=True
+        ):
+            queries[rows, : block.rank] = block.left / split.weight
+            targets[columns, : block.rank] = block.right
+        return queries, targets
+
+    points = embed
+
+    def pull_back(
+        self, at: Parameters, queries: FloatArray, targets: FloatArray, *, squared: bool = False
+    ) -> Parameters:
+        blocks = (
+            Factors(queries[rows, :rank] / split.weight ** (1 + squared), targets[columns, :rank])
+            for split, rank, (rows, columns) in zip(
+                self.splits, (block.rank for block in at.blocks), self.ranges(), strict=True
+            )
+        )
+        return Parameters(tuple(blocks), at.free)
+
+    def block_gradients(self, score_gradient: Operator, precision: Precision) -> list[Operator]:
+        if not isinstance(score_gradient, BlockDiagonal):
+            raise TypeError("Splits need a loss that keeps them apart.")
+        pairs = zip(score_gradient.blocks, self.splits, strict=True)
+        return [Operator.of_sparse(own.with_values(own.values / s.weight)) for own, s in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class SplitTensor:
+    """A `SplitModel` at some parameters, as an `Estimate`."""
+
+    shape: Shape
+    splits: tuple[Split, ...]
+    parameters: Parameters
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return tuple(block.rank for block in self.parameters.blocks)
+
+    def _parts(self) -> list[tuple[Split, Factors]]:
+        return list(zip(self.splits, self.parameters.blocks, strict=True))
+
+    def _whole(self, split: Split, block: Factors) -> tuple[FloatArray, FloatArray]:
+        height = math.prod(self.shape[mode] for mode in split.modes)
+        left = rows_of(block.left, split.rows, np.arange(height))
+        right = rows_of(block.right, split.columns, np.arange(math.prod(self.shape) // height))
+        return left / math.sqrt(split.weight), right / math.sqrt(split.weight)
+
+    def dense(self) -> FloatArray:
+        out = np.zeros(self.shape)
+        for split, block in self._parts():
+            left, right = self._whole(split, block)
+            out += fold(left @ right.T, split.modes, self.shape)
+        return out
+
+    def measure(self, measurement: Measurement) -> FloatArray:
+        if not (isinstance(measurement, Probes) and measurement.are_cells):
+            return measurement.apply(self.dense())
+        out = np.zeros(measurement.size)
+        for chunk in (slice(k, k + _CHUNK_ROWS) for k in range(0, out.size, _CHUNK_ROWS)):
+            for split, block in self._parts():
+                rows, columns = split.numbers(measurement.take(chunk))
+                left = rows_of(block.left, split.rows, rows)
+                right = rows_of(block.right, split.columns, columns)
+                out[chunk] += np.einsum("ij,ij->i", left, right, dtype=DOUBLE) / split.weight
+        return out
+
+    def points(self, mode: int) -> FloatArray:
+        if len(self.shape) == 2:
+            return self._whole(*self._parts()[0])[mode]
+        return balanced_factors(unfold(self.dense(), (mode,)))[0]
+
+    def first_mode_basis(self) -> FloatArray:
+        if len(self.shape) == 2:
+            return self.points(1)
+        return balanced_factors(unfold(self.dense(), (0,)))[1]
+
+    def moved_to(self, splits: tuple[Split, ...]) -> Parameters:
+        """Return the parameters for the same unfoldings of other observations."""
+        blocks = (
+            Factors(rows_of(m.left, old.rows, new.rows), rows_of(m.right, old.columns, new.columns))
+            for (old, m), new in zip(self._parts(), splits, strict=True)
+        )
+        return Parameters(tuple(blocks), self.parameters.free)
+
+    def to_arrays(self) -> Arrays:
+        arrays = with_numbers("factor", self.parameters.arrays()[:-1])
+        for k, split in enumerate(self.splits):
+            arrays |= {f"rows_{k}": split.rows, f"columns_{k}": split.columns}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, shape: Shape, weights: dict[Modes, float]) -> Self:
+        splits = tuple(
+            Split(modes, weight, arrays[f"rows_{k}"], arrays[f"columns_{k}"])
+            for k, (modes, weight) in enumerate(weights.items())
+        )
+        factors = numbered("factor", arrays)
+        free, blocks = np.zeros(0, factors[0].dtype), list[Factors]()
+        for split, left, right in zip(splits, factors[::2], factors[1::2], strict=True):
+            blocks += SplitModel((split,)).zero(free.dtype).checked([left, right, free]).blocks
+        return cls(shape, splits, Parameters(tuple(blocks), free))

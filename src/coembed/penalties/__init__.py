@@ -1,0 +1,1 @@
+"""Penalties on the singular values of a matrix: their values, duals and proximal maps."""

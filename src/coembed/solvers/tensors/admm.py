@@ -1,0 +1,224 @@
+"""ADMM on dense tensors, with one copy for each penalised unfolding.
+
+Overlapped penalties make every copy equal W. Latent ones make the copies sum to W.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.core.parallel import run_chunks
+from coembed.linalg.unfolding import Modes, fold, map_spectrum, spectrum, spectrum_bounds, unfold
+from coembed.models.measurements import Measurement
+from coembed.models.tensors import DenseTensor, Estimate
+from coembed.penalties.envelope import Envelope
+from coembed.penalties.norms import SupportNorm
+from coembed.solvers.certify import Bracket
+from coembed.solvers.options import Options
+from coembed.solvers.tensors.base import ROUNDING, TensorSolution, dual_value
+
+_MAX_ITERATIONS = 20_000
+_ADAPT_EVERY = 4
+_MAX_ADAPTATIONS = 50
+_IMBALANCE = 3.0
+_RELAXATION = 1.6
+_ROUGH_GAP = 0.02
+_PATIENCE = 1000  # Iterations without a smaller gap that count as a stall.
+_THREADED_CELLS = 20_000
+
+
+def _total(tensors: list[FloatArray]) -> FloatArray:
+    return reduce(np.add, tensors)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseProblem:
+    """R is the weighted sum of `penalty` over unfoldings: of W, or if `latent` of its best parts.
+
+    At ``lam = 0`` the overlapped trace norm is minimised subject to ``A(W) = values``.
+    """
+
+    measurement: Measurement
+    values: FloatArray
+    weights: dict[Modes, float]
+    penalty: SupportNorm | Envelope
+    latent: bool
+
+    @cached_property
+    def pulled(self) -> FloatArray:
+        return self.measurement.adjoint(self.values)
+
+    def _spectra(self, tensors: list[FloatArray]) -> list[tuple[FloatArray, float]]:
+        pairs = zip(tensors, self.weights.items(), strict=True)
+        return [(spectrum_bounds(unfold(each, modes)), weight) for each, (modes, weight) in pairs]
+
+    def _pressures(self, tensors: list[FloatArray]) -> list[float]:
+        """Return the dual norm of each tensor's unfolding over its weight."""
+        norm = self.penalty if isinstance(self.penalty, SupportNorm) else SupportNorm()
+        return [norm.dual(values) / weight for values, weight in self._spectra(tensors)]
+
+    def lam_max(self, seed: int) -> float:
+        pressures = self._pressures([self.pulled] * len(self.weights))
+        if self.latent or not min(pressures):
+            return max(pressures)
+        radius = self.penalty.alpha if isinstance(self.penalty, Envelope) else 1.0
+        return radius / sum(1 / each for each in pressures)
+
+    def _repaired(self, at: DenseTensor, gradient: FloatArray) -> list[FloatArray]:
+        """Return the multipliers, moved equally so that they sum to `gradient`."""
+        lack = (gradient - _total(at.multipliers)) / len(at.multipliers)
+        return [each + lack for each in at.multipliers]
+
+    def bracket(self, lam: float, at: DenseTensor, exact: bool) -> Bracket:
+        """Bracket the optimum from any estimate and multipliers."""
+        parts = at.parts if self.latent else at.parts * len(self.weights)
+        size = sum(
+            weight * self.penalty.value(spectrum(unfold(part, modes), exact))
+            for part, (modes, weight) in zip(parts, self.weights.items(), strict=True)
+        )
+        errors, values = self.values - at.measure(self.measurement), self.values
+        if not lam:
+            duals = self.measurement.pseudo_inverse(_total(at.multipliers), transposed=True)
+            pressure = max(self._pressures(self._repaired(at, self.measurement.adjoint(duals))))
+            lower = float(duals @ values) * (1 - ROUNDING) / max(pressure, 1e-300)
+            violation = float(np.linalg.norm(errors) / (np.linalg.norm(values) or 1.0))
+            return Bracket(size, min(max(lower, 0.0), size), "exact", violation)
+        loss, gradient = float(errors @ errors) / 2, self.measurement.adjoint(errors)
+        shares = [gradient] * len(parts) if self.latent else self._repaired(at, gradient)
+        if isinstance(self.penalty, SupportNorm):
+            lower = dual_value(values, errors, max(self._pressures(shares)) / lam)
+        else:
+            cost = sum(self.penalty.conjugate(own, lam * w) for own, w in self._spectra(shares))
+            lower = float(errors @ values) * (1 - ROUNDING) - (loss + cost) * (1 + ROUNDING)
+        value = loss + lam * size
+        return Bracket(value, min(max(lower, 0.0), value), "exact", 0.0)
+
+    def certify(self, lam: float, at: Estimate, options: Options, stop: Status) -> Certificate:
+        if not isinstance(at, DenseTensor):
+            raise TypeError("The estimate is not dense.")
+        bracket = self.bracket(lam, at, exact=True)
+        return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+
+    def approach(
+        self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
+    ) -> Estimate:
+        return _Iteration(self, lam, start).run(_ROUGH_GAP, options.deadline, report)[0]
+
+    def solve(
+        self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
+    ) -> TensorSolution:
+        # The last check is exact, and may differ from the running ones in the eighth digit.
+        at, stalled = _Iteration(self, lam, start).run(0.99 * options.tol, options.deadline, report)
+        late = time.monotonic() >= options.deadline
+        return TensorSolution(at, self.certify(lam, at, options, "budget"), stalled, late)
+
+
+class _Iteration:
+    """The state of one solve."""
+
+    def __init__(self, problem: DenseProblem, lam: float, start: Estimate | None) -> None:
+        self.problem, self.lam = problem, lam
+        count = len(problem.weights)
+        zero: FloatArray = np.zeros(problem.measurement.shape)
+        self.tensor, self.ranks = zero, (0,) * count
+        self.copies, self.multipliers = [zero] * count, [zero] * count
+        if isinstance(start, DenseTensor) and start.parts[0].shape == zero.shape:
+            self.tensor = start.dense()
+            if problem.latent and len(start.parts) == count:
+                gradient = problem.pulled - problem.measurement.adjoint(
+                    start.measure(problem.measurement)
+                )
+                self.copies, self.multipliers = start.parts, [gradient] * count
+            elif not problem.latent and len(start.multipliers) == count:
+                self.copies, self.multipliers = [self.tensor] * count, start.multipliers
+        # The penalty is in the units of A'A, and smaller where the threshold is low.
+        lam_max = problem.lam_max(0) or 1.0
+        curvature = float(problem.measurement.diagonal.mean()) or 1.0
+        self.beta = curvature * (min(4 * lam / lam_max, 1.0) if lam else 4 / lam_max)
+
+    def _meet_the_data(self) -> list[FloatArray]:
+        """Minimise over W, and return what each copy should equal."""
+        problem, count, measurement = self.problem, len(self.copies), self.problem.measurement
+        pulls = np.subtract(_total(self.copies), _total(self.multipliers) / self.beta)
+        if not self.lam:
+            mean = pulls / count
+            self.tensor = mean + measurement.pseudo_inverse(
+                problem.values - measurement.apply(mean)
+            )
+            return [self.tensor] * count
+        if not problem.latent:
+            wanted = problem.pulled + self.beta * pulls
+            self.tensor = measurement.solve_shifted(wanted, count * self.beta, self.tensor)
+            return [self.tensor] * count
+        shift = self.beta / count
+        self.tensor = measurement.solve_shifted(problem.pulled + shift * pulls, shift, self.tensor)
+        share, pairs = (
+            (self.tensor - pulls) / count,
+            zip(self.copies, self.multipliers, strict=True),
+        )
+        return [copy - multiplier / self.beta + share for copy, multiplier in pairs]
+
+    def _step(self, adapt: bool) -> bool:
+        """Do one iteration, and say whether the penalty changed."""
+        problem, beta, aims = self.problem, self.beta, self._meet_the_data()
+        splits = list(problem.weights.items())
+
+        def shrink(k: int) -> tuple[FloatArray, FloatArray, int, list[float]]:
+            (modes, weight), old = splits[k], self.copies[k]
+            moved = _RELAXATION * aims[k]
+            moved += (1 - _RELAXATION) * old
+            moved += self.multipliers[k] / beta
+            amount = (self.lam or 1.0) * weight / beta
+            matrix, rank = map_spectrum(
+                unfold(moved, modes), lambda v: problem.penalty.prox(v, amount)
+            )
+            copy = np.ascontiguousarray(fold(matrix, modes, moved.shape))
+            moved -= copy
+            gauged = (aims[k] - copy, aims[k], copy, copy - old, moved) if adapt else ()
+            return copy, beta * moved, rank, [float(np.vdot(each, each)) for each in gauged]
+
+        threaded, everyone = self.tensor.size >= _THREADED_CELLS, range(len(splits))
+        results = run_chunks(shrink, everyone) if threaded else list(map(shrink, everyone))
+        copies, multipliers, self.ranks, squares = zip(*results, strict=True)
+        self.copies, self.multipliers = list(copies), list(multipliers)
+        if adapt:
+            apart, aim, copy, change, force = np.sqrt(np.sum(squares, axis=0))
+            primal, dual = apart / max(aim, copy, 1e-300), change / max(force, 1e-300)
+            if max(primal, dual) > _IMBALANCE * min(primal, dual):
+                self.beta *= 2.0 if primal > dual else 0.5
+        return self.beta != beta
+
+    def _estimate(self) -> DenseTensor:
+        if self.problem.latent:
+            return DenseTensor(self.copies, [], self.ranks)
+        tensor, penalty = np.ascontiguousarray(self.tensor), self.problem.penalty
+        if isinstance(penalty, Envelope):  # On the sphere itself, rounding would count as rank.
+            radius = penalty.alpha * (1 - 1e-10)
+            tensor = tensor * (radius / max(float(np.linalg.norm(tensor)), radius))
+        return DenseTensor([tensor], self.multipliers, self.ranks)
+
+    def run(
+        self, tol: float, deadline: float, report: ProgressCallback | None
+    ) -> tuple[DenseTensor, bool]:
+        """Return the best iterate that was checked, and whether progress had stalled."""
+        best, least, found_at, n_changes, next_check = self._estimate(), math.inf, 0, 0, 8
+        for count in range(1, _MAX_ITERATIONS + 1):
+            n_changes += self._step(count % _ADAPT_EVERY == 0 and n_changes < _MAX_ADAPTATIONS)
+            late = time.monotonic() >= deadline
+            if count < next_check and not late:
+                continue
+            next_check, at = count + 6 + count // 16, self._estimate()
+            bracket = self.problem.bracket(self.lam, at, exact=False)
+            if bracket.gap <= least:
+                found_at = count if bracket.gap < 0.99 * least else found_at
+                best, least = at, bracket.gap
+            if report is not None:
+                report(Progress("fit", self.lam, max(at.ranks), bracket.objective, bracket.gap))
+            if least <= tol or late or count > found_at + _PATIENCE:
+                break
+        return best, count > found_at + _PATIENCE

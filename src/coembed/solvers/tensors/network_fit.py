@@ -1,0 +1,168 @@
+"""The objective of a network's factors, and descent on it."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, SINGLE, FloatArray, Precision
+from coembed.core.parallel import stream_chunks
+from coembed.linalg.lbfgs import minimise
+from coembed.models.measurements import Measurement, Probes
+from coembed.models.network import Network
+
+_CELLS_PER_VALUE = 30  # Up to here, matrix products on all cells beat visiting the observed ones.
+_FEW_CELLS = 100_000
+_MOST_DENSE_CELLS = 30_000_000
+_WINDOW = 10  # Iterations over which progress is judged.
+
+
+def goes_dense(measurement: Measurement) -> bool:
+    """Say whether a network is fitted through its whole tensor."""
+    most = min(max(_CELLS_PER_VALUE * measurement.size, _FEW_CELLS), _MOST_DENSE_CELLS)
+    return not isinstance(measurement, Probes) or math.prod(measurement.shape) <= most
+
+
+def penalty_of(network: Network) -> tuple[float, list[FloatArray | float]]:
+    """Return R, and for each factor what multiplies it in R's gradient.
+
+    CP is charged ``sum |v|^N / N`` over its vectors v, and the others half their squared norms.
+    """
+    squares = [np.square(factor, dtype=DOUBLE) for factor in network.factors]
+    if network.kind != "nuclear":
+        return sum(float(each.sum()) for each in squares) / 2, [1.0] * len(squares)
+    lengths, order = [np.sqrt(each.sum(axis=0)) for each in squares], network.order
+    slopes = [(each ** (order - 2)).astype(network.factors[0].dtype) for each in lengths]
+    return sum(float(np.sum(each**order)) for each in lengths) / order, [*slopes]
+
+
+def balanced(network: Network) -> Network:
+    """Rescale the factors, or each term of CP, to equal norms. That minimises R and keeps W."""
+    by_term = network.kind == "nuclear"
+    lengths = [np.linalg.norm(f, axis=0) if by_term else np.linalg.norm(f) for f in network.factors]
+    logs = np.log(np.maximum(lengths, 1e-30))
+    pairs = zip(network.factors, np.exp(logs.mean(axis=0) - logs), strict=True)
+    return network.with_factors([(factor * scale).astype(factor.dtype) for factor, scale in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFit:
+    """``|values - A(W)|^2 / 2 + lam R(factors)``."""
+
+    measurement: Measurement
+    values: FloatArray
+
+    def precision(self, tol: float) -> Precision:
+        moderate = 1e-3 < float(np.abs(self.values).max()) < 1e4
+        return SINGLE if moderate and tol >= 1e-5 else DOUBLE
+
+    @cached_property
+    def _probes(self) -> Probes | None:
+        measurement = self.measurement
+        return (
+            measurement if isinstance(measurement, Probes) and not goes_dense(measurement) else None
+        )
+
+    def errors(self, network: Network) -> FloatArray:
+        """Return ``values - A(W)``."""
+        if self._probes is None:
+            return self.values - self.measurement.apply(network.dense())
+        return self.values - network.measure(self._probes)
+
+    def value(self, network: Network, lam: float) -> float:
+        errors = self.errors(network)
+        return float(errors @ errors) / 2 + lam * penalty_of(network)[0]
+
+    def puller(self, weights: FloatArray, kind: Precision) -> Callable[[Network, int], FloatArray]:
+        """Return the gradient of ``<weights, A(W)>`` in one factor, as a function."""
+        weights, probes = weights.astype(kind), self._probes
+        if probes is None:
+            tensor = np.ascontiguousarray(self.measurement.adjoint(weights), kind)
+            return lambda network, which: network.pull(tensor, which)
+        return lambda network, which: _summed(network, probes, lambda c, _: weights[c], [which])[0]
+
+    def _loss_gradient(self, network: Network) -> tuple[float, list[FloatArray]]:
+        kind, everyone = network.factors[0].dtype, list(range(len(network.factors)))
+        if self._probes is None:
+            errors = self.errors(network)
+            pull = self.puller(-errors, kind)
+            return float(errors @ errors) / 2, [pull(network, which) for which in everyone]
+        errors = np.empty_like(self.values)
+
+        def slopes(chunk: slice, predict: Callable[[], FloatArray]) -> FloatArray:
+            errors[chunk] = predict() - self.values[chunk]
+            return errors[chunk].astype(kind)
+
+        gradients = _summed(network, self._probes, slopes, everyone)
+        return float(errors @ errors) / 2, gradients
+
+    def value_and_gradient(self, network: Network, lam: float) -> tuple[float, list[FloatArray]]:
+        (loss, gradients), (size, slopes) = self._loss_gradient(network), penalty_of(network)
+        parts = zip(gradients, slopes, network.factors, strict=True)
+        return loss + lam * size, [own + lam * slope * factor for own, slope, factor in parts]
+
+    def curvature(self, network: Network) -> list[FloatArray]:
+        """Return the loss's diagonal curvature in each factor: exact for CP on cells."""
+        squared, kind = (
+            network.with_factors([f * f for f in network.factors]),
+            network.factors[0].dtype,
+        )
+        everyone = list(range(len(network.factors)))
+        if self._probes is None:
+            diagonal = self.measurement.diagonal.astype(kind)
+            return [squared.pull(diagonal, which) for which in everyone]
+        ones = np.ones(self.values.size, kind)
+        return _summed(squared, self._probes.squared, lambda chunk, _: ones[chunk], everyone)
+
+    def descend(
+        self, network: Network, lam: float, n_steps: int, least_gain: float, deadline: float
+    ) -> Network:
+        """Take up to `n_steps` of L-BFGS, while they gain more than this share of the objective."""
+        cuts, gains = np.cumsum([factor.size for factor in network.factors])[:-1], list[float]()
+        enough = least_gain * self.value(network, lam)
+
+        def unpack(vector: FloatArray) -> Network:
+            pairs = zip(np.split(vector, cuts), network.factors, strict=True)
+            return network.with_factors([piece.reshape(like.shape) for piece, like in pairs])
+
+        def pack(arrays: list[FloatArray]) -> FloatArray:
+            return np.concatenate([each.ravel() for each in arrays])
+
+        def function(vector: FloatArray) -> tuple[float, FloatArray]:
+            with np.errstate(over="ignore", invalid="ignore"):  # A wild trial step is rejected.
+                value, gradients = self.value_and_gradient(unpack(vector), lam)
+            return value, pack(gradients)
+
+        def keep_going(gain: float) -> bool:
+            gains.append(gain)
+            slow = len(gains) >= _WINDOW and sum(gains[-_WINDOW:]) < enough
+            return len(gains) < n_steps and not slow and time.monotonic() < deadline
+
+        if not network.factors[0].size:
+            return network
+        pairs = zip(self.curvature(network), penalty_of(network)[1], strict=True)
+        curvature = pack([own + lam * slope + 1e-20 for own, slope in pairs])
+        return balanced(unpack(minimise(function, pack(network.factors), curvature, keep_going)))
+
+
+def _summed(
+    network: Network,
+    probes: Probes,
+    weights_of: Callable[[slice, Callable[[], FloatArray]], FloatArray],
+    which: list[int],
+) -> list[FloatArray]:
+    """Pull weights back to some factors, chunk by chunk. `weights_of` may ask for the values."""
+
+    def of_chunk(chunk: slice) -> list[FloatArray]:
+        probed = network.seen_by(probes.take(chunk))
+        weights = weights_of(chunk, probed.values)
+        return [probed.pull(weights, each) for each in which]
+
+    totals = [np.zeros_like(network.factors[each]) for each in which]
+    for parts in stream_chunks(of_chunk, network.chunks(probes.size)):
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+    return totals

@@ -1,0 +1,168 @@
+"""The tensor nuclear norm through CP factors: add the best rank-one terms, descend, prune.
+
+Computing this norm is NP-hard, so a fit is only locally optimal. Its lower bound is valid but
+need not close.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray, Precision
+from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.linalg.operators import Operator
+from coembed.linalg.spectral import singular_value_bounds
+from coembed.linalg.unfolding import spectrum_bounds, unfold
+from coembed.models.measurements import Probes
+from coembed.models.network import Network
+from coembed.models.splits import Split, SplitModel
+from coembed.models.tensors import Estimate
+from coembed.solvers.certify import Bracket
+from coembed.solvers.options import MAX_ROUNDS, Options
+from coembed.solvers.tensors.base import TensorSolution, dual_value
+from coembed.solvers.tensors.latent import split_loss
+from coembed.solvers.tensors.network_fit import NetworkFit, balanced, goes_dense
+
+_STARTS = 24
+_POWER_SWEEPS = 8
+_ALIKE = 0.3  # New terms with a larger inner product are taken for the same one.
+_STEPS_PER_ROUND = 30
+_STAGE = 4.0
+_LAST_STEPS = 500
+_FADED = 0.01  # A term is dropped once what it would take to remove it is this share of lam.
+_MOST_GRAM_ROWS = 2500
+
+
+def _terms(network: Network, keep: IntArray) -> Network:
+    return network.with_factors([np.ascontiguousarray(f[:, keep]) for f in network.factors])
+
+
+@dataclass(frozen=True, eq=False)
+class NuclearProblem:
+    """R is the least sum of weights of unit rank-one terms that make up W."""
+
+    fit: NetworkFit
+
+    def _best_terms(
+        self, errors: FloatArray, kind: Precision, random: np.random.Generator
+    ) -> tuple[Network, FloatArray]:
+        """Return distinct unit terms that align with A'(errors), best first, and how well."""
+        pull, shape = self.fit.puller(errors, kind), self.fit.measurement.shape
+        factors: list[FloatArray] = [random.normal(size=(n, _STARTS)).astype(kind) for n in shape]
+        for factor in factors:  # Sparse data hides from random starts what a flat one finds.
+            factor[:, 0] = 1
+        for mode in [*range(len(shape))] * _POWER_SWEEPS:
+            image = pull(Network("nuclear", factors), mode)
+            heights = np.linalg.norm(image, axis=0)
+            factors[mode] = image / np.maximum(heights, 1e-30)
+        overlaps, kept = np.prod([np.abs(f.T @ f) for f in factors], axis=0), list[int]()
+        for term in np.argsort(-heights, kind="stable").tolist():
+            if not np.any(overlaps[term, kept] > _ALIKE):
+                kept.append(term)
+        return _terms(Network("nuclear", factors), np.array(kept)), heights[kept]
+
+    def lam_max(self, seed: int) -> float:
+        return float(self._best_terms(self.fit.values, DOUBLE, np.random.default_rng(seed))[1][0])
+
+    def _energies(self, network: Network) -> FloatArray:
+        """Return each term's squared measurements, summed."""
+        energies: FloatArray = (self.fit.curvature(network)[0] * network.factors[0] ** 2).sum(
+            axis=0
+        )
+        return energies
+
+    def _grown(
+        self, network: Network, lam: float, room: int, random: np.random.Generator
+    ) -> Network:
+        kind = network.factors[0].dtype
+        units, heights = self._best_terms(self.fit.errors(network), kind, random)
+        if not (count := min(int(np.sum(heights > (1 + _FADED) * lam)), room)):
+            return network
+        units, before = _terms(units, np.arange(count)), self.fit.value(network, lam)
+        weights = (heights[:count] - lam) / np.maximum(self._energies(units), 1e-30)
+        for share in 0.5 ** np.arange(12):
+            root = ((share * weights) ** (1 / network.order)).astype(kind)
+            pairs = zip(network.factors, units.factors, strict=True)
+            grown = network.with_factors([np.hstack([old, new * root]) for old, new in pairs])
+            if self.fit.value(grown, lam) < before:
+                return grown
+        return network
+
+    def _pruned(self, network: Network, lam: float) -> Network:
+        if not network.ranks[0]:
+            return network
+        weights = np.linalg.norm(network.factors[0], axis=0) ** network.order
+        keep = np.flatnonzero(self._energies(network) > _FADED / 2 * lam * weights)
+        return _terms(network, keep[np.argsort(-weights[keep], kind="stable")])
+
+    def _run(
+        self,
+        lam: float,
+        start: Estimate | None,
+        options: Options,
+        report: ProgressCallback | None,
+        least_gain: float,
+    ) -> Network:
+        kind, shape = self.fit.precision(options.tol), self.fit.measurement.shape
+        network = Network("nuclear", [np.zeros((size, 0), kind) for size in shape])
+        if isinstance(start, Network) and (start.kind, start.shape) == (network.kind, shape):
+            factors = [factor[:, : options.max_rank].astype(kind) for factor in start.factors]
+            network = balanced(start.with_factors(factors))
+        elif _STAGE**2 * lam < self.lam_max(options.seed):
+            # At a low lam, spurious terms would fit the data and then take very long to fade.
+            network = self._run(_STAGE * lam, None, options, report, 10 * options.tol)
+        random, value = np.random.default_rng(options.seed), np.inf
+        for _ in range(MAX_ROUNDS):
+            network = self.fit.descend(
+                network, lam, _STEPS_PER_ROUND, least_gain / 3, options.deadline
+            )
+            network, before = self._pruned(network, lam), value
+            value = self.fit.value(network, lam)
+            if report is not None:
+                report(Progress("fit", lam, network.ranks[0], value, None))
+            if before - value <= least_gain * value or time.monotonic() >= options.deadline:
+                break
+            if room := options.max_rank - network.ranks[0]:
+                network = self._grown(network, lam, room, random)
+        return network
+
+    def approach(
+        self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
+    ) -> Estimate:
+        return self._run(lam, start, options, report, 3 * options.tol)
+
+    def solve(
+        self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
+    ) -> TensorSolution:
+        network = self._run(lam, start, options, report, options.tol / 2)
+        network = self.fit.descend(network, lam, _LAST_STEPS, options.tol / 20, options.deadline)
+        late = time.monotonic() >= options.deadline
+        stop: Status = "rank_limit" if network.ranks[0] >= options.max_rank else "local"
+        certificate = self.certify(lam, network, options, "budget" if late else stop)
+        return TensorSolution(network, certificate, out_of_time=late)
+
+    def _spectral_bound(self, errors: FloatArray) -> float:
+        """Bound the best rank-one term of A'(errors) by the least norm of an unfolding."""
+        probes, order = self.fit.measurement, len(self.fit.measurement.shape)
+        if not isinstance(probes, Probes) or goes_dense(probes):
+            gradient = probes.adjoint(errors)
+            return min(float(spectrum_bounds(unfold(gradient, (n,)))[0]) for n in range(order))
+        lengths = [np.linalg.norm(probe, axis=1) for probe in probes.modes if probe.ndim == 2]
+        bound = float(np.sum(np.abs(errors) * np.prod(lengths, axis=0)))  # The triangle inequality.
+        if probes.are_cells and np.prod(probes.shape, dtype=float) < 2.0**62:
+            for mode in range(order):
+                model = SplitModel((Split.of(probes, (mode,), 1.0),))
+                matrix = split_loss(probes, errors, model).blocks[0].summed(errors)
+                bound = min(bound, matrix.norm)
+                if min(matrix.shape) <= _MOST_GRAM_ROWS:
+                    bound = min(bound, singular_value_bounds(Operator.of_sparse(matrix)).max())
+        return bound
+
+    def certify(self, lam: float, at: Estimate, options: Options, stop: Status) -> Certificate:
+        if not isinstance(at, Network):
+            raise TypeError("The estimate has no factors.")
+        at = at.with_factors([factor.astype(DOUBLE) for factor in at.factors])
+        errors, value = self.fit.errors(at), self.fit.value(at, lam)
+        lower = dual_value(self.fit.values, errors, float(self._spectral_bound(errors)) / lam)
+        return Bracket(value, min(lower, value), "exact", 0.0).certificate(stop)
