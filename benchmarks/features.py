@@ -1,6 +1,5 @@
 """Links and new items from features, beside the usual heuristics."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +17,13 @@ from coembed import LinkPredictor, Recommender
 def _row(
     job: str,
     model: LinkPredictor | Recommender,
-    seconds: float,
     score: float,
     peers: dict[str, float],
 ) -> dict[str, str]:
     choice = f"`feature_weight` {model.feature_weight_[1]:g}, rank {model.rank_}"
     row = {
         "Job": job,
-        "coembed": f"{score:.4f} in {seconds:.0f} s",
+        "coembed": f"{score:.4f}",
         "Its choice": f"{choice}, `{model.certificate_.status}`",
         "Peers": "; ".join(f"{name} {value:.4f}" for name, value in peers.items()),
     }
@@ -57,16 +55,15 @@ def _cora(folder: Path) -> Table:
     asked = np.vstack([pairs[held], others])
     truth = np.arange(len(asked)) < held.sum()
     graph = sparse.csr_array((np.ones((~held).sum()), tuple(pairs[~held].T)), shape=(size, size))
-    began = time.perf_counter()
     model = LinkPredictor(symmetric=True, n_jobs=THREADS).fit(graph, source_features=words)
-    seconds, score = time.perf_counter() - began, roc_auc_score(truth, model.score_pairs(asked))
+    score = roc_auc_score(truth, model.score_pairs(asked))
     peers = {
         name: roc_auc_score(
             truth, np.asarray(rows[asked[:, 0]].multiply(rows[asked[:, 1]]).sum(axis=1)).ravel()
         )
         for name, rows in (("common neighbours", graph + graph.T), ("cosine", words))
     }
-    return [_row("cora links, AUC", model, seconds, score, peers)]
+    return [_row("cora links, AUC", model, score, peers)]
 
 
 def citeulike(folder: Path) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
@@ -133,12 +130,10 @@ def _new_items(folder: Path) -> Table:
     peers = {"summed cosine": cosines, "LightFM, tuned,": _tuned_lightfm(saved, words, new)}
     rows = []
     for validation in ("random", "items"):
-        began = time.perf_counter()
         model = Recommender(validation=validation, n_jobs=THREADS).fit(train, item_features=words)
-        seconds = time.perf_counter() - began
         score = ndcg(model.user_embeddings_, model.item_embeddings_[new], test)
         job = f'citeulike-t new items, NDCG@10, `validation="{validation}"`'
-        rows.append(_row(job, model, seconds, score, peers))
+        rows.append(_row(job, model, score, peers))
     return rows
 
 

@@ -25,9 +25,9 @@ from coembed import DataWarning, TensorCompleter, TensorRegressor, load
 
 _WANTED_RMSE = 31.3
 _AT_SCALE = (
-    "--max-time 90",
-    "--penalty tucker --max-rank 3 --lam 1 --no-biases --max-time 60",
-    "--penalty scaled_latent --lam 300 --max-time 60",
+    "--max-time 60",
+    "--penalty tucker --max-rank 4 --lam 1 --no-biases --max-time 90",
+    "--penalty scaled_latent --lam 300 --max-time 30",
 )
 
 

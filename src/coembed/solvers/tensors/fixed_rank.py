@@ -13,11 +13,12 @@ from coembed.models.network import Network
 from coembed.models.tensors import Estimate
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.tensors.base import TensorSolution
-from coembed.solvers.tensors.network_fit import NetworkFit, balanced, penalty_of
+from coembed.solvers.tensors.network_fit import NetworkFit, balanced, goes_dense, penalty_of
 
 _STEPS_PER_ROUND = 50
 _FIRST_LAM = 1 / 30  # Of `lam_max`. Zero is a local minimum, into which a higher one would lead.
 _STAGE = 5.0
+_ROUGHNESS = 0.3
 _RING_STARTS = 3
 _REVIVAL = 0.02  # Noise on a warm start, since a direction at exactly zero could never return.
 
@@ -37,10 +38,15 @@ class FixedRankProblem:
         return list(zip(shape, ranks, ranks[1:] + ranks[:1], strict=True))
 
     def _fresh(self, random: np.random.Generator) -> Network:
-        """Return factors turned towards A'(values), whose measurements are as large as those."""
+        """Return a start whose measurements are about as large as the values."""
         factors: list[FloatArray] = [random.standard_normal(shape) for shape in self._shapes()]
         network, pull = Network(self.kind, factors), self.fit.puller(self.fit.values, DOUBLE)
-        for which in [*range(len(factors))] * 3 * (self.kind == "tucker"):
+        dense = goes_dense(self.fit.measurement)
+        for factor in factors[: network.order * (not dense)]:
+            # On sparse data the leading directions are single outliers, so start nearly flat.
+            factor *= _ROUGHNESS
+            factor += np.eye(*factor.shape[1:]) if factor.ndim == 3 else np.eye(1, factor.shape[1])
+        for which in [*range(len(factors))] * 3 * (self.kind == "tucker" and dense):
             image = pull(network, which)
             image += 1e-3 * (np.abs(image).mean() or 1.0) * random.standard_normal(image.shape)
             basis = image if which == network.order else orthonormalise(image, passes=2)
