@@ -239,6 +239,7 @@ def test_a_huge_shape_is_refused_or_never_formed():
         ({"data": np.full((3, 3), np.nan)}, "no cell is observed"),
         ({"data": np.ones(5)}, "two or more modes"),
         ({"data": np.where(SEEN, DATA, np.inf)}, r"cell \(0, 0, \d\): inf"),
+        ({"data": {"at": "xyz", "a": ["1", "2", "#REF!"], "b": "456"}}, "'#REF!' is not"),
         ({"mask": SEEN[1:]}, "must have the shape"),
         ({"data": LONG.with_columns(reading=1, spare=2)}, "not clear which.*--value"),
         ({"data": LONG.with_row_index("n")}, "'n'.*hardly repeats"),

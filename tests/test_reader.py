@@ -79,6 +79,8 @@ def test_the_same_table_however_it_was_saved(form, write):
         ("who,what\nu1,i1\nu2,i2\n", True),
         ("who,what,liking\nann,pen,4\nbob,ink,5\n", True),
         ("Customer ID,StockCode\nann,pen\nbob,ink\n", True),
+        ("site,day,reading\nann,mon,NA\nbob,tue,5\n", True),
+        ("u1,i1,NA\nu2,i2,5\n", False),
         ("user\nann\nbob\n", True),
         ("ann\nbob\n", False),
     ],
@@ -111,6 +113,11 @@ def test_a_header_is_told_from_data(text, has_header, write):
 def test_what_cannot_be_read_safely_is_refused(content, message, write):
     with pytest.raises(InputError, match=message):
         read_table(write(content))
+
+
+def test_a_row_of_totals_is_flagged(write):
+    with pytest.warns(DataWarning, match="line 5: 'Total'"):
+        read_table(write(CLEAN + "Total,,12\n"))
 
 
 def test_options_override_detection(write):

@@ -10,9 +10,11 @@ import polars as pl
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.delimited import Grid
 from coembed.data.names import plain, role_of, unnamed
+from coembed.data.numbers import MISSING
 from coembed.data.table import Table
 
 _MAX_TITLE_ROWS = 30
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _NUMBER = r"^[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -54,6 +56,15 @@ def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) 
         columns, lines = [column.filter(data) for column in columns], lines[data]
         if repeats := data.size - lines.size - 1:
             warn(f"{name}: skipped {repeats:,} repeats of the header.", DataWarning)
+    if (
+        lines.size > 1
+        and plain(last := columns[0][-1]) in _TOTALS
+        and (columns[0] == last).sum() == 1
+    ):
+        warn(
+            f"{name}, line {lines[-1]}: {last!r} is read as data. If it is a sum, remove it.",
+            DataWarning,
+        )
     frame = pl.DataFrame(
         {
             label: column.replace("", None)
@@ -147,8 +158,9 @@ def _looks_like_names(row: list[str], below: Grid) -> bool | None:
         return False
     n_unlike, n_alike = 0, 0
     for k, cell in enumerate(row):
-        column = below.column(k).replace("", None).drop_nulls()
-        if not (cell and len(column) and column.str.contains(r"\d").all()):
+        column = below.column(k)
+        column = column.filter(~column.str.to_lowercase().is_in(MISSING))
+        if cell.lower() in MISSING or not (len(column) and column.str.contains(r"\d").all()):
             continue
         if column.str.contains(_NUMBER).all():
             return True

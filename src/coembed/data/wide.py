@@ -90,6 +90,9 @@ def read_wide(table: Table, certain: bool, known: Sequence[str]) -> Wide | None:
     if not (certain or width > _WIDEST_LONG_TABLE):
         columns = [numbers_or_none(table, k) for k in places]
         numeric = [own for own in columns if own is not None]
+        for k in (k for k, own in zip(places, columns, strict=True) if own is None and distinct):
+            if table.column(k).cast(pl.String).str.contains(r"^-?[\d.,]+$").sum() > len(table) / 2:
+                number_column(table, k, allow_missing=True)  # Points at the odd cell.
         if len(numeric) < max(len(columns), 2):
             return None
         if not (distinct or width == 2 or any(map(_unlike_index, numeric[:-1]))):
