@@ -67,7 +67,8 @@ class Estimator(BaseEstimator, Generic[State]):  # type: ignore[misc]
         """Write one file, whole or not at all."""
         header, arrays = self._fitted.to_file()
         arguments = self.get_params(deep=False)
-        for name in ("n_jobs", "verbose", "validation"):  # They belong to one machine or one fit.
+        # These belong to one machine or one fit.
+        for name in ("n_jobs", "verbose", "validation", "checkpoint", "client"):
             arguments.pop(name, None)
         about = {"estimator": self._kind, "written_by": __version__, "arguments": _plain(arguments)}
         write_model(Path(path).expanduser(), about | header, arrays)

@@ -1,5 +1,6 @@
 """The public multi-label classifier."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -111,6 +112,8 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         random_state: int | None = 0,
         warm_start: bool = False,
         verbose: bool | int = False,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -136,6 +139,8 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.client = client
+        self.checkpoint = checkpoint
 
     def fit(
         self,

@@ -1,5 +1,6 @@
 """The public link predictor."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -96,6 +97,8 @@ class LinkPredictor(PairEstimator):
         random_state: int | None = 0,
         warm_start: bool = False,
         verbose: bool | int = False,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -134,6 +137,8 @@ class LinkPredictor(PairEstimator):
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.client = client
+        self.checkpoint = checkpoint
 
     def fit(
         self,

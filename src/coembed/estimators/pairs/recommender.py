@@ -1,5 +1,6 @@
 """The public recommender."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -133,6 +134,8 @@ class Recommender(PairEstimator):
         random_state: int | None = 0,
         warm_start: bool = False,
         verbose: bool | int = False,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -169,6 +172,8 @@ class Recommender(PairEstimator):
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.client = client
+        self.checkpoint = checkpoint
 
     def fit(
         self,

@@ -1,5 +1,6 @@
 """The public tensor completer."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -105,6 +106,8 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
         random_state: int | None = 0,
         warm_start: bool = False,
         verbose: bool | int = False,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.penalty = penalty
         self.lam = lam
@@ -132,6 +135,8 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.client = client
+        self.checkpoint = checkpoint
 
     def fit(
         self,

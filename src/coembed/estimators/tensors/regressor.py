@@ -1,5 +1,6 @@
 """The public multilinear regressor."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -115,6 +116,8 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
         random_state: int | None = 0,
         warm_start: bool = False,
         verbose: bool | int = False,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.penalty = penalty
         self.lam = lam
@@ -146,6 +149,8 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.client = client
+        self.checkpoint = checkpoint
 
     def fit(
         self, X: Any, y: Any = None, *, tasks: Any = None, progress: ProgressCallback | None = None
