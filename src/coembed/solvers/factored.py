@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, Precision
 from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.core.trace import Step
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.certify import Bracket, certify
@@ -37,6 +39,7 @@ class Solution:
     certificate: Certificate
     stalled: bool
     out_of_time: bool
+    trace: Sequence[Step] = ()  # Filled in by whoever listened to the reports.
 
 
 @dataclass(frozen=True, eq=False)
