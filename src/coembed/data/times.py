@@ -1,0 +1,136 @@
+"""Reading a column as moments: dates, clock times and Unix time."""
+
+from collections.abc import Callable
+from functools import partial
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from coembed.core.arrays import FloatArray
+from coembed.core.errors import InputError
+from coembed.data.dates import ORDERS, readings
+from coembed.data.numbers import number_column
+from coembed.data.table import Table
+
+Blame = Callable[[int, str], InputError]  # From a row and its problem.
+
+_DAY = 86_400
+_REMEDY = "Write it as 2024-01-31, 2024-01-31 14:30:00 or Unix time."
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "edt": -4, "est": -5, "cdt": -5}
+_ZONES |= {"cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+_CLOCK = (
+    r"(?:^|[t_:\s])(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    r"(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?(?:\s*(?P<half>[ap])\.?m\b\.?)?"
+    rf"(?:\s*(?P<zone>{'|'.join(_ZONES)})\b)?"
+    r"(?:\s*(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?(?:\s*utc| \(.*\))?)?"
+)
+_PACKED = r"^((?:19|20)\d\d[01]\d[0-3]\d)t?([0-2]\d)([0-5]\d)([0-5]\d)"
+_PACKED_NUMBER = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d[0-5]\d)?$"
+_LATEST_SECOND = 1e11  # The year 5138, or in milliseconds 1973.
+
+
+def time_column(table: Table, index: int) -> FloatArray:
+    """Return a column as seconds since 1970, or point at the first cell that is no time.
+
+    A time without a zone counts as UTC. Numbers are Unix seconds, or where they are too large for
+    that, milli-, micro- or nanoseconds. Small ones, such as counts of days, thus stay as they are.
+    """
+    column, blame = table.columns[index], partial(table.error, index)
+    if not len(column):
+        return np.zeros(0)
+    if not isinstance(column, list) and column.dtype in (nw.Datetime, nw.Date):
+        _require_all(column.is_null().to_numpy(), blame)
+        moments = column.cast(nw.Datetime) if column.dtype == nw.Date else column
+        return np.asarray(moments.dt.timestamp("us").to_numpy(), np.float64) / 1e6
+    cells = table.column(index)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration, pl.Boolean):
+        raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of times.")
+    _require_all(cells.is_null().to_numpy(), blame)
+    text = cells.cast(pl.String).str.strip_chars()
+    if cells.dtype.is_numeric():
+        text = text.str.strip_suffix(".0")
+    if not text.str.contains(_PACKED_NUMBER).all():
+        numeric = text.str.contains(r"^[-+]?[\d., ']+([eE][-+]?\d+)?$")
+        dotted = text.str.contains(r"^\d+\. ?\d\d?\. ?\d+$")
+        if cells.dtype.is_numeric() or (numeric & ~dotted).sum() > len(text) / 2:
+            return _in_seconds(number_column(table, index), blame)
+    return spelled_times(text, blame)
+
+
+def _require_all(missing: NDArray[np.bool_], blame: Blame) -> None:
+    if missing.any():
+        raise blame(int(missing.argmax()), "the time is missing. Fill in or remove the row.")
+
+
+def _in_seconds(numbers: FloatArray, blame: Blame) -> FloatArray:
+    sizes = np.abs(numbers)
+    units = 1000.0 ** np.searchsorted(_LATEST_SECOND * 1000.0 ** np.arange(3), sizes)
+    unit = float(units.max())
+    # Zero is the same in every unit, and a log may begin shortly before 1973.
+    small = (sizes > 0) & (units < unit) & (300 * sizes < sizes.max())
+    if small.any():
+        row = int(small.argmax() if small.mean() < 0.5 else sizes.argmax())
+        problem = f"{numbers[row]:.0f} is in another unit than the other times. Use one unit."
+        raise blame(row, problem)
+    return numbers / unit
+
+
+def spelled_times(text: pl.Series, blame: Blame) -> FloatArray:
+    """Return the seconds that dates, clock times or both spell. The whole column votes on order."""
+    lower = text.str.to_lowercase().str.replace(_PACKED, "$1 $2:$3:$4")
+    clock = lower.str.extract_groups(_CLOCK).struct.unnest()
+    days = lower.str.replace(_CLOCK, " ").str.strip_chars()
+    seconds = _since_midnight(clock)
+    if (wrong := np.isnan(seconds)).any():
+        row = int(wrong.argmax())
+        raise blame(row, f"{text[row]!r} has no valid time of day. {_REMEDY}")
+    if (days == "").all() and not clock["hour"].has_nulls():
+        return seconds
+    firsts = days.arg_unique().sort()
+    distinct = days.gather(firsts)
+
+    def blame_day(place: int, problem: str) -> InputError:
+        return blame(firsts[place], f"{text[firsts[place]]!r} {problem}")
+
+    numbers = _day_numbers(distinct, blame_day)
+    whole = days.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()
+    return whole * _DAY + seconds
+
+
+def _since_midnight(clock: pl.DataFrame) -> FloatArray:
+    """Return seconds from the midnight of UTC, with NaN for a clock that cannot be."""
+    hour, minute, second, hours, minutes = (
+        clock[name].str.replace(",", ".").cast(pl.Float64).fill_null(0).to_numpy()
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    half, sign = (clock[name].fill_null("").to_numpy() for name in ("half", "sign"))
+    valid = (hour <= np.where(half == "", 24, 12)) & (minute < 60) & (second < 61) & (hours < 15)
+    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
+    named = clock["zone"].fill_null("z").replace_strict(_ZONES).to_numpy()
+    ahead = np.where(sign == "", named, np.where(sign == "-", -1, 1) * (hours + minutes / 60))
+    return np.where(valid, (hour - ahead) * 3600 + minute * 60 + second, np.nan)
+
+
+def _day_numbers(days: pl.Series, blame: Blame) -> list[int]:
+    """Return days since 1970 under the one order of day, month and year that fits them all."""
+    by_order: dict[str, list[int]] = {order: [] for order in ORDERS}
+    for place, day in enumerate(days):
+        if not (own := readings(day)):
+            raise blame(place, f"is not a date. {_REMEDY}")
+        if not own.keys() & by_order.keys():
+            earlier = ORDERS[next(iter(by_order))]
+            raise blame(place, f"does not have the {earlier}, as the dates above do. {_REMEDY}")
+        by_order = {order: by_order[order] for order in by_order if order in own}
+        for order, numbers in by_order.items():
+            numbers.append(own[order])
+    (order, numbers), *rivals = by_order.items()
+    for rival, others in rivals:
+        if numbers != others:
+            raise blame(
+                int(np.not_equal(numbers, others).argmax()),
+                f"could have the {ORDERS[order]} or the {ORDERS[rival]}, and no other date "
+                "settles which. Write the dates as 2024-01-31, or with the month's name.",
+            )
+    return numbers
