@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 import polars as pl
@@ -17,6 +17,7 @@ from coembed.core.certificate import (
     relative_gap,
 )
 from coembed.core.errors import InputError, NotOptimalWarning, warn
+from coembed.core.trace import Recorder, Step
 from coembed.models.base import Model
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Objective
@@ -76,6 +77,7 @@ def solve(
     report: ProgressCallback,
 ) -> Solution:
     """Run the solver that the arguments name. Only the default one takes a `start`."""
+    report = recorder = Recorder(lam, report)
     if arguments["solver"] == "auto":
         solution = problem.solve(lam, start, options, report)
     else:
@@ -83,7 +85,7 @@ def solve(
             arguments["solver"], arguments["init"], problem.objective, lam, options, report
         )
     advise(solution.certificate, options, solution.stalled, solution.out_of_time)
-    return solution
+    return replace(solution, trace=recorder.steps)
 
 
 def advise(certificate: Certificate, options: Options, stalled: bool, out_of_time: bool) -> None:
@@ -120,6 +122,7 @@ class Outcome(Generic[Settings]):
     certificate: Certificate
     trials: list[Trial[Settings]]
     stage: dict[str, Any] | None = None  # As `Objective.stage` gives it, if there were stages.
+    trace: Sequence[Step] = ()  # Of the final fit.
 
     @classmethod
     def of(
@@ -131,7 +134,7 @@ class Outcome(Generic[Settings]):
     ) -> Self:
         stage = solution.objective.stage() if solution.objective.staged else None
         rest = options.tol, options.seed, solution.certificate, trials, stage
-        return cls(candidate.settings, candidate.lam, *rest)
+        return cls(candidate.settings, candidate.lam, *rest, trace=solution.trace)
 
     @classmethod
     def from_file(cls, header: Mapping[str, Any], kind: Callable[..., Settings]) -> Self:
@@ -140,7 +143,12 @@ class Outcome(Generic[Settings]):
             Trial(**{**each, "settings": kind(**each["settings"])}) for each in header["trials"]
         ]
         certificate, settings = Certificate(**header["certificate"]), kind(**header["settings"])
-        return cls(**{**header, "settings": settings, "certificate": certificate, "trials": trials})
+        trace = [
+            Step(int(number), int(rank), float(objective), gap and float(gap))
+            for number, rank, objective, gap in header.get("trace", ())
+        ]
+        own = {"settings": settings, "certificate": certificate, "trials": trials, "trace": trace}
+        return cls(**{**header, **own})
 
     def path(self, names: Sequence[str]) -> pl.DataFrame:
         """Return the trials as a table, with the settings `names`."""

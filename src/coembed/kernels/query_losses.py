@@ -26,7 +26,10 @@ SUM, LOG_SUM_EXP, ORDERED = range(3)  # How one side's surrogates are combined.
 
 @kernel
 def softmax_rows(cells: Cells, weights: FloatArray, out: Out) -> tuple[float, float]:
-    """Sum ``label * (logsumexp(scores) - score)`` over positives."""
+    """Sum ``label * (logsumexp(scores) - score)`` over positives.
+
+    A negative counts in the logsumexp as often as the size of its label, which is at least 1.
+    """
     starts, all_scores, all_labels = cells
     real: Any = all_scores.dtype.type
     value = 0.0
@@ -38,7 +41,7 @@ def softmax_rows(cells: Cells, weights: FloatArray, out: Out) -> tuple[float, fl
         total, mass, behind = real(0), real(0), real(0)
         for j in range(scores.size):
             below = peak - scores[j] if labels[j] != 0 else real(0)
-            gradient[j] = decay(below) if labels[j] != 0 else real(0)
+            gradient[j] = decay(below) * (real(1) if labels[j] > 0 else -labels[j])
             total += gradient[j]
             mass += max(labels[j], real(0))
             behind += max(labels[j], real(0)) * below

@@ -1,17 +1,22 @@
 """A rule applied to every query: over all pairs in tiles, or over the listed pairs alone."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, IntArray
 from coembed.kernels.sparse import add_product, add_transposed_product
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.rules import Rule
+from coembed.losses.terms import CellTerms
+
+_MOST_KEPT_CELLS = 1 << 19  # With at most 64 shards, a kept gradient takes up to 256 MB.
 
 
 class _Matrix(Protocol):
@@ -22,6 +27,9 @@ class _Matrix(Protocol):
 
     @property
     def norm(self) -> float: ...
+
+    @property
+    def values(self) -> FloatArray: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,6 +49,10 @@ class _Tile:
     def norm(self) -> float:
         return float(np.linalg.norm(self.cells))
 
+    @property
+    def values(self) -> FloatArray:
+        return self.cells.ravel()
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Part:
@@ -51,6 +63,33 @@ class _Part:
     floor: float
     gradient: _Matrix
     curvature: _Matrix
+
+
+_Parts = list[tuple[slice, _Matrix]]
+
+
+class _LastGradient:
+    """Surveys and certificates take many products with one gradient, so the last one is kept.
+
+    It is dropped with the array of targets that it was computed for, and is never pickled.
+    """
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[weakref.ref[FloatArray], FloatArray, float, _Parts]] = []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def recall(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float, find: Callable[[], _Parts]
+    ) -> _Parts:
+        kept = self._kept
+        for known, own, width, parts in kept[:]:
+            if known() is targets and width == smoothing and np.array_equal(own, queries):
+                return parts
+        parts = find()
+        kept[:] = [(weakref.ref(targets, lambda _: kept.clear()), queries.copy(), smoothing, parts)]
+        return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +103,9 @@ class Shard:
     Sparse `resident` features, less their `resident_mean`, are further, constant columns of the
     queries. They pair with the targets' last columns at a cost of O(entries * m), and need unlisted
     pairs to be negatives.
+
+    The weights of the `terms` are the queries' last columns, which are the same in every row and
+    pair with zeros in the targets.
     """
 
     rule: Rule
@@ -72,6 +114,27 @@ class Shard:
     unlisted_are_negative: bool
     resident: SparseMatrix | None = None
     resident_mean: FloatArray | None = None
+    terms: tuple[CellTerms, ...] = ()
+    _last: _LastGradient = field(default_factory=_LastGradient, init=False, repr=False)
+
+    @cached_property
+    def _located_terms(self) -> list[tuple[IntArray, FloatArray]]:
+        listed = None if self.unlisted_are_negative else self.labels.pattern
+        return [term.located(self.labels.shape[1], listed) for term in self.terms]
+
+    def _terms_of(self, rows: slice) -> Iterator[tuple[slice, IntArray, FloatArray]]:
+        """Yield each term's columns of the queries, and its places and values in these rows."""
+        first = -sum(term.values.shape[1] for term in self.terms)
+        for term, (places, values) in zip(self.terms, self._located_terms, strict=True):
+            if self.unlisted_are_negative:
+                own = slice(term.pattern.starts[rows.start], term.pattern.starts[rows.stop])
+                places, values = places[own] - rows.start * self.labels.shape[1], values[own]
+            yield slice(first, first + values.shape[1] or None), places, values
+            first += values.shape[1]
+
+    def _add_terms(self, scores: FloatArray, queries: FloatArray, rows: slice) -> None:
+        for columns, places, values in self._terms_of(rows):
+            scores[places] += values @ queries[0, columns]
 
     def _parts(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
         if self.unlisted_are_negative:
@@ -79,6 +142,7 @@ class Shard:
             return
         starts, _, labels = self.labels.entries(queries.dtype)
         cells = starts, self.labels.pattern.scores(queries, targets), labels
+        self._add_terms(cells[1], queries, slice(0, len(queries)))
         out = np.empty_like(labels), np.empty_like(labels)
         value, floor = self.rule.apply(cells, self.weights, out, smoothing)
         yield _Part(slice(0, len(queries)), value, floor, *map(self.labels.with_values, out))
@@ -101,6 +165,7 @@ class Shard:
                 add_product(entries, of_resident, scores, 0, len(scores))
             if of_mean is not None:
                 scores -= of_mean
+            self._add_terms(scores.ravel(), queries, rows)
             listed = slice(pattern.starts[rows.start], pattern.starts[rows.stop])
             labels.fill(-1)
             places = pattern.rows[listed] - first, pattern.columns[listed]
@@ -129,7 +194,13 @@ class Shard:
             matrix = part.curvature if second else part.gradient
             value += part.value
             in_queries[part.rows] = matrix.product(right)
-            in_targets += matrix.transposed.product(left[part.rows])
+            if isinstance(matrix, SparseMatrix):  # A shard's cells are too few to sort by target.
+                add_transposed_product(matrix.entries(left.dtype), left[part.rows], in_targets)
+            else:
+                in_targets += matrix.transposed.product(left[part.rows])
+            for columns, places, values in self._terms_of(part.rows):
+                in_weights = matrix.values[places] @ (values * values if second else values)
+                in_queries[part.rows.start, columns] += in_weights
             if resident is not None and isinstance(matrix, _Tile):
                 entries = resident.entries_of(part.rows, targets.dtype)
                 add_transposed_product(entries, matrix.cells, in_rest)
@@ -148,15 +219,19 @@ class Shard:
 
 @dataclass(frozen=True, eq=False)
 class _Gradient(Operator):
-    """The gradient in the scores, recomputed part by part for every product."""
+    """The gradient in the scores. Unless it is small, each product computes it anew."""
 
     shard: Shard
     queries: FloatArray
     targets: FloatArray
     smoothing: float
 
-    def _parts(self) -> Iterator[_Part]:
-        return self.shard._parts(self.queries, self.targets, self.smoothing)
+    def _parts(self) -> Iterable[tuple[slice, _Matrix]]:
+        shard, point = self.shard, (self.queries, self.targets, self.smoothing)
+        parts = ((part.rows, part.gradient) for part in shard._parts(*point))
+        if shard.unlisted_are_negative and math.prod(self.shape) > _MOST_KEPT_CELLS:
+            return parts
+        return shard._last.recall(*point, lambda: [(rows, _copied(each)) for rows, each in parts])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -166,13 +241,21 @@ class _Gradient(Operator):
     def magnitude(self) -> float:
         # An entry may be a small difference from a label's own weight.
         labels = self.shard.labels.norm * float(self.shard.weights.max())
-        return math.hypot(*(part.gradient.norm for part in self._parts())) + labels
+        return math.hypot(*(gradient.norm for _, gradient in self._parts())) + labels
 
     def product(self, dense: FloatArray) -> FloatArray:
-        return np.vstack([part.gradient.product(dense) for part in self._parts()])
+        return np.vstack([gradient.product(dense) for _, gradient in self._parts()])
 
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         out = np.zeros((self.shape[1], dense.shape[1]), dense.dtype)
-        for part in self._parts():
-            out += part.gradient.transposed.product(dense[part.rows])
+        for rows, gradient in self._parts():
+            if isinstance(gradient, SparseMatrix):
+                own = np.ascontiguousarray(dense[rows])
+                add_transposed_product(gradient.entries(dense.dtype), own, out)
+            else:
+                out += gradient.transposed.product(dense[rows])
         return out
+
+
+def _copied(matrix: _Matrix) -> _Matrix:
+    return _Tile(matrix.cells.copy()) if isinstance(matrix, _Tile) else matrix

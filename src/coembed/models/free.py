@@ -17,18 +17,20 @@ class FreeTerm:
     side's columns carry W. Scale the features to change a term's ridge weight.
 
     If `resident`, the loss holds the query features itself, and only the targets get columns. Such
-    a term must come last.
+    a term must come last. If `on_queries`, the queries' columns carry W whatever the sizes.
     """
 
     queries: Features
     targets: Features
     resident: bool = False
+    on_queries: bool = False
     _constants: dict[Precision, FloatArray] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def on_targets(self) -> bool:
         """Whether the targets' columns carry W."""
-        return self.resident or self.queries.shape[1] <= self.targets.shape[1]
+        fewer = self.queries.shape[1] <= self.targets.shape[1]
+        return self.resident or (fewer and not self.on_queries)
 
     @property
     def carrier(self) -> Features:

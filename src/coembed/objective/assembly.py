@@ -54,7 +54,8 @@ class Form:
         return LOSSES[self.loss].rule(self.surrogate, alpha)
 
 
-def _beside_zeros(features: Features, before: int, after: int) -> Features:
+def beside_zeros(features: Features, before: int, after: int) -> Features:
+    """Put columns of zeros before and after the features."""
     if not before + after:
         return features
     n_rows = features.shape[0]
@@ -69,8 +70,8 @@ def with_null(features: Features, form: Form, embedded: bool = False) -> Feature
         return Joined((features, Zeros((1, features.shape[1]))), stacked=True)
     if isinstance(features, Indicators):
         return Indicators(np.append(features.scale, 1.0))
-    row = _beside_zeros(Indicators(np.ones(1)), features.shape[1], 0)
-    return Joined((_beside_zeros(features, 0, 1), row), stacked=True)
+    row = beside_zeros(Indicators(np.ones(1)), features.shape[1], 0)
+    return Joined((beside_zeros(features, 0, 1), row), stacked=True)
 
 
 def threshold_terms(queries: Features, n_targets: int, form: Form) -> list[FreeTerm]:
@@ -89,12 +90,12 @@ def two_set_model(
         return Alignment((Block(queries, targets),), free)
     n_own, n_other = queries.shape[1], targets.shape[1]
     if shared:
-        return Distance(_beside_zeros(queries, 0, n_other - n_own), targets, free)
-    return Distance(_beside_zeros(queries, 0, n_other), _beside_zeros(targets, n_own, 0), free)
+        return Distance(beside_zeros(queries, 0, n_other - n_own), targets, free)
+    return Distance(beside_zeros(queries, 0, n_other), beside_zeros(targets, n_own, 0), free)
 
 
 @dataclass(frozen=True, eq=False)
-class _Product:
+class Product:
     """``first @ second``, which is never formed."""
 
     first: Features
@@ -105,12 +106,12 @@ class _Product:
         return self.first.shape[0], self.second.shape[1]
 
     @property
-    def transposed(self) -> "_Product":
-        return _Product(self.second.transposed, self.first.transposed)
+    def transposed(self) -> "Product":
+        return Product(self.second.transposed, self.first.transposed)
 
     @property
-    def squared(self) -> "_Product":  # Without cross terms, which a preconditioner can spare.
-        return _Product(self.first.squared, self.second.squared)
+    def squared(self) -> "Product":  # Without cross terms, which a preconditioner can spare.
+        return Product(self.first.squared, self.second.squared)
 
     @property
     def norm(self) -> float:
@@ -127,6 +128,6 @@ def closer_constraints(objects: Features, triples: IntArray) -> Closer:
     def differences(other: int) -> Features:
         shape = len(triples), objects.shape[0]
         picks: SparseRows = sparse_rows(rows, triples[:, [0, other]].ravel(), signs, shape)
-        return _Product(SparseMatrix.of(picks), objects)
+        return Product(SparseMatrix.of(picks), objects)
 
     return Closer(differences(1), differences(2), CLOSER_MARGIN, np.zeros(len(triples)))
