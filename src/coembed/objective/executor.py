@@ -1,32 +1,84 @@
-"""Where the shards of a loss live, and how work reaches them."""
+"""Where the shards of a loss live: on this process's threads, or on other machines."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
 
-from coembed.core.arrays import FloatArray
+import numpy as np
+
+from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import stream_chunks
 from coembed.losses.base import ShardLoss
 
 Result = TypeVar("Result")
 
 
-class Executor(Protocol):
-    """Holds shards of whole queries. Tasks leave no state behind, so one can be repeated."""
-
-    def run(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
-        """Yield ``task(shard, *its rows of each array)`` for every shard, in query order."""
-
-
 @dataclass(frozen=True, eq=False)
 class ThreadExecutor:
-    """Shards in this process, each with the rows that it covers."""
+    """Shards of whole queries in this process, each with the rows that it covers."""
 
     shards: Sequence[tuple[slice, ShardLoss]]
 
     def run(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
+        """Yield ``task(shard, *its rows of each array)`` for every shard, in query order."""
+
         def run_one(entry: tuple[slice, ShardLoss]) -> Result:
             rows, shard = entry
             return task(shard, *(array[rows] for array in by_query))
 
         return stream_chunks(run_one, self.shards)
+
+
+class Held(Protocol):
+    """One object on each of some workers, built on first use and again whenever it is lost.
+
+    So calls must be picklable, and must change neither the object nor their own arguments.
+    """
+
+    def map(self, calls: Sequence[Callable[[Any], Result]]) -> list[Result]:
+        """Return ``calls[k](object k)`` for each k."""
+
+    def derive(self, calls: Sequence[Callable[[Any], Any]]) -> "Held":
+        """Like `map`, but leave the results where they are."""
+
+
+class Workers(Protocol):
+    """Other processes. Job k goes to worker k, so give at most `count` jobs."""
+
+    @property
+    def count(self) -> int:
+        """How many there are. It stays the same when some die."""
+
+    def run(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Return each job's result."""
+
+    def hold(self, jobs: Sequence[Callable[[], Any]]) -> Held:
+        """Like `run`, but leave the results where they are."""
+
+
+_workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
+
+
+def current_workers() -> Workers | None:
+    """Return those that losses and rankings are to be spread over, if any."""
+    return _workers.get()
+
+
+@contextmanager
+def use_workers(workers: Workers | None) -> Iterator[None]:
+    """Spread the losses that are built, and the rankings that are asked for, inside the block."""
+    token = _workers.set(workers)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
+
+
+def equal_shares(costs: FloatArray | IntArray, count: int) -> list[slice]:
+    """Cut rows into at most `count` slices, none empty, of about equal cost."""
+    middles = np.cumsum(costs) - costs / 2
+    cuts = np.searchsorted(middles, np.arange(1, count) * costs.sum() / count)
+    return [slice(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), costs.size}))]

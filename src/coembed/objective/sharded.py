@@ -1,9 +1,9 @@
 """A loss summed over an executor's shards, always in the same order."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,20 +13,24 @@ from coembed.core.parallel import even_chunks
 from coembed.linalg.features import Centred
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.base import SmoothedLoss
 from coembed.losses.rules import Rule
+from coembed.losses.terms import CellTerms
 from coembed.losses.traversal import Shard
-from coembed.objective.executor import Executor, ThreadExecutor
+from coembed.objective.executor import ThreadExecutor, current_workers, equal_shares
+from coembed.objective.spread import ROW_COST, Share, SpreadRule
 
 Result = TypeVar("Result")
 
 _FIRST_SMOOTHING = 1.0  # As wide as the margin.
+_LEAST_CELLS_PER_TARGET = 50
 
 
 @dataclass(frozen=True, eq=False)
 class ShardedLoss:
     """Results by query are stacked, and results by target are added."""
 
-    executor: Executor
+    executor: ThreadExecutor
     smoothing: float = 0.0
 
     def with_smoothing(self, smoothing: float) -> "ShardedLoss":
@@ -81,22 +85,44 @@ def sharded_loss(
     weights: FloatArray,
     unlisted_are_negative: bool = True,
     resident: "SparseRows | Centred | None" = None,
-) -> ShardedLoss:
-    """Spread `rule` over threads. The arguments are as for `Shard`."""
+    terms: Sequence[CellTerms] = (),
+) -> SmoothedLoss:
+    """Spread `rule` over the current workers, or else threads. The arguments are as for `Shard`."""
     n_queries, n_targets = labels.shape
+    if (workers := current_workers()) is not None:
+        costs = np.ones(n_queries) if unlisted_are_negative else np.diff(labels.indptr) + ROW_COST
+        cuts = equal_shares(costs, workers.count)
+        jobs = [
+            partial(
+                sharded_loss,
+                *(rule, labels[rows], weights[rows], unlisted_are_negative),
+                None if resident is None else resident[rows],
+                [term[rows] for term in terms],
+            )
+            for rows in cuts
+        ]
+        return SpreadRule(workers.hold(jobs), Share.of_rows(cuts), first_smoothing(rule))
     cells = n_targets if unlisted_are_negative else labels.nnz / n_queries
     # Every shard returns a gradient in all the resident features, which its rows must outweigh.
     min_rows = 128 if resident is None else max(128, resident.shape[1])
+    if not unlisted_are_negative:  # Likewise in all the targets.
+        min_rows = max(min_rows, math.ceil(_LEAST_CELLS_PER_TARGET * n_targets / (cells or 1)))
     matrix = resident.matrix if isinstance(resident, Centred) else resident
     mean = resident.mean if isinstance(resident, Centred) else None
 
     def shard(rows: slice) -> Shard:
         own = None if matrix is None else SparseMatrix.of(matrix[rows])
         marks = SparseMatrix.of(labels[rows])
-        return Shard(rule, marks, weights[rows], unlisted_are_negative, own, mean)
+        own_terms = tuple(term[rows] for term in terms)
+        return Shard(rule, marks, weights[rows], unlisted_are_negative, own, mean, own_terms)
 
     shards = [(rows, shard(rows)) for rows in even_chunks(n_queries, 64 * cells, min_rows)]
-    return ShardedLoss(ThreadExecutor(shards), _FIRST_SMOOTHING if rule.has_corners else 0.0)
+    return ShardedLoss(ThreadExecutor(shards), first_smoothing(rule))
+
+
+def first_smoothing(rule: Rule) -> float:
+    """Return the width over which a solve starts to round the rule's corners."""
+    return _FIRST_SMOOTHING if rule.has_corners else 0.0
 
 
 @dataclass(frozen=True, eq=False)
