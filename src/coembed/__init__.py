@@ -7,6 +7,7 @@ from coembed.core.certificate import Certificate, Progress, Verification
 from coembed.core.errors import CoembedWarning, DataWarning, InputError, NotOptimalWarning
 
 if TYPE_CHECKING:
+    from coembed.cluster.session import local_cluster
     from coembed.data.reader import read_table
     from coembed.estimators.loading import load
     from coembed.estimators.multilabel.estimator import MultiLabelClassifier
@@ -31,6 +32,7 @@ __all__ = [
     "TensorRegressor",
     "Verification",
     "load",
+    "local_cluster",
     "read_table",
 ]
 
@@ -41,6 +43,7 @@ _LAZY = {
     "Recommender": "coembed.estimators.pairs.recommender",
     "TensorCompleter": "coembed.estimators.tensors.completer",
     "TensorRegressor": "coembed.estimators.tensors.regressor",
+    "local_cluster": "coembed.cluster.session",
     "load": "coembed.estimators.loading",
     "read_table": "coembed.data.reader",
 }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context
 
-from coembed.cli import options
+from coembed.cli import cluster, options
 from coembed.cli.output import write_table
 from coembed.cli.terminal import busy, note, say_json
 
@@ -29,6 +29,8 @@ def evaluate(
     exclude_seen: options.ExcludeSeen = True,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

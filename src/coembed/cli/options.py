@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from coembed.cli.cluster import client_for
 from coembed.core.errors import InputError
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx")
@@ -57,6 +58,7 @@ def open_model(path: Path, context: Context) -> Any:
     refuse(context, others, f"a {model._kind}")
     if context.params.get("unknown"):
         model.unknown = context.params["unknown"]
+    model.client = client_for(context)
     return model
 
 

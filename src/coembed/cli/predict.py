@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from coembed.cli import options
+from coembed.cli import cluster, options
 from coembed.cli.output import check_destination, check_table_destination, write_table
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
@@ -46,6 +46,8 @@ def predict(
     exclude_seen: options.ExcludeSeen = True,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import options
+from coembed.cli import cluster, options
 from coembed.cli.output import check_table_destination, write_table
 from coembed.cli.terminal import busy
 
@@ -25,6 +25,8 @@ def similar(
     output: options.Output = None,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

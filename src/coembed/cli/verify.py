@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coembed.cli import options
+from coembed.cli import cluster, options
 from coembed.cli.summary import print_summary
 from coembed.cli.terminal import busy, note
 
@@ -17,6 +17,8 @@ def verify(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The training data.")],
     mask: options.Mask = None,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

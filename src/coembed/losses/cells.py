@@ -36,6 +36,8 @@ class Cells:
     def own(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return this block's vectors, without the zeros that pad them to the widest block."""
         width = np.flatnonzero(queries[self.rows].any(axis=0)).max(initial=-1) + 1
+        # In a worker's share, a direction may be zero on the queries' side alone.
+        width += np.flatnonzero(targets[self.columns, width:].any(axis=0)).max(initial=-1) + 1
         return queries[self.rows, :width], targets[self.columns, :width]
 
 
@@ -46,7 +48,8 @@ class CellLoss:
     blocks: tuple[Cells, ...]
     values: FloatArray
 
-    def _errors(self, queries: FloatArray, targets: FloatArray) -> tuple[float, FloatArray]:
+    def errors(self, queries: FloatArray, targets: FloatArray) -> tuple[float, FloatArray]:
+        """Return the loss, and each observation's error."""
         errors = -self.values
         for block in self.blocks:
             errors += block.pattern.scores(*block.own(queries, targets))[block.entries]
@@ -63,16 +66,16 @@ class CellLoss:
         return in_queries, in_targets
 
     def value(self, queries: FloatArray, targets: FloatArray) -> float:
-        return self._errors(queries, targets)[0]
+        return self.errors(queries, targets)[0]
 
     def value_and_gradients(
         self, queries: FloatArray, targets: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
-        value, errors = self._errors(queries, targets)
+        value, errors = self.errors(queries, targets)
         return value, *self._pulled([b.summed(errors) for b in self.blocks], queries, targets)
 
     def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
-        value, errors = self._errors(queries, targets)
+        value, errors = self.errors(queries, targets)
         return value, BlockDiagonal(tuple(block.summed(errors) for block in self.blocks))
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:

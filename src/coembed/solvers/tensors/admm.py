@@ -5,22 +5,30 @@ Overlapped penalties make every copy equal W. Latent ones make the copies sum to
 
 import math
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
 from coembed.core.parallel import run_chunks
-from coembed.linalg.unfolding import Modes, fold, map_spectrum, spectrum, spectrum_bounds, unfold
-from coembed.models.measurements import Measurement
+from coembed.linalg.unfolding import (
+    Modes,
+    Shape,
+    fold,
+    map_spectrum,
+    spectrum,
+    spectrum_bounds,
+    unfold,
+)
 from coembed.models.tensors import DenseTensor, Estimate
 from coembed.penalties.envelope import Envelope
 from coembed.penalties.norms import SupportNorm
 from coembed.solvers.certify import Bracket
 from coembed.solvers.options import Options
-from coembed.solvers.tensors.base import ROUNDING, TensorSolution, dual_value
+from coembed.solvers.tensors.base import TensorSolution
 
 _MAX_ITERATIONS = 20_000
 _ADAPT_EVERY = 4
@@ -37,66 +45,69 @@ def _total(tensors: list[FloatArray]) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False)
-class DenseProblem:
-    """R is the weighted sum of `penalty` over unfoldings: of W, or if `latent` of its best parts.
+class CopiedProblem(ABC):
+    """``F(W) + lam R(W)`` for a convex F.
 
-    At ``lam = 0`` the overlapped trace norm is minimised subject to ``A(W) = values``.
+    R is the weighted sum of `penalty` over unfoldings: of W, or if `latent` of its best parts.
     """
 
-    measurement: Measurement
-    values: FloatArray
     weights: dict[Modes, float]
     penalty: SupportNorm | Envelope
     latent: bool
 
-    @cached_property
-    def pulled(self) -> FloatArray:
-        return self.measurement.adjoint(self.values)
+    @property
+    @abstractmethod
+    def shape(self) -> Shape:
+        """Of W."""
 
-    def _spectra(self, tensors: list[FloatArray]) -> list[tuple[FloatArray, float]]:
+    @abstractmethod
+    def downhill(self, tensor: FloatArray) -> FloatArray:
+        """Return minus the gradient of F."""
+
+    @abstractmethod
+    def first_beta(self, lam: float) -> float:
+        """Return the weight with which copies are first held together."""
+
+    @abstractmethod
+    def nearest(self, pull: FloatArray, stiffness: float, start: FloatArray) -> FloatArray:
+        """Minimise ``F(W) - <pull, W> + stiffness/2 |W|^2``, at least roughly."""
+
+    def feasible(self, tensor: FloatArray) -> FloatArray:
+        """Return the nearest tensor at which F is 0, which ``lam = 0`` asks for."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def bracket(self, lam: float, at: DenseTensor, exact: bool) -> Bracket:
+        """Bracket the optimum from any estimate and multipliers."""
+
+    def spectra(self, tensors: list[FloatArray]) -> list[tuple[FloatArray, float]]:
         pairs = zip(tensors, self.weights.items(), strict=True)
         return [(spectrum_bounds(unfold(each, modes)), weight) for each, (modes, weight) in pairs]
 
-    def _pressures(self, tensors: list[FloatArray]) -> list[float]:
+    def pressures(self, tensors: list[FloatArray]) -> list[float]:
         """Return the dual norm of each tensor's unfolding over its weight."""
         norm = self.penalty if isinstance(self.penalty, SupportNorm) else SupportNorm()
-        return [norm.dual(values) / weight for values, weight in self._spectra(tensors)]
+        return [norm.dual(values) / weight for values, weight in self.spectra(tensors)]
 
     def lam_max(self, seed: int) -> float:
-        pressures = self._pressures([self.pulled] * len(self.weights))
+        pressures = self.pressures([self.downhill(np.zeros(self.shape))] * len(self.weights))
         if self.latent or not min(pressures):
             return max(pressures)
         radius = self.penalty.alpha if isinstance(self.penalty, Envelope) else 1.0
         return radius / sum(1 / each for each in pressures)
 
-    def _repaired(self, at: DenseTensor, gradient: FloatArray) -> list[FloatArray]:
+    def repaired(self, at: DenseTensor, gradient: FloatArray) -> list[FloatArray]:
         """Return the multipliers, moved equally so that they sum to `gradient`."""
         lack = (gradient - _total(at.multipliers)) / len(at.multipliers)
         return [each + lack for each in at.multipliers]
 
-    def bracket(self, lam: float, at: DenseTensor, exact: bool) -> Bracket:
-        """Bracket the optimum from any estimate and multipliers."""
+    def size_of(self, at: DenseTensor, exact: bool) -> float:
+        """Return R."""
         parts = at.parts if self.latent else at.parts * len(self.weights)
-        size = sum(
+        return sum(
             weight * self.penalty.value(spectrum(unfold(part, modes), exact))
             for part, (modes, weight) in zip(parts, self.weights.items(), strict=True)
         )
-        errors, values = self.values - at.measure(self.measurement), self.values
-        if not lam:
-            duals = self.measurement.pseudo_inverse(_total(at.multipliers), transposed=True)
-            pressure = max(self._pressures(self._repaired(at, self.measurement.adjoint(duals))))
-            lower = float(duals @ values) * (1 - ROUNDING) / max(pressure, 1e-300)
-            violation = float(np.linalg.norm(errors) / (np.linalg.norm(values) or 1.0))
-            return Bracket(size, min(max(lower, 0.0), size), "exact", violation)
-        loss, gradient = float(errors @ errors) / 2, self.measurement.adjoint(errors)
-        shares = [gradient] * len(parts) if self.latent else self._repaired(at, gradient)
-        if isinstance(self.penalty, SupportNorm):
-            lower = dual_value(values, errors, max(self._pressures(shares)) / lam)
-        else:
-            cost = sum(self.penalty.conjugate(own, lam * w) for own, w in self._spectra(shares))
-            lower = float(errors @ values) * (1 - ROUNDING) - (loss + cost) * (1 + ROUNDING)
-        value = loss + lam * size
-        return Bracket(value, min(max(lower, 0.0), value), "exact", 0.0)
 
     def certify(self, lam: float, at: Estimate, options: Options, stop: Status) -> Certificate:
         if not isinstance(at, DenseTensor):
@@ -104,16 +115,27 @@ class DenseProblem:
         bracket = self.bracket(lam, at, exact=True)
         return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
 
+    def run(
+        self,
+        lam: float,
+        start: Estimate | None,
+        gap: float,
+        options: Options,
+        report: ProgressCallback | None,
+    ) -> tuple[DenseTensor, bool]:
+        """Iterate to this `gap`. Return the best estimate, and whether progress had stalled."""
+        return _Iteration(self, lam, start).run(gap, options.deadline, report)
+
     def approach(
         self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
     ) -> Estimate:
-        return _Iteration(self, lam, start).run(_ROUGH_GAP, options.deadline, report)[0]
+        return self.run(lam, start, _ROUGH_GAP, options, report)[0]
 
     def solve(
         self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
     ) -> TensorSolution:
         # The last check is exact, and may differ from the running ones in the eighth digit.
-        at, stalled = _Iteration(self, lam, start).run(0.99 * options.tol, options.deadline, report)
+        at, stalled = self.run(lam, start, 0.99 * options.tol, options, report)
         late = time.monotonic() >= options.deadline
         return TensorSolution(at, self.certify(lam, at, options, "budget"), stalled, late)
 
@@ -121,42 +143,32 @@ class DenseProblem:
 class _Iteration:
     """The state of one solve."""
 
-    def __init__(self, problem: DenseProblem, lam: float, start: Estimate | None) -> None:
+    def __init__(self, problem: CopiedProblem, lam: float, start: Estimate | None) -> None:
         self.problem, self.lam = problem, lam
         count = len(problem.weights)
-        zero: FloatArray = np.zeros(problem.measurement.shape)
+        zero: FloatArray = np.zeros(problem.shape)
         self.tensor, self.ranks = zero, (0,) * count
         self.copies, self.multipliers = [zero] * count, [zero] * count
         if isinstance(start, DenseTensor) and start.parts[0].shape == zero.shape:
             self.tensor = start.dense()
             if problem.latent and len(start.parts) == count:
-                gradient = problem.pulled - problem.measurement.adjoint(
-                    start.measure(problem.measurement)
-                )
+                gradient = problem.downhill(self.tensor)
                 self.copies, self.multipliers = start.parts, [gradient] * count
             elif not problem.latent and len(start.multipliers) == count:
                 self.copies, self.multipliers = [self.tensor] * count, start.multipliers
-        # The penalty is in the units of A'A, and smaller where the threshold is low.
-        lam_max = problem.lam_max(0) or 1.0
-        curvature = float(problem.measurement.diagonal.mean()) or 1.0
-        self.beta = curvature * (min(4 * lam / lam_max, 1.0) if lam else 4 / lam_max)
+        self.beta = problem.first_beta(lam)
 
     def _meet_the_data(self) -> list[FloatArray]:
         """Minimise over W, and return what each copy should equal."""
-        problem, count, measurement = self.problem, len(self.copies), self.problem.measurement
+        problem, count = self.problem, len(self.copies)
         pulls = np.subtract(_total(self.copies), _total(self.multipliers) / self.beta)
         if not self.lam:
-            mean = pulls / count
-            self.tensor = mean + measurement.pseudo_inverse(
-                problem.values - measurement.apply(mean)
-            )
+            self.tensor = problem.feasible(pulls / count)
             return [self.tensor] * count
         if not problem.latent:
-            wanted = problem.pulled + self.beta * pulls
-            self.tensor = measurement.solve_shifted(wanted, count * self.beta, self.tensor)
+            self.tensor = problem.nearest(self.beta * pulls, count * self.beta, self.tensor)
             return [self.tensor] * count
-        shift = self.beta / count
-        self.tensor = measurement.solve_shifted(problem.pulled + shift * pulls, shift, self.tensor)
+        self.tensor = problem.nearest(self.beta / count * pulls, self.beta / count, self.tensor)
         share, pairs = (
             (self.tensor - pulls) / count,
             zip(self.copies, self.multipliers, strict=True),

@@ -7,16 +7,18 @@ from itertools import combinations
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.errors import InputError
 from coembed.linalg.unfolding import Modes, Shape
 from coembed.models.measurements import Measurement, Probes, Smoothed
 from coembed.models.network import Network
 from coembed.models.splits import SplitTensor
 from coembed.models.tensors import DenseTensor, Estimate
+from coembed.objective.executor import current_workers
 from coembed.penalties.envelope import Envelope
 from coembed.penalties.norms import SupportNorm
 from coembed.solvers.options import affordable_rank
-from coembed.solvers.tensors.admm import DenseProblem
 from coembed.solvers.tensors.base import TensorProblem
+from coembed.solvers.tensors.dense import DenseProblem
 from coembed.solvers.tensors.fixed_rank import FixedRankProblem
 from coembed.solvers.tensors.latent import SplitProblem
 from coembed.solvers.tensors.network_fit import NetworkFit, goes_dense
@@ -104,6 +106,12 @@ def problem_of(
     shape, penalty, form = measurement.shape, settings.penalty, _form(measurement, settings)
     if form == "splits" and isinstance(measurement, Probes):
         return SplitProblem.of(measurement, values, settings.weights(shape))
+    if current_workers() is not None:
+        raise InputError(
+            f"This fit, with penalty={penalty!r}, cannot run on a cluster: only the latent "
+            "penalties do, on observed cells and without smoothness. Use penalty='scaled_latent' "
+            "to complete a tensor, or leave out client= (--scheduler, --workers)."
+        )
     if settings.smoothness:
         measurement = Smoothed(
             measurement, tuple(settings.smooth_modes), settings.smoothness, shape
@@ -113,7 +121,7 @@ def problem_of(
         norm = SupportNorm(settings.support_k, settings.support_q)
         of_spectrum = Envelope(settings.alpha) if penalty == "envelope" else norm
         latent = penalty not in OVERLAPPED
-        return DenseProblem(measurement, values, settings.weights(shape), of_spectrum, latent)
+        return DenseProblem(settings.weights(shape), of_spectrum, latent, measurement, values)
     if penalty == "nuclear":
         return NuclearProblem(NetworkFit(measurement, values))
     return FixedRankProblem(

@@ -14,6 +14,7 @@ from coembed.models.parameters import Parameters
 from coembed.models.splits import Split, SplitModel, SplitTensor
 from coembed.models.tensors import Estimate
 from coembed.objective.objective import Objective
+from coembed.objective.spread_cells import cell_loss
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options
 from coembed.solvers.tensors.base import TensorSolution
@@ -40,7 +41,7 @@ class SplitProblem:
     @classmethod
     def of(cls, cells: Probes, values: FloatArray, weights: dict[Modes, float]) -> Self:
         model = SplitModel(tuple(Split.of(cells, *each) for each in weights.items()))
-        objective = Objective(model, split_loss(cells, values, model))
+        objective = Objective(model, cell_loss(split_loss(cells, values, model)))
         return cls(cells.shape, model.splits, FactoredProblem(objective))
 
     def _parameters(self, start: Estimate | None) -> Parameters | None:

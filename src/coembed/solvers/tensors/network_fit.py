@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from coembed.core.arrays import DOUBLE, SINGLE, FloatArray, Precision
 from coembed.core.parallel import stream_chunks
 from coembed.linalg.lbfgs import minimise
+from coembed.linalg.unfolding import Shape
 from coembed.models.measurements import Measurement, Probes
 from coembed.models.network import Network
 
@@ -48,74 +50,45 @@ def balanced(network: Network) -> Network:
     return network.with_factors([(factor * scale).astype(factor.dtype) for factor, scale in pairs])
 
 
-@dataclass(frozen=True, eq=False)
-class NetworkFit:
-    """``|values - A(W)|^2 / 2 + lam R(factors)``."""
+class FactorFit(ABC):
+    """``loss(W) + lam R(factors)``."""
 
-    measurement: Measurement
-    values: FloatArray
+    @property
+    @abstractmethod
+    def shape(self) -> Shape:
+        """Of W."""
 
+    @abstractmethod
     def precision(self, tol: float) -> Precision:
-        moderate = 1e-3 < float(np.abs(self.values).max()) < 1e4
-        return SINGLE if moderate and tol >= 1e-5 else DOUBLE
+        """Return the precision to work in."""
 
-    @cached_property
-    def _probes(self) -> Probes | None:
-        measurement = self.measurement
-        return (
-            measurement if isinstance(measurement, Probes) and not goes_dense(measurement) else None
-        )
+    @abstractmethod
+    def loss_value(self, network: Network) -> float:
+        """Return the loss."""
 
-    def errors(self, network: Network) -> FloatArray:
-        """Return ``values - A(W)``."""
-        if self._probes is None:
-            return self.values - self.measurement.apply(network.dense())
-        return self.values - network.measure(self._probes)
+    @abstractmethod
+    def loss_gradient(self, network: Network) -> tuple[float, list[FloatArray]]:
+        """Return the loss, and its gradient in each factor."""
+
+    @abstractmethod
+    def curvature(self, network: Network) -> list[FloatArray]:
+        """Return the loss's diagonal curvature in each factor, or a stand-in."""
+
+    @abstractmethod
+    def downhill(self, network: Network) -> Callable[[Network, int], FloatArray]:
+        """Return the gradient of ``-<G, W>`` in one factor of any W, for the loss's gradient G."""
+
+    @abstractmethod
+    def bends(self, network: Network, terms: Network) -> FloatArray:
+        """Return the loss's curvature at `network` along each of the rank-one `terms`."""
 
     def value(self, network: Network, lam: float) -> float:
-        errors = self.errors(network)
-        return float(errors @ errors) / 2 + lam * penalty_of(network)[0]
-
-    def puller(self, weights: FloatArray, kind: Precision) -> Callable[[Network, int], FloatArray]:
-        """Return the gradient of ``<weights, A(W)>`` in one factor, as a function."""
-        weights, probes = weights.astype(kind), self._probes
-        if probes is None:
-            tensor = np.ascontiguousarray(self.measurement.adjoint(weights), kind)
-            return lambda network, which: network.pull(tensor, which)
-        return lambda network, which: _summed(network, probes, lambda c, _: weights[c], [which])[0]
-
-    def _loss_gradient(self, network: Network) -> tuple[float, list[FloatArray]]:
-        kind, everyone = network.factors[0].dtype, list(range(len(network.factors)))
-        if self._probes is None:
-            errors = self.errors(network)
-            pull = self.puller(-errors, kind)
-            return float(errors @ errors) / 2, [pull(network, which) for which in everyone]
-        errors = np.empty_like(self.values)
-
-        def slopes(chunk: slice, predict: Callable[[], FloatArray]) -> FloatArray:
-            errors[chunk] = predict() - self.values[chunk]
-            return errors[chunk].astype(kind)
-
-        gradients = _summed(network, self._probes, slopes, everyone)
-        return float(errors @ errors) / 2, gradients
+        return self.loss_value(network) + lam * penalty_of(network)[0]
 
     def value_and_gradient(self, network: Network, lam: float) -> tuple[float, list[FloatArray]]:
-        (loss, gradients), (size, slopes) = self._loss_gradient(network), penalty_of(network)
+        (loss, gradients), (size, slopes) = self.loss_gradient(network), penalty_of(network)
         parts = zip(gradients, slopes, network.factors, strict=True)
         return loss + lam * size, [own + lam * slope * factor for own, slope, factor in parts]
-
-    def curvature(self, network: Network) -> list[FloatArray]:
-        """Return the loss's diagonal curvature in each factor: exact for CP on cells."""
-        squared, kind = (
-            network.with_factors([f * f for f in network.factors]),
-            network.factors[0].dtype,
-        )
-        everyone = list(range(len(network.factors)))
-        if self._probes is None:
-            diagonal = self.measurement.diagonal.astype(kind)
-            return [squared.pull(diagonal, which) for which in everyone]
-        ones = np.ones(self.values.size, kind)
-        return _summed(squared, self._probes.squared, lambda chunk, _: ones[chunk], everyone)
 
     def descend(
         self, network: Network, lam: float, n_steps: int, least_gain: float, deadline: float
@@ -146,6 +119,82 @@ class NetworkFit:
         pairs = zip(self.curvature(network), penalty_of(network)[1], strict=True)
         curvature = pack([own + lam * slope + 1e-20 for own, slope in pairs])
         return balanced(unpack(minimise(function, pack(network.factors), curvature, keep_going)))
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFit(FactorFit):
+    """The loss is ``|values - A(W)|^2 / 2``."""
+
+    measurement: Measurement
+    values: FloatArray
+
+    @property
+    def shape(self) -> Shape:
+        return self.measurement.shape
+
+    def precision(self, tol: float) -> Precision:
+        moderate = 1e-3 < float(np.abs(self.values).max()) < 1e4
+        return SINGLE if moderate and tol >= 1e-5 else DOUBLE
+
+    @cached_property
+    def _probes(self) -> Probes | None:
+        measurement = self.measurement
+        return (
+            measurement if isinstance(measurement, Probes) and not goes_dense(measurement) else None
+        )
+
+    def errors(self, network: Network) -> FloatArray:
+        """Return ``values - A(W)``."""
+        if self._probes is None:
+            return self.values - self.measurement.apply(network.dense())
+        return self.values - network.measure(self._probes)
+
+    def loss_value(self, network: Network) -> float:
+        errors = self.errors(network)
+        return float(errors @ errors) / 2
+
+    def puller(self, weights: FloatArray, kind: Precision) -> Callable[[Network, int], FloatArray]:
+        """Return the gradient of ``<weights, A(W)>`` in one factor, as a function."""
+        weights, probes = weights.astype(kind), self._probes
+        if probes is None:
+            tensor = np.ascontiguousarray(self.measurement.adjoint(weights), kind)
+            return lambda network, which: network.pull(tensor, which)
+        return lambda network, which: _summed(network, probes, lambda c, _: weights[c], [which])[0]
+
+    def loss_gradient(self, network: Network) -> tuple[float, list[FloatArray]]:
+        kind, everyone = network.factors[0].dtype, list(range(len(network.factors)))
+        if self._probes is None:
+            errors = self.errors(network)
+            pull = self.puller(-errors, kind)
+            return float(errors @ errors) / 2, [pull(network, which) for which in everyone]
+        errors = np.empty_like(self.values)
+
+        def slopes(chunk: slice, predict: Callable[[], FloatArray]) -> FloatArray:
+            errors[chunk] = predict() - self.values[chunk]
+            return errors[chunk].astype(kind)
+
+        gradients = _summed(network, self._probes, slopes, everyone)
+        return float(errors @ errors) / 2, gradients
+
+    def curvature(self, network: Network) -> list[FloatArray]:
+        """Return the loss's diagonal curvature in each factor: exact for CP on cells."""
+        squared, kind = (
+            network.with_factors([f * f for f in network.factors]),
+            network.factors[0].dtype,
+        )
+        everyone = list(range(len(network.factors)))
+        if self._probes is None:
+            diagonal = self.measurement.diagonal.astype(kind)
+            return [squared.pull(diagonal, which) for which in everyone]
+        ones = np.ones(self.values.size, kind)
+        return _summed(squared, self._probes.squared, lambda chunk, _: ones[chunk], everyone)
+
+    def downhill(self, network: Network) -> Callable[[Network, int], FloatArray]:
+        return self.puller(self.errors(network), network.factors[0].dtype)
+
+    def bends(self, network: Network, terms: Network) -> FloatArray:
+        energies: FloatArray = (self.curvature(terms)[0] * terms.factors[0] ** 2).sum(axis=0)
+        return energies
 
 
 def _summed(

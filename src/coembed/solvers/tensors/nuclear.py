@@ -22,7 +22,7 @@ from coembed.solvers.certify import Bracket
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.tensors.base import TensorSolution, dual_value
 from coembed.solvers.tensors.latent import split_loss
-from coembed.solvers.tensors.network_fit import NetworkFit, balanced, goes_dense
+from coembed.solvers.tensors.network_fit import FactorFit, NetworkFit, balanced, goes_dense
 
 _STARTS = 24
 _POWER_SWEEPS = 8
@@ -39,16 +39,19 @@ def _terms(network: Network, keep: IntArray) -> Network:
 
 
 @dataclass(frozen=True, eq=False)
-class NuclearProblem:
+class GrownTerms:
     """R is the least sum of weights of unit rank-one terms that make up W."""
 
-    fit: NetworkFit
+    fit: FactorFit
+
+    def _zero(self, kind: Precision) -> Network:
+        return Network("nuclear", [np.zeros((size, 0), kind) for size in self.fit.shape])
 
     def _best_terms(
-        self, errors: FloatArray, kind: Precision, random: np.random.Generator
+        self, network: Network, random: np.random.Generator
     ) -> tuple[Network, FloatArray]:
-        """Return distinct unit terms that align with A'(errors), best first, and how well."""
-        pull, shape = self.fit.puller(errors, kind), self.fit.measurement.shape
+        """Return distinct unit terms along which the loss falls, best first, and how fast."""
+        pull, shape, kind = self.fit.downhill(network), self.fit.shape, network.factors[0].dtype
         factors: list[FloatArray] = [random.normal(size=(n, _STARTS)).astype(kind) for n in shape]
         for factor in factors:  # Sparse data hides from random starts what a flat one finds.
             factor[:, 0] = 1
@@ -63,24 +66,17 @@ class NuclearProblem:
         return _terms(Network("nuclear", factors), np.array(kept)), heights[kept]
 
     def lam_max(self, seed: int) -> float:
-        return float(self._best_terms(self.fit.values, DOUBLE, np.random.default_rng(seed))[1][0])
-
-    def _energies(self, network: Network) -> FloatArray:
-        """Return each term's squared measurements, summed."""
-        energies: FloatArray = (self.fit.curvature(network)[0] * network.factors[0] ** 2).sum(
-            axis=0
-        )
-        return energies
+        return float(self._best_terms(self._zero(DOUBLE), np.random.default_rng(seed))[1][0])
 
     def _grown(
         self, network: Network, lam: float, room: int, random: np.random.Generator
     ) -> Network:
         kind = network.factors[0].dtype
-        units, heights = self._best_terms(self.fit.errors(network), kind, random)
+        units, heights = self._best_terms(network, random)
         if not (count := min(int(np.sum(heights > (1 + _FADED) * lam)), room)):
             return network
         units, before = _terms(units, np.arange(count)), self.fit.value(network, lam)
-        weights = (heights[:count] - lam) / np.maximum(self._energies(units), 1e-30)
+        weights = (heights[:count] - lam) / np.maximum(self.fit.bends(network, units), 1e-30)
         for share in 0.5 ** np.arange(12):
             root = ((share * weights) ** (1 / network.order)).astype(kind)
             pairs = zip(network.factors, units.factors, strict=True)
@@ -93,7 +89,7 @@ class NuclearProblem:
         if not network.ranks[0]:
             return network
         weights = np.linalg.norm(network.factors[0], axis=0) ** network.order
-        keep = np.flatnonzero(self._energies(network) > _FADED / 2 * lam * weights)
+        keep = np.flatnonzero(self.fit.bends(network, network) > _FADED / 2 * lam * weights)
         return _terms(network, keep[np.argsort(-weights[keep], kind="stable")])
 
     def _run(
@@ -104,8 +100,8 @@ class NuclearProblem:
         report: ProgressCallback | None,
         least_gain: float,
     ) -> Network:
-        kind, shape = self.fit.precision(options.tol), self.fit.measurement.shape
-        network = Network("nuclear", [np.zeros((size, 0), kind) for size in shape])
+        kind, shape = self.fit.precision(options.tol), self.fit.shape
+        network = self._zero(kind)
         if isinstance(start, Network) and (start.kind, start.shape) == (network.kind, shape):
             factors = [factor[:, : options.max_rank].astype(kind) for factor in start.factors]
             network = balanced(start.with_factors(factors))
@@ -129,7 +125,7 @@ class NuclearProblem:
 
     def approach(
         self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
-    ) -> Estimate:
+    ) -> Network:
         return self._run(lam, start, options, report, 3 * options.tol)
 
     def solve(
@@ -141,6 +137,25 @@ class NuclearProblem:
         stop: Status = "rank_limit" if network.ranks[0] >= options.max_rank else "local"
         certificate = self.certify(lam, network, options, "budget" if late else stop)
         return TensorSolution(network, certificate, out_of_time=late)
+
+    def certify(self, lam: float, at: Estimate, options: Options, stop: Status) -> Certificate:
+        if not isinstance(at, Network):
+            raise TypeError("The estimate has no factors.")
+        at = at.with_factors([factor.astype(DOUBLE) for factor in at.factors])
+        value, lower = self.fit.value(at, lam), self._lower_bound(lam, at)
+        if lower is None:
+            return Certificate(value, None, None, stop, None)
+        return Bracket(value, min(lower, value), "exact", 0.0).certificate(stop)
+
+    def _lower_bound(self, lam: float, at: Network) -> float | None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class NuclearProblem(GrownTerms):
+    """Under the squared error there is a lower bound."""
+
+    fit: NetworkFit
 
     def _spectral_bound(self, errors: FloatArray) -> float:
         """Bound the best rank-one term of A'(errors) by the least norm of an unfolding."""
@@ -159,10 +174,6 @@ class NuclearProblem:
                     bound = min(bound, singular_value_bounds(Operator.of_sparse(matrix)).max())
         return bound
 
-    def certify(self, lam: float, at: Estimate, options: Options, stop: Status) -> Certificate:
-        if not isinstance(at, Network):
-            raise TypeError("The estimate has no factors.")
-        at = at.with_factors([factor.astype(DOUBLE) for factor in at.factors])
-        errors, value = self.fit.errors(at), self.fit.value(at, lam)
-        lower = dual_value(self.fit.values, errors, float(self._spectral_bound(errors)) / lam)
-        return Bracket(value, min(lower, value), "exact", 0.0).certificate(stop)
+    def _lower_bound(self, lam: float, at: Network) -> float:
+        errors = self.fit.errors(at)
+        return dual_value(self.fit.values, errors, float(self._spectral_bound(errors)) / lam)

@@ -1,0 +1,1 @@
+"""Events of three or more sets: their queries, labels, features and histories."""

@@ -1,0 +1,1 @@
+"""The score models for three or more sets, each with the solver that suits it."""

@@ -1,0 +1,90 @@
+"""What every score model for events offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import Certificate, ProgressCallback, Status
+from coembed.objective.triples.frame import Asked, TripleFrame
+from coembed.solvers.options import Options
+
+# A model's parameters. Arrays for fewer objects are valid too: the others' entries are zero.
+Fit: TypeAlias = list[NDArray[Any]]
+Stage: TypeAlias = dict[str, Any] | None
+
+
+@dataclass(frozen=True, eq=False)
+class TripleSolution:
+    """A fit, and how far it can be trusted. The rest is as for `Solution`."""
+
+    fit: Fit
+    certificate: Certificate
+    stalled: bool = False
+    out_of_time: bool = False
+    stage: Stage = None
+
+
+@dataclass(frozen=True, eq=False)
+class TripleProblem(ABC):
+    """One score model on a frame. The objective is built when it is first needed."""
+
+    frame: TripleFrame
+
+    @abstractmethod
+    def lam_max(self, seed: int) -> float:
+        """Return about where the solution leaves zero."""
+
+    @abstractmethod
+    def approach(
+        self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
+    ) -> Fit:
+        """Get near the optimum without proving it."""
+
+    @abstractmethod
+    def solve(
+        self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
+    ) -> TripleSolution:
+        """Minimise the objective, and certify the result as far as the model allows."""
+
+    @abstractmethod
+    def certify(
+        self, lam: float, fit: Fit, stage: Stage, options: Options, stop: Status
+    ) -> Certificate:
+        """Judge any fit. `stop` is its status unless it is proved optimal."""
+
+    @abstractmethod
+    def ranks(self, fit: Fit) -> tuple[int, ...]:
+        """Return the rank of each block or unfolding."""
+
+    @abstractmethod
+    def vectors(self, fit: Fit, asked: Asked) -> tuple[FloatArray, FloatArray]:
+        """Return query and target vectors, whose inner products are the scores but for `rest`."""
+
+    def rest(self, fit: Fit, asked: Asked, scores: FloatArray) -> None:
+        """Add to the (queries, targets) `scores` what `vectors` cannot hold."""
+        return
+
+    def points(self, fit: Fit, asked: Asked) -> FloatArray:
+        """Return an embedding of the targets."""
+        return self.vectors(fit, asked)[1]
+
+    @abstractmethod
+    def bytes_needed(self) -> float:
+        """Estimate the memory of a fit, as far as it does not follow the number of events."""
+
+    @abstractmethod
+    def default_rank(self) -> int:
+        """Return the rank cap."""
+
+
+def padded(array: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
+    """Add zeros at the end of the leading axes. Raise ValueError if the array is too large."""
+    lack = [(0, size - own) for size, own in zip(shape, array.shape[: len(shape)], strict=True)]
+    if not any(after for _, after in lack):
+        return array
+    return np.pad(array, lack + [(0, 0)] * (array.ndim - len(shape)))

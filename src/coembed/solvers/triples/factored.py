@@ -1,0 +1,184 @@
+"""Pairwise interaction and translation, on the grow-and-refine solver."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import Certificate, ProgressCallback, Status
+from coembed.linalg.features import DenseFeatures, Features, Indicators, Joined, Zeros
+from coembed.linalg.sparse import SparseMatrix
+from coembed.models.alignment import Alignment, Block
+from coembed.models.base import Model
+from coembed.models.distance import Distance
+from coembed.models.free import FreeTerm, FreeTerms
+from coembed.models.parameters import Parameters
+from coembed.objective.assembly import Product, beside_zeros, threshold_terms
+from coembed.objective.objective import Objective
+from coembed.objective.triples.frame import Asked
+from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.options import Options, affordable_rank
+from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, padded
+
+_WORK_PER_PASS = 1 << 30  # Cells times rank.
+
+
+@dataclass(frozen=True, eq=False)
+class GrownProblem(TripleProblem):
+    """A model whose blocks the shared solver grows."""
+
+    @abstractmethod
+    def _objective(self) -> Objective: ...
+
+    @abstractmethod
+    def parameters(self, fit: Fit) -> Parameters:
+        """Return a fit as parameters of the objective."""
+
+    @abstractmethod
+    def fit_of(self, parameters: Parameters) -> Fit:
+        """Undo `parameters`."""
+
+    @cached_property
+    def objective(self) -> Objective:
+        return self._objective()
+
+    def lam_max(self, seed: int) -> float:
+        return FactoredProblem(self.objective).lam_max(seed)
+
+    def approach(
+        self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
+    ) -> Fit:
+        warm = None if start is None else self.parameters(start)
+        return self.fit_of(FactoredProblem(self.objective).approach(lam, warm, options, report))
+
+    def solve(
+        self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
+    ) -> TripleSolution:
+        warm = None if start is None else self.parameters(start)
+        found = FactoredProblem(self.objective).solve(lam, warm, options, report)
+        stage = found.objective.stage() if found.objective.staged else None
+        rest = found.certificate, found.stalled, found.out_of_time, stage
+        return TripleSolution(self.fit_of(found.parameters), *rest)
+
+    def certify(
+        self, lam: float, fit: Fit, stage: Stage, options: Options, stop: Status
+    ) -> Certificate:
+        staged = self.objective if stage is None else self.objective.at_stage(stage)
+        bracket = FactoredProblem(staged).certify(lam, self.parameters(fit), options)
+        return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+
+    def default_rank(self) -> int:
+        by_cells = max(int(_WORK_PER_PASS / self.frame.n_cells) // 32 * 32, 32)
+        return min(affordable_rank(sum(side.width for side in self.frame.sides), 0), by_cells)
+
+
+@dataclass(frozen=True, eq=False)
+class VectorProblem(GrownProblem):
+    """Scores that are inner products of vectors, plus the history's terms.
+
+    A fit holds the blocks' factors, and then the variables of each free term.
+    """
+
+    @abstractmethod
+    def _model(self, asked: Asked, free: FreeTerms) -> Model: ...
+
+    @abstractmethod
+    def _heights(self) -> list[list[int]]:
+        """Return the rows of each factor, set by set."""
+
+    def model(self, asked: Asked) -> Model:
+        settings, targets = self.frame.settings, asked.targets
+        ones, terms = DenseFeatures(np.ones((len(asked.keys), 1))), list[FreeTerm]()
+        if settings.biases:
+            n_known = self.frame.events.sizes[-1]
+            known = np.flatnonzero((targets >= 0) & (targets < n_known))
+            entries = np.ones(known.size), (known, targets[known])
+            own = sparse.csr_array(entries, shape=(targets.size, n_known))
+            terms.append(FreeTerm(ones, SparseMatrix.of(own)))
+        for features in asked.query_features:
+            terms += threshold_terms(features, targets.size - 1, settings)
+        if n_weights := sum(term.values.shape[1] for term in asked.terms):
+            terms.append(FreeTerm(ones, Zeros((targets.size, n_weights)), on_queries=True))
+        return self._model(asked, FreeTerms(tuple(terms)))
+
+    def _objective(self) -> Objective:
+        frame = self.frame
+        return Objective(self.model(frame.asked), frame.loss(), frame.settings.ridge)
+
+    def _parameters(self, fit: Fit, model: Model) -> Parameters:
+        arrays = iter(fit)
+        factors = [np.vstack([padded(next(arrays), [n]) for n in own]) for own in self._heights()]
+        free = [padded(next(arrays), term.shape).ravel() for term in model.free.terms]
+        kind = factors[0].dtype
+        return model.zero(kind).with_arrays([*factors, np.concatenate([np.zeros(0, kind), *free])])
+
+    def parameters(self, fit: Fit) -> Parameters:
+        return self._parameters(fit, self.objective.model)
+
+    def fit_of(self, parameters: Parameters) -> Fit:
+        factors = zip(parameters.arrays(), self._heights(), strict=False)
+        parts = [part for whole, own in factors for part in np.split(whole, np.cumsum(own)[:-1])]
+        return parts + [own for _, own in self.objective.model.free.split(parameters.free)]
+
+    def vectors(self, fit: Fit, asked: Asked) -> tuple[FloatArray, FloatArray]:
+        model = self.model(asked)
+        return model.embed(self._parameters(fit, model))
+
+    def points(self, fit: Fit, asked: Asked) -> FloatArray:
+        model = self.model(asked)
+        return model.points(self._parameters(fit, model))[1]
+
+    def rest(self, fit: Fit, asked: Asked, scores: FloatArray) -> None:
+        weights = fit[-1].ravel()
+        for term in asked.terms:
+            own, weights = np.split(weights, [term.values.shape[1]])
+            scores[term.pattern.rows, term.pattern.columns] += term.values @ own
+
+    def bytes_needed(self) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pairwise(VectorProblem):
+    """``sum over columns c of x_c' M_c y / w_c``, with the trace norm of each M_c."""
+
+    def _model(self, asked: Asked, free: FreeTerms) -> Model:
+        def weighted(features: Features, weight: float) -> Features:
+            scale = Indicators(np.full(features.shape[1], 1 / weight))
+            return features if weight == 1 else Product(features, scale)
+
+        sides = map(weighted, asked.query_features, self.frame.settings.mode_weights)
+        return Alignment(tuple(Block(side, asked.target_features) for side in sides), free)
+
+    def _heights(self) -> list[list[int]]:
+        *queries, targets = self.frame.sides
+        return [[side.width] for own in queries for side in (own, targets)]
+
+    def ranks(self, fit: Fit) -> tuple[int, ...]:
+        return tuple(factor.shape[1] for factor in fit[: len(self._heights()) : 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Translation(VectorProblem):
+    """``-|u(x) + r(z) + ... - v(y)|^2``, with the trace of the joint Gram matrix.
+
+    In a graph an entity has one embedding for both its roles.
+    """
+
+    def _model(self, asked: Asked, free: FreeTerms) -> Model:
+        queries, targets = Joined(tuple(asked.query_features)), asked.target_features
+        n_own, n_other = queries.shape[1], targets.shape[1]
+        if self.frame.events.graph:
+            return Distance(queries, beside_zeros(targets, 0, n_own - n_other), free)
+        return Distance(beside_zeros(queries, 0, n_other), beside_zeros(targets, n_own, 0), free)
+
+    def _heights(self) -> list[list[int]]:
+        return [
+            [side.width for side in self.frame.sides[: -1 if self.frame.events.graph else None]]
+        ]
+
+    def ranks(self, fit: Fit) -> tuple[int, ...]:
+        return (fit[0].shape[1],)
