@@ -267,10 +267,15 @@ class _Run:
 
         if self.parameters.rank or self.parameters.free.size:
             self.parameters = refine(self.objective, self.parameters, self.lam, keep_going)
+            self._keep()
 
     def _out_of_time(self) -> bool:
         self.timed_out = time.monotonic() + self.reserve >= self.options.deadline
         return self.timed_out
+
+    def _keep(self) -> None:
+        if self.options.keep is not None:
+            self.options.keep(self.parameters)
 
     def _tell(self) -> None:
         if self.report is not None:

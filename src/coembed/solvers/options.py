@@ -1,8 +1,9 @@
 """How hard a solver works."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from coembed.core.certificate import Bound
 
@@ -18,6 +19,7 @@ class Options:
     deadline: float = math.inf
     bound: Bound | Literal["auto"] = "auto"
     seed: int = 0
+    keep: Callable[[Any], None] | None = None  # Is shown iterates that a solve could restart from.
 
 
 def affordable_rank(n_rows: int, n_columns: int) -> int:

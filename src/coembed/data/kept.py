@@ -1,0 +1,155 @@
+"""Rows of features as they were given, which a model keeps so that more can be added to them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from coembed.core.arrays import Arrays, IntArray, Matrix
+from coembed.core.errors import InputError
+from coembed.data.columns import locate
+from coembed.data.encoder import ColumnCode, Encoder
+from coembed.data.examples import Examples
+from coembed.data.ids import IdMap
+from coembed.data.numbers import number_column
+from coembed.data.packing import packed, unpacked
+from coembed.data.table import Table
+
+_BETWEEN_TERMS = "\x1f"
+
+
+@dataclass(frozen=True, eq=False)
+class KeptRows:
+    """A matrix, or a frame with one column of numbers, text or lists for each of `codes`."""
+
+    rows: "Matrix | pl.DataFrame"
+    codes: list[ColumnCode] | None
+
+    @classmethod
+    def of(cls, examples: Examples, encoder: Encoder, own: bool = True) -> Self:
+        """Copy the columns that `encoder` uses: of its `own` rows, or by name of later ones."""
+        data, codes = examples.features, encoder.columns
+        if not own and (isinstance(data, Table) or not examples.open_width):
+            encoder.encode(examples, "the model")  # Its errors say which columns are wanted.
+        if codes is None:
+            if isinstance(data, Table):
+                data = np.column_stack([number_column(data, k) for k in range(len(data.names))])
+            return cls(data.copy(), None)
+        if not isinstance(data, Table):
+            values = data if isinstance(data, np.ndarray) else data.toarray()
+            if values.shape[1] != len(codes):
+                raise InputError(
+                    f"The model was fitted on a table of {len(codes)} columns. Give one."
+                )
+            data, own = Table.of_frame(pl.DataFrame(values, orient="row"), "X"), True
+        columns = (_column(data, code, k if own else None) for k, code in enumerate(codes))
+        return cls(pl.DataFrame({str(k): each for k, each in enumerate(columns)}), codes)
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """As `feature_types`, so that further rows cannot change what a column is taken for."""
+        return {code.name: code.kind for code in self.codes or ()}
+
+    def examples(self, source: str, backend: str = "polars") -> Examples:
+        if not isinstance(self.rows, pl.DataFrame):
+            return Examples(self.rows)
+        names = [code.name for code in self.codes or ()]
+        return Examples(replace(Table.of_frame(self.rows, source), names=names, backend=backend))
+
+    def take(self, places: IntArray) -> Self:
+        return replace(self, rows=self.rows[places])
+
+    def followed_by(self, other: "KeptRows") -> Self:
+        """Append rows. Sparse ones may bring further columns."""
+        first: Any = self.rows
+        second: Any = other.rows
+        if isinstance(first, pl.DataFrame):
+            triples = zip(second, first, self.codes or (), strict=True)
+            return replace(self, rows=first.vstack(pl.DataFrame([_like(*t) for t in triples])))
+        width = max(first.shape[1], second.shape[1])
+        if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+            return replace(self, rows=np.vstack([first, second]))
+        parts = [sparse.csr_array(each, copy=True) for each in (first, second)]
+        for part in parts:
+            part.resize(part.shape[0], width)
+        rows = sparse.csr_array(sparse.vstack(parts))
+        return replace(self, rows=rows.toarray() if isinstance(first, np.ndarray) else rows)
+
+    def to_arrays(self) -> Arrays:
+        if not isinstance(self.rows, pl.DataFrame):
+            return packed("matrix", self.rows)
+        numbers = [column.to_numpy() for column in self.rows if column.dtype.is_float()]
+        arrays: Arrays = {"numbers": np.array(numbers).reshape(-1, len(self))}
+        for column in self.rows:
+            if column.dtype.is_nested():
+                arrays |= IdMap(column.list.join(_BETWEEN_TERMS)).to_arrays(f"lists_{column.name}")
+            elif column.dtype == pl.String:
+                arrays |= IdMap(column).to_arrays(f"text_{column.name}")
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, encoder: Encoder) -> Self | None:
+        """Undo `to_arrays`. No arrays mean that no rows were kept."""
+        if not arrays:
+            return None
+        if encoder.columns is None:
+            rows = unpacked("matrix", arrays)
+            if rows is None or rows.shape[1:] != (encoder.n_inputs,):
+                raise ValueError("The kept rows do not fit the encoder.")
+            return cls(rows, None)
+        numbers, columns = list(arrays["numbers"][::-1]), {}
+        for k, code in enumerate(encoder.columns):
+            if code.kind == "number":
+                columns[str(k)] = pl.Series(numbers.pop(), dtype=pl.Float64)
+            elif f"lists_{k}" in arrays:
+                columns[str(k)] = _split(
+                    IdMap.from_arrays(arrays, f"lists_{k}").ids, _BETWEEN_TERMS
+                )
+            else:
+                columns[str(k)] = IdMap.from_arrays(arrays, f"text_{k}").ids
+        if len({len(column) for column in columns.values()}) != 1:
+            raise ValueError("The kept columns differ in length.")
+        return cls(pl.DataFrame(columns), encoder.columns)
+
+
+def _column(table: Table, code: ColumnCode, place: int | None) -> pl.Series:
+    if code.kind == "ignore":
+        return pl.repeat("", len(table), eager=True)
+    place = table.places.get(code.name) if place is None else place
+    place = locate(table, "feature", code.name) if place is None else place
+    if code.kind == "number":
+        return pl.Series(np.array(number_column(table, place, allow_missing=True), np.float64))
+    column = table.column(place)
+    if column.dtype.is_nested():
+        return column.cast(pl.List(pl.String)).fill_null([])
+    return column.cast(pl.String).fill_null("")
+
+
+def _split(cells: pl.Series, separator: str) -> pl.Series:
+    terms = pl.element().str.strip_chars()
+    return cells.str.split(separator).list.eval(terms.filter(terms != ""))
+
+
+def _like(column: pl.Series, other: pl.Series, code: ColumnCode) -> pl.Series:
+    """Return lists as lists or as joined text, whichever `other` has."""
+    if column.dtype == other.dtype:
+        return column
+    if column.dtype.is_nested():
+        return column.list.join(code.separator)
+    return _split(column, code.separator)
+
+
+def feature_names(encoder: Encoder) -> list[str]:
+    """Name each encoded feature: by its column and any term, or by its position in a matrix."""
+    if encoder.columns is None:
+        return [str(k) for k in range(encoder.spread.size)]
+    names = []
+    for code in encoder.columns:
+        own = [f"{code.name}={term}" for term in code.terms]
+        names += [code.name] if code.kind == "number" else own
+    return names

@@ -1,0 +1,75 @@
+"""Fingerprints of data, by which a model knows the batches that it has already taken in."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from coembed.core.errors import InputError
+
+
+def digest(*parts: Any) -> str:
+    """Fingerprint arrays, series, sparse matrices, plain values, and containers of them.
+
+    Series count as text, so the id 7 is the same from a file and from a frame.
+    """
+    hasher = hashlib.sha256()
+    for piece in _pieces(parts):
+        hasher.update(len(piece).to_bytes(8, "little"))
+        hasher.update(piece)
+    return hasher.hexdigest()[:32]
+
+
+def _pieces(value: Any) -> Iterator[bytes | memoryview]:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        yield repr(value.shape).encode()
+        wide = np.ascontiguousarray(value, np.float64 if value.dtype.kind == "f" else np.int64)
+        yield wide.ravel().view(np.uint8).data
+    elif isinstance(value, pl.Series):
+        text = value.list.join("\x1f") if value.dtype.is_nested() else value.cast(pl.String)
+        yield text.fill_null("").str.join("\0").item().encode()
+    elif (parts := _parts(value)) is None:
+        yield repr(value).encode()
+    else:
+        for part in parts:
+            yield from _pieces(part)
+
+
+def _parts(value: Any) -> Sequence[Any] | None:
+    if sparse.issparse(value):
+        rows = sparse.csr_array(value).sorted_indices()
+        return rows.shape, rows.indptr, rows.indices, rows.data
+    if isinstance(value, LinearOperator):
+        return [value @ np.cos(np.arange(value.shape[1]))]
+    if isinstance(value, pl.DataFrame):
+        return [each.to_numpy() if each.dtype.is_float() else each for each in value]
+    if is_dataclass(value):
+        return [getattr(value, each.name) for each in fields(value) if each.init]
+    if isinstance(value, Mapping):
+        return sorted(value.items(), key=lambda item: str(item[0]))
+    if isinstance(value, np.ndarray):
+        return [value.tolist()]
+    return value if isinstance(value, list | tuple) else None
+
+
+def with_batch(applied: Sequence[str], batch: str, source: str) -> tuple[str, ...]:
+    """Add the digest `batch` to those `applied`, or refuse it if it is among them."""
+    if batch in applied:
+        raise InputError(
+            f"{source}: the model already has this batch, and nothing was changed. Give new rows, "
+            "or all the data with --replace (replace=True in Python)."
+        )
+    return (*applied, batch)
+
+
+def cannot_append(reason: str = "was saved without the rows that it was fitted on") -> InputError:
+    """Return the error for a model that can only be given all its data anew."""
+    return InputError(
+        f"This model {reason}, so nothing can be added to them. Give all the data with --replace "
+        "(replace=True in Python)."
+    )
