@@ -2,12 +2,14 @@
 
 import gzip
 import io
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from coembed.cli.terminal import note, say_table
 from coembed.core.errors import InputError
+from coembed.data.sources import file_and_part
 from coembed.storage.atomic import atomic_writer, check_writable
 
 if TYPE_CHECKING:
@@ -22,7 +24,8 @@ _SLICE_ROWS = 1 << 18
 def check_destination(path: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, a file that cannot be written or that is also an input."""
     check_writable(path)
-    if path.is_file() and any(each and each.is_file() and path.samefile(each) for each in inputs):
+    files = (file_and_part(each)[0] for each in inputs if each)
+    if path.is_file() and any(os.path.isfile(each) and path.samefile(each) for each in files):  # noqa: PTH113
         raise InputError(f"{path}: this is also an input, and would be lost. Choose another name.")
 
 

@@ -2,20 +2,22 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 
+from coembed.core import limits
 from coembed.core.arrays import SparseRows, sparse_rows
 from coembed.core.errors import InputError
 from coembed.data.examples import Examples, of_indicators
+from coembed.data.reader import TableFile
+from coembed.data.sources import STANDARD_INPUT
 from coembed.data.table import Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
-_CELL = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*(?:,|$)")
+_CELL = re.compile(rf"\s*+({_QUOTED}|[^,]*+)\s*+(?:,|$)")
 _PART_OF_SET = re.compile(r"([-_.](train|test|sparse|dense|tra|tst|dev|valid)\d*)+$", re.IGNORECASE)
 
 
@@ -28,15 +30,16 @@ class _Attribute:
 
 def is_arff(text: str) -> bool:
     """Say whether `text` opens like an ARFF file."""
-    return re.match(r"(\s*%.*\n)*\s*@relation", text[: 1 << 20], re.IGNORECASE) is not None
+    return re.match(r"(\s*+%.*+\n)*+\s*+@relation", text[: 1 << 20], re.IGNORECASE) is not None
 
 
 def _unquoted(cell: str) -> str:
     return re.sub(r"\\(.)", r"\1", cell[1:-1] if re.fullmatch(_QUOTED, cell) else cell)
 
 
-def read_arff(text: str, path: Path, label_names: list[str] | None) -> Examples:
+def read_arff(text: str, file: TableFile, label_names: list[str] | None) -> Examples:
     """Read the rows. Labels are `label_names` if given, else what the file or its XML declares."""
+    path = file.name
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1)]
     lines = [(n, line) for n, line in lines if line and not line.startswith("%")]
     end = next((k for k, (_, line) in enumerate(lines) if line.lower().startswith("@data")), None)
@@ -46,7 +49,7 @@ def read_arff(text: str, path: Path, label_names: list[str] | None) -> Examples:
     names, body = [attribute.name for attribute in attributes], lines[end + 1 :]
     if len(set(names)) < len(names):
         raise InputError(f"{path}: two attributes have the same name. Rename one.")
-    chosen = _label_places(names, lines[0][1], path, label_names)
+    chosen = _label_places(names, lines[0][1], file, label_names)
     rest = np.setdiff1d(np.arange(len(names)), chosen)
     labels = [names[k] for k in chosen]
     if any(line.startswith("{") for _, line in body):
@@ -56,15 +59,16 @@ def read_arff(text: str, path: Path, label_names: list[str] | None) -> Examples:
             raise InputError(
                 f"{path}: a sparse file may have '?' in labels only. Fill in the rest."
             )
-        marks = of_indicators(matrix[:, chosen], labels, str(path)) if chosen else None
+        marks = of_indicators(matrix[:, chosen], labels, path) if chosen else None
         return Examples(features, marks)
+    limits.check_columns(len(names), path)
     table = _dense_rows(body, attributes, path)
     if not chosen:
         return Examples(table)
     if not all(attributes[k].numeric for k in chosen):
         raise InputError(f"{path}: every label must be declared as {{0,1}}. Check the label names.")
     values = np.column_stack([table.column(k).to_numpy() for k in chosen])
-    return Examples(table.keeping(rest.tolist()), of_indicators(values, labels, str(path)))
+    return Examples(table.keeping(rest.tolist()), of_indicators(values, labels, path))
 
 
 def _attribute(line: str, place: str) -> _Attribute:
@@ -77,31 +81,35 @@ def _attribute(line: str, place: str) -> _Attribute:
 
 
 def _label_places(
-    names: list[str], relation: str, path: Path, given: list[str] | None
+    names: list[str], relation: str, file: TableFile, given: list[str] | None
 ) -> list[int]:
     if given is not None:  # A file to predict for need not have its labels.
         present = set(given) & set(names)
         return [k for k, name in enumerate(names) if name in present]
-    if counted := re.search(r"[\s:]-C\s+(-?\d+)", relation):
+    if counted := re.search(r"[\s:]-C\s+(-?\d{1,18})", relation):
         count, places = int(counted[1]), list(range(len(names)))
         if not 0 < abs(count) < len(names):
             raise InputError(
-                f"{path}: -C {count} does not fit {len(names)} attributes. Correct it."
+                f"{file.name}: -C {count} does not fit {len(names)} attributes. Correct it."
             )
         return places[:count] if count > 0 else places[count:]
+    path = file.path.expanduser()
     stem = re.sub(r"(\.arff)?(\.gz)?$", "", path.name, flags=re.IGNORECASE)
     beside = [path.with_name(f"{name}.xml") for name in (stem, _PART_OF_SET.sub("", stem))]
     if (xml := next((each for each in beside if each.is_file()), None)) is None:
+        put = (
+            "Give it as a file with its XML" if path == STANDARD_INPUT else f"Put {beside[1].name}"
+        )
         raise InputError(
-            f"{path}: nothing says which attributes are labels. Put {beside[1].name} beside it, "
+            f"{file.name}: nothing says which attributes are labels. {put} beside it, "
             "add '-C count' to the relation's name, or name them with --label (Y in Python)."
         )
     try:
         elements = ElementTree.parse(xml).iter()
         wanted = {each.get("name", "") for each in elements if each.tag.split("}")[-1] == "label"}
-    except (ElementTree.ParseError, OSError) as error:
+    except (ElementTree.ParseError, LookupError, OSError, ValueError) as error:
         raise InputError(f"{xml}: it cannot be read as XML ({error}). Correct it.") from None
-    wanted = {name if name in names else _unquoted(name) for name in wanted}
+    wanted = (wanted & set(names)) | set(map(_unquoted, wanted - set(names)))
     if missing := sorted(wanted - set(names)):
         raise InputError(
             f"{xml}: {path.name} has no attribute {missing[0]!r}. Match the two files."
@@ -110,7 +118,7 @@ def _label_places(
 
 
 def _sparse_rows(
-    body: list[tuple[int, str]], attributes: list[_Attribute], path: Path
+    body: list[tuple[int, str]], attributes: list[_Attribute], path: str
 ) -> SparseRows:
     if odd := [attribute.name for attribute in attributes if not attribute.starts_at_zero]:
         raise InputError(
@@ -141,11 +149,13 @@ def _sparse_rows(
     )
 
 
-def _dense_rows(body: list[tuple[int, str]], attributes: list[_Attribute], path: Path) -> Table:
+def _dense_rows(body: list[tuple[int, str]], attributes: list[_Attribute], path: str) -> Table:
     rows = []
     for number, line in body:
         quoted = "'" in line or '"' in line
-        cells = [_unquoted(c) for c in _CELL.findall(line)[:-1]] if quoted else line.split(",")
+        cells = (
+            [_unquoted(c.rstrip()) for c in _CELL.findall(line)[:-1]] if quoted else line.split(",")
+        )
         if len(cells) != len(attributes):
             raise InputError(
                 f"{path}, line {number}: this row has {len(cells)} values for {len(attributes)} "
@@ -163,4 +173,4 @@ def _dense_rows(body: list[tuple[int, str]], attributes: list[_Attribute], path:
                     f"{attribute.name!r} requires. Correct it, or write ? if it is missing."
                 )
         columns[attribute.name] = column if attribute.numeric else column.cast(pl.Categorical)
-    return Table.of_frame(pl.DataFrame(columns), str(path), lines=lines)
+    return Table.of_frame(pl.DataFrame(columns), path, lines=lines)

@@ -1,8 +1,10 @@
 """Files of arrays: NumPy's, MATLAB's and images. They are told apart by their content."""
 
 import io
+import math
 import re
-import zipfile
+import struct
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,41 +13,77 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from scipy import sparse
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
+from scipy.io import loadmat, whosmat
 
+from coembed.core import limits
 from coembed.core.errors import InputError
+from coembed.data.sparse_archives import with_sparse_matrices
 
 _IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF....WEBP|BM....\0{4}", re.S
 )
-_DAMAGE = (
-    *(EOFError, IndexError, OSError, SyntaxError, TypeError, ValueError, MemoryError),
-    *(MatReadError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError),
-)
+_MATLAB_HEADER_BYTES, _MATLAB_COMPRESSED = 128, 15
 
 
 def read_variables(content: bytes, name: str) -> dict[str, Any] | None:
     """Return a file's arrays and lists of arrays by name, or None if it is of another format."""
-    file: Any = io.BytesIO(content)
+    if content.startswith(b"MATLAB 7.3"):
+        raise InputError(f"{name}: MATLAB 7.3 files are not read. Save it with -v7.")
     try:
         if content.startswith(b"\x93NUMPY"):
-            return {"array": np.load(file)}
+            return {"array": np.load(io.BytesIO(content))}
         if content.startswith(b"PK") and b".npy" in content[:300]:
-            with np.load(file) as archive:
-                return dict(archive)
-        if content.startswith(b"MATLAB 7.3"):
-            raise NotImplementedError
+            return _of_archive(content, name)
         if content.startswith(b"MATLAB 5"):
-            found = loadmat(file, simplify_cells=True)
-            return dict(_flattened({k: v for k, v in found.items() if not k.startswith("__")}, ""))
-        return {"image": _pixels(Image.open(file))} if _IMAGE.match(content) else None
-    except NotImplementedError:
-        raise InputError(f"{name}: MATLAB 7.3 files are not read. Save it with -v7.") from None
-    except _DAMAGE as error:
+            return _of_matlab(content, name)
+        return {"image": _pixels(_opened(content, name))} if _IMAGE.match(content) else None
+    except InputError:
+        raise
+    except Exception as error:  # On damaged bytes, these libraries raise errors of every kind.
         raise InputError(
             f"{name}: it is damaged, or holds more than plain numbers ({error}). Save it again."
         ) from None
+
+
+def _of_archive(content: bytes, name: str) -> dict[str, Any]:
+    with np.load(io.BytesIO(content)) as archive:
+        size = sum(member.file_size for member in archive.zip.infolist())
+        limits.check_unpacked(size, len(content), name, "Save it without compression.")
+        return with_sparse_matrices(dict(archive), name)
+
+
+def _of_matlab(content: bytes, name: str) -> dict[str, Any]:
+    file: Any = io.BytesIO(content)
+    tag = struct.Struct("<II" if content[126:128] == b"IM" else ">II")
+    place, size = _MATLAB_HEADER_BYTES, 0
+    while place + tag.size <= len(content):
+        kind, length = tag.unpack_from(content, place)
+        place += tag.size + length
+        if kind == _MATLAB_COMPRESSED:  # Its own tag, which comes first, has its full size.
+            packed = memoryview(content)[place - length : place]
+            length = tag.unpack(zlib.decompressobj().decompress(packed, tag.size))[1]
+        size += length
+    for _, shape, form in whosmat(file):
+        limits.check_side(max(shape, default=0), name)
+        size = max(size, math.prod(shape) * {"sparse": 0, "cell": 8, "struct": 8}.get(form, 1))
+    limits.check_unpacked(size, len(content), name, "Save it with -v6, which does not compress.")
+    found = loadmat(file, simplify_cells=True)
+    variables = dict(_flattened({k: v for k, v in found.items() if not k.startswith("__")}, ""))
+    for matrix in filter(sparse.issparse, variables.values()):
+        matrix.check_format()
+    return variables
+
+
+def _opened(content: bytes, name: str) -> Image.Image:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            image = Image.open(io.BytesIO(content))
+            if math.prod(image.size) <= limits.PIXELS:
+                return image
+        except Image.DecompressionBombError:
+            pass
+    raise InputError(f"{name}: it has over {limits.PIXELS:,} pixels, the limit. Crop or shrink it.")
 
 
 def _pixels(image: Image.Image) -> NDArray[Any]:
@@ -75,7 +113,7 @@ def chosen_array(variables: Mapping[str, Any], wanted: str | int | None, name: s
     """Return the variable that is `wanted`, or else the only one that could be a tensor."""
     tensors = {}
     for key, value in variables.items():
-        if isinstance(value, list) and len({np.shape(each) for each in value}) == 1:
+        if isinstance(value, list) and _are_frames(value):
             value = np.array(value)  # Frames, as a first mode.
         numeric = sparse.issparse(value) or (isinstance(value, np.ndarray) and value.ndim > 1)
         if numeric and value.size and value.dtype.kind in "biuf":
@@ -86,5 +124,10 @@ def chosen_array(variables: Mapping[str, Any], wanted: str | int | None, name: s
         raise InputError(f"{name}: it has no array of real numbers with two or more dimensions.")
     raise InputError(
         f"{name}: its arrays are {', '.join(map(repr, tensors))}. Choose one with --variable, or "
-        "in Python load it yourself."
+        "as FILE:NAME."
     )
+
+
+def _are_frames(parts: list[Any]) -> bool:
+    plain = all(isinstance(part, np.ndarray | np.generic | int | float) for part in parts)
+    return plain and len({np.shape(part) for part in parts}) == 1

@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from coembed.core.arrays import IntArray
 from coembed.core.errors import DataWarning, InputError, warn
+
+# When spaces may be found to separate: if they cut most lines alike, all lines alike, or never.
+Spaces = Literal["any", "even", "never"]
 
 _SEPARATORS = ("\t", "::", ";", "|", ",")
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -52,11 +56,12 @@ class Grid:
         return column.scatter(np.flatnonzero(self.widths <= index), "")
 
 
-def split(text: str, separator: str | None, name: str, *, spaces: bool) -> Grid:
-    """Cut `text` into cells. `spaces` says whether a space may be detected as the separator."""
-    if text.lstrip()[:2] in ('{"', "[{", "[[", "{\n", "[\n", "<?", "<!"):
+def split(text: str, separator: str | None, name: str, *, spaces: Spaces) -> Grid:
+    """Cut `text` into cells."""
+    if separator is None and re.match(r'\s*+(\[[\["\n]|\{\n|<[?!]|<html)', text):
         raise InputError(
-            f"{name}: this looks like JSON or markup. Give a CSV, TSV or Parquet file."
+            f"{name}: this looks like markup, or JSON that is no list of objects. Give a CSV, "
+            "JSON Lines or Parquet file."
         )
     if declared := re.match(r'"?sep=(.)"?.{0,40}\n', text):  # As Excel reads and writes it.
         text, separator = text[declared.end() - 1 :], separator or declared[1]
@@ -117,13 +122,16 @@ def _tokenise(text: str, separator: str) -> tuple[Grid, int | None]:
     return Grid.of(bare, ends, lines, separator), unclosed
 
 
-def _detect(text: str, name: str, spaces: bool) -> str:
+def _detect(text: str, name: str, spaces: Spaces) -> str:
     """Return the separator that cuts most of the first lines into equally many cells."""
     sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     fits = {mark: _regularity(sample, mark) for mark in _SEPARATORS if mark in sample}
     best = max(fits.values(), default=0.0)
     if best < 0.5:
-        if spaces and _regularity(sample, " ") > best:
+        by_spaces = 0.0 if spaces == "never" else _regularity(sample, " ")
+        if spaces == "even" and by_spaces < 1 and re.search(r"[^\d\s]", sample):
+            by_spaces = 0.0
+        if by_spaces > best:
             return " "
         if best == 0:
             return "\t"  # One column: any separator that does not occur will do.

@@ -15,6 +15,7 @@ from coembed.data.examples import Examples
 from coembed.data.header import Expectation
 from coembed.data.ids import id_column
 from coembed.data.kernel_map import KernelMap
+from coembed.data.matrices import bare_matrix
 from coembed.data.names import is_unnamed, plain, role_of
 from coembed.data.packing import inside, nested
 from coembed.data.table import Table, with_index
@@ -45,6 +46,8 @@ def read_descriptions(data: Any, what: str, role: str, column: str | None = None
     names = (*([column] if column and not is_unnamed(column) else []), role, "id")
     data = Table.of_columns(data, what) if isinstance(data, Mapping) else with_index(data)
     examples = read_features(data, what, Expectation(names), [])
+    if isinstance(table := examples.features, Table) and (bare := bare_matrix(table)) is not None:
+        examples = Examples(bare)
     if not isinstance(table := examples.features, Table):
         return Descriptions(pl.Series("id", np.arange(len(examples))), examples, what)
     if len(table.names) < 2 or not len(table):
@@ -57,7 +60,9 @@ def read_descriptions(data: Any, what: str, role: str, column: str | None = None
     ids = id_column(table, position).alias("id")
     rest = table.keeping([k for k in range(len(table.names)) if k != position])
     if len(repeats := ids.is_first_distinct().not_().arg_true()):
-        if len(rest.names) > 1 or kind_of(rest, 0, None) in ("number", "list"):
+        if len(rest.names) > 1 or (
+            not table.of_lists and kind_of(rest, 0, None) in ("number", "list")
+        ):
             problem = f"{ids[repeats[0]]!r} is described twice. Give one row for each id."
             raise table.error(position, repeats[0], problem)
         rows = pl.DataFrame([ids, rest.column(0).cast(pl.String).alias("terms")])

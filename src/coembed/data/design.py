@@ -19,7 +19,7 @@ from coembed.data.examples import Examples, checked_matrix
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, some_of
 from coembed.data.kernel_map import KernelMap
-from coembed.data.levels import find_levels, index_column
+from coembed.data.levels import find_levels, index_column, levels_of
 from coembed.data.numbers import number_column
 from coembed.data.observations import value_position
 from coembed.data.packing import inside, nested
@@ -81,7 +81,7 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
     asked = (*columns.tasks, columns.value)
     expected = Expectation(tuple(c for c in asked if isinstance(c, str) and not c.isdecimal()))
     if isinstance(X := as_file(X), TableFile):
-        name, X = str(X.path), read_file(X, expected, unpack=read_variables)
+        name, X = X.name, read_file(X, expected, unpack=read_variables)
         if not isinstance(X, Table):
             X, own_values, own_tasks = _of_variables(X, name)
             y, tasks = own_values if y is None else y, own_tasks if tasks is None else tasks
@@ -217,7 +217,7 @@ class Design:
             sizes.append(width + scaled)
         tasks = sample.tasks
         names = [] if tasks is None else tasks.names
-        levels = [IdMap.of(index_column(tasks, k)) for k in range(len(names)) if tasks is not None]
+        levels = [levels_of(index_column(tasks, k)) for k in range(len(names)) if tasks is not None]
         if len(sizes) + len(levels) < 2:
             raise InputError(
                 "One matrix of features makes no tensor. Say which task each row belongs to, with "

@@ -9,6 +9,7 @@ import numpy as np
 
 from coembed.core.errors import InputError
 from coembed.data.arff import is_arff, read_arff
+from coembed.data.array_files import chosen_array, read_variables
 from coembed.data.columns import Column, locate
 from coembed.data.examples import Examples, Labels, checked_matrix, labels_in_columns, labels_of
 from coembed.data.header import Expectation
@@ -34,18 +35,22 @@ class LabelColumns:
 def read_features(
     data: Any, what: str, expected: Expectation, label_names: list[str] | None = None
 ) -> Examples:
-    """Read a matrix, a table, or a Matrix Market, ARFF or LIBSVM file with any labels in it."""
+    """Read a matrix, a table, or an array, Matrix Market, ARFF or LIBSVM file with any labels in it."""
     if isinstance(data := as_file(data), TableFile):
         file = data
 
         def parse(text: str) -> Examples | None:
             if is_arff(text):
-                return read_arff(text, file.path, label_names)
-            if (matrix := read_matrix_market(text, str(file.path))) is not None:
+                return read_arff(text, file, label_names)
+            if (matrix := read_matrix_market(text, file.name)) is not None:
                 return Examples(checked_matrix(matrix, what))
-            return read_libsvm(text, str(file.path)) if is_libsvm(text) else None
+            return read_libsvm(text, file.name) if is_libsvm(text) else None
 
-        result = read_file(file, replace(expected, one_column=True), parse)
+        def unpack(content: bytes, name: str) -> Examples | None:
+            variables = read_variables(content, name)
+            return None if variables is None else _of_variables(variables, file, expected)
+
+        result = read_file(file, replace(expected, free_text=True), parse, unpack)
         return result if isinstance(result, Examples) else Examples(result)
     records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
     if (
@@ -56,6 +61,20 @@ def read_features(
     ):
         return Examples(as_table(data, what, expected))
     return Examples(checked_matrix(data, what))
+
+
+def _of_variables(variables: Mapping[str, Any], file: TableFile, expected: Expectation) -> Examples:
+    """Take the chosen array or X as features, and the first with an expected name as labels."""
+    by_name = {plain(key): key for key in variables}
+    features = chosen_array(variables, file.part or by_name.get("x"), file.name)
+    named = (variables[by_name[plain(n)]] for n in expected.names if plain(n) in by_name)
+    rows = features.shape[:1]
+    labels = next(
+        (y for y in named if y is not features and getattr(y, "shape", ())[:1] == rows), None
+    )
+    return Examples(
+        checked_matrix(features, file.name), None if labels is None else labels_of(labels, None)
+    )
 
 
 def _are_column_names(labels: Any, data: Any) -> bool:
@@ -89,7 +108,7 @@ def read_examples(
     asked = [name for name in columns.names if isinstance(name, str) and not name.isdecimal()]
     if labels is not None or len(columns.names) == 1:
         label_names = []  # So that an ARFF file keeps all its attributes, as a table does.
-    expected = Expectation((*asked, *known, *_LABEL_NAMES))
+    expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES)))
     examples = read_features(data, "X", expected, asked if len(asked) > 1 else label_names)
     if labels is not None:
         examples = replace(examples, labels=labels_of(labels, columns.separator))
@@ -132,7 +151,7 @@ def _split_table(
         places.append(locate(table, "sample_weight", columns.weight))
         examples = replace(examples, weights=number_column(table, places[-1]))
         columns = replace(columns, weight=table.names[places[-1]])
-    rest = [k for k in range(len(table.names)) if k not in places]
+    rest = sorted(set(range(len(table.names))) - set(places))
     if not rest or not len(table):
         raise InputError(f"{table.source}: it needs rows, and columns besides the labels.")
     return replace(examples, features=table.keeping(rest)), columns

@@ -1,19 +1,23 @@
 """From a grid of cells to named columns: titles, the header, and rows of the wrong length."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from coembed.core import limits
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.delimited import Grid
+from coembed.data.delimited import Grid, Spaces
 from coembed.data.names import plain, role_of, unnamed
 from coembed.data.numbers import MISSING
 from coembed.data.table import Table
 
 _MAX_TITLE_ROWS = 30
+_TELLING_COLUMNS = 200  # More say nothing new about a header.
+_MOST_NAMESAKES = 1000
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _NUMBER = r"^[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -25,12 +29,18 @@ class Expectation:
     names: tuple[str, ...] = ()  # Columns that were asked for.
     is_id: Callable[[str], bool] | None = None  # Whether a model knows this id.
     one_column: bool = False  # A list of ids is acceptable, so spaces do not separate.
+    free_text: bool = False  # So is a column of sentences.
+
+    @property
+    def spaces(self) -> Spaces:
+        return "never" if self.one_column else "even" if self.free_text else "any"
 
 
 def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) -> Table:
     """Name the columns of `grid`. `header` is None to detect whether it has one."""
     if not len(grid):
         raise InputError(f"{name}: the file is empty. It needs one row for each pair.")
+    limits.check_columns(int(grid.filled.max()), name)
     grid = grid if header is False else _with_corner(grid)
     first = None if header is False else _named_row(grid, expected)
     if first is not None:
@@ -47,10 +57,11 @@ def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) 
     grid = grid[first:]
     width = int(grid.filled[0] if header else np.bincount(grid.widths).argmax())
     _check_widths(grid, width, name)
+    width = min(width, int(grid.filled.max()))
     columns = [grid.column(k) for k in range(width)]
     names, lines = [unnamed(k) for k in range(width)], grid.lines
     if header:
-        names = _distinct([cell.strip() or names[k] for k, cell in enumerate(grid.row(0))])
+        names = _distinct([cell.strip() or names[k] for k, cell in enumerate(grid.row(0))], name)
         # The header itself, and its repeats in files that were joined.
         data = ~np.logical_and.reduce([(column == column[0]).to_numpy() for column in columns])
         columns, lines = [column.filter(data) for column in columns], lines[data]
@@ -65,11 +76,12 @@ def to_table(grid: Grid, header: bool | None, expected: Expectation, name: str) 
             f"{name}, line {lines[-1]}: {last!r} is read as data. If it is a sum, remove it.",
             DataWarning,
         )
+    made_up = set(map(unnamed, range(width)))
     frame = pl.DataFrame(
         {
             label: column.replace("", None)
             for label, column in zip(names, columns, strict=True)
-            if label not in map(unnamed, range(width)) or (column != "").any()
+            if label not in made_up or (column != "").any()
         }
     )
     return Table.of_frame(frame, name, lines=lines, separator=grid.separator)
@@ -126,21 +138,22 @@ def _first_full_row(grid: Grid) -> int:
 
 def _recurs(grid: Grid) -> bool:
     """Say whether a cell of the first row comes again in its column, as no name would."""
-    below = grid[1:]
-    matches = [(below.column(k) == cell).to_numpy() for k, cell in enumerate(grid.row(0)) if cell]
+    below, cells = grid[1:], [(k, cell) for k, cell in enumerate(grid.row(0)) if cell]
+    n_telling = min(_TELLING_COLUMNS, 2 * len(grid.cells) // len(grid))
+    matches = [(below.column(k) == cell).to_numpy() for k, cell in cells[:n_telling]]
     return bool((np.any(matches, axis=0) & ~np.all(matches, axis=0)).any())
 
 
 def _starts_with_header(grid: Grid, expected: Expectation, name: str) -> bool:
     row = grid.row(0)
-    if any(plain(cell) in map(plain, expected.names) for cell in row):
+    if set(map(plain, row)) & set(map(plain, expected.names)):
         return True
     if len(row) > 1 and not row[0] and all(row[1:]) and (grid[1:].column(0) != "").all():
         return True  # The corner above a column of row names.
     # pandas writes positions for columns without names, and data can begin like that too.
     positions = len(row) > 2 and row == [str(k) for k in range(len(row))]
     if not positions:
-        known = expected.is_id is not None and any(map(expected.is_id, row))
+        known = expected.is_id is not None and any(map(expected.is_id, row[:_TELLING_COLUMNS]))
         # In a list, an unknown id is reported, where a dropped one would not be.
         if known or len(grid) == 1 or len(row) == 1 or _recurs(grid):
             return False
@@ -157,7 +170,7 @@ def _looks_like_names(row: list[str], below: Grid) -> bool | None:
     if any(re.match(_NUMBER, cell) for cell in row):
         return False
     n_unlike, n_alike = 0, 0
-    for k, cell in enumerate(row):
+    for k, cell in enumerate(row[:_TELLING_COLUMNS]):
         column = below.column(k)
         column = column.filter(~column.str.to_lowercase().is_in(MISSING))
         if cell.lower() in MISSING or not (len(column) and column.str.contains(r"\d").all()):
@@ -178,13 +191,23 @@ def _check_widths(grid: Grid, width: int, name: str) -> None:
     if wrong.size:
         row = wrong[0]
         found = grid.widths[row] if grid.widths[row] < width else grid.filled[row]
+        lists = " If each line is an id and then its items, name the file .adjlist."
         raise InputError(
             f"{name}, line {grid.lines[row]}: this row has {found} cells where the table has "
             f"{width} columns. Give every row the same columns, and put quotation marks around "
-            "cells that contain the separator."
+            f"cells that contain the separator.{lists * (wrong.size > len(grid) / 5)}"
         )
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _distinct(names: list[str], source: str) -> list[str]:
     """Pad repeated names with spaces, so that they differ yet are still seen as rivals."""
-    return [name + " " * names[:k].count(name) for k, name in enumerate(names)]
+    seen, padded = Counter[str](), []
+    for name in names:
+        if seen[name] == _MOST_NAMESAKES:
+            raise InputError(
+                f"{source}: over {_MOST_NAMESAKES:,} columns are named {name!r}. If that row is "
+                "data, give --no-header (header=False in read_table)."
+            )
+        padded.append(name + " " * seen[name])
+        seen[name] += 1
+    return padded

@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 
+from coembed.core import limits
 from coembed.core.arrays import sparse_rows
 from coembed.core.errors import InputError
 from coembed.data.examples import Examples, Labels
 
-_SIZES = re.compile(r"\s*(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]*\n")
+_SIZES = re.compile(r"\s*+(\d{1,18})[ \t]+(\d+)[ \t]+(\d+)[ \t]*\n")
 _ROW = re.compile(r"[-+\d.,]*([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#.*)?")
-_MAX_FEATURES = 1 << 26  # The factor alone would take gigabytes.
 
 
 def is_libsvm(text: str) -> bool:
@@ -33,13 +33,13 @@ def read_libsvm(text: str, name: str) -> Examples:
         try:
             own = {_whole(each) for each in " ".join(words[:first_pair]).replace(",", " ").split()}
             pairs = {int(k): float(v) for k, v in (w.split(":") for w in words[first_pair:])}
-            usable = all(0 <= k < _MAX_FEATURES and math.isfinite(v) for k, v in pairs.items())
+            usable = all(0 <= k < limits.SIDE and math.isfinite(v) for k, v in pairs.items())
             if len(pairs) < len(words) - first_pair or not usable:
                 raise ValueError
         except ValueError:
             raise InputError(
                 f"{name}, line {number}: a row must be whole labels joined by commas, then "
-                f"index:value pairs with distinct indices below {_MAX_FEATURES:,} and finite "
+                f"index:value pairs with distinct indices below {limits.SIDE:,} and finite "
                 "values. Correct or remove it."
             ) from None
         owners += [n_rows] * len(own)
@@ -61,7 +61,10 @@ def read_libsvm(text: str, name: str) -> Examples:
     marks = sparse_rows(
         np.array(owners, np.int64), codes, np.ones(codes.size), (n_rows, classes.size)
     )
-    labels = Labels(marks, classes, single=owners == list(range(n_rows))) if names else None
+    single = owners == list(range(n_rows))
+    # In the LDA-C format, what looks like a label is the number of pairs that follow.
+    counts = single and classes.size > 4 and np.array_equal(names, np.diff(features.indptr))
+    labels = Labels(marks, classes, single) if names and not counts else None
     return Examples(features, labels, open_width=True)
 
 

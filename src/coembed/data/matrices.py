@@ -2,7 +2,7 @@
 
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ import polars as pl
 from scipy import sparse
 from scipy.io import mmread
 
+from coembed.core import limits
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import InputError
+from coembed.data.array_files import chosen_array, read_variables
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, id_column
 from coembed.data.names import plain, role_of
@@ -20,7 +22,6 @@ from coembed.data.reader import TableFile, as_file, as_table, read_file
 from coembed.data.table import Table, with_index
 
 _NARROWEST_OF_NUMBERS = 9  # A narrower table of any numbers is more likely a list of pairs.
-_LARGEST_SIDE = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +46,9 @@ def read_matrix_market(text: str, name: str) -> Any:
     """Return the matrix of a Matrix Market file, or None for other text."""
     if text.lstrip()[:14].lower() != "%%matrixmarket":
         return None
-    sizes = re.search(r"(?m)^[ \t]*(\d+)\s+(\d+)[ \t]*(\d*)", text)
-    if sizes and max(int(sizes[1]), int(sizes[2])) > _LARGEST_SIDE:
-        raise InputError(f"{name}: it declares a side above {_LARGEST_SIDE:,}. Check that line.")
+    sizes = re.search(r"(?m)^[ \t]*+(\d{1,30})\s++(\d{1,30})[ \t]*+(\d{0,30})", text)
+    if sizes:
+        limits.check_side(max(int(sizes[1]), int(sizes[2])), name)
     try:
         if sizes and int(sizes[3] or int(sizes[1]) * int(sizes[2])) > 2 * len(text):
             raise ValueError("It declares more entries than it has.")
@@ -65,9 +66,7 @@ def read_matrix_market(text: str, name: str) -> Any:
 def read_pairs_source(data: Any, what: str, expected: Expectation) -> Table | Cells:
     """Read a table with a row for each pair, or a matrix in any form."""
     if isinstance(data := as_file(data), TableFile):
-        what = str(data.path)
-        data = read_file(data, expected, lambda text: read_matrix_market(text, what))
-        data = sparse.coo_array(data) if isinstance(data, np.ndarray) else data
+        what, data = data.name, _read_matrix_or_table(data, expected)
     if sparse.issparse(data):
         return _of_sparse(data, what)
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
@@ -82,6 +81,24 @@ def read_pairs_source(data: Any, what: str, expected: Expectation) -> Table | Ce
     return wide or table
 
 
+def _read_matrix_or_table(file: TableFile, expected: Expectation) -> Any:
+    def unpack(content: bytes, name: str) -> Any:
+        if (variables := read_variables(content, name)) is None:
+            return None
+        array = chosen_array(variables, file.part, name)
+        if array.ndim != 2 or (
+            isinstance(array, np.ndarray) and array.shape[1] < _NARROWEST_OF_NUMBERS
+        ):
+            raise InputError(
+                f"{name}: an array of shape {array.shape} is not plainly a matrix of pairs. Save a "
+                "matrix with scipy.sparse.save_npz, or a list of pairs as a table."
+            )
+        return array
+
+    data = read_file(file, expected, lambda text: read_matrix_market(text, file.name), unpack)
+    return sparse.coo_array(data.astype(np.float64)) if isinstance(data, np.ndarray) else data
+
+
 def _of_sparse(data: Any, what: str) -> Cells:
     if data.ndim != 2 or data.dtype.kind not in "biuf":
         raise InputError(f"{what}: a sparse matrix must have two dimensions and real values.")
@@ -91,9 +108,24 @@ def _of_sparse(data: Any, what: str) -> Cells:
     return Cells(IdMap.of_range(data.shape[0]), IdMap.of_range(data.shape[1]), *parts, what)
 
 
+def bare_matrix(table: Table) -> FloatArray | None:
+    """Return a wide table of numbers that has no names, and whose first column cannot be ids."""
+    if table.named or len(table.names) < _NARROWEST_OF_NUMBERS or len(table) < 3:
+        return None
+    try:
+        first = number_column(table, 0)
+        if not (np.isin(first, (-1, 0, 1)).all() or np.any(first % 1)):
+            return None
+        return np.column_stack([number_column(table, k) for k in range(len(table.names))])
+    except InputError:
+        return None
+
+
 def _of_wide(table: Table, expected: Expectation) -> Cells | None:
     """Read ids down the first column and along the header, where the table can be nothing else."""
     asked, names = set(map(plain, expected.names)), table.names
+    if (marks := bare_matrix(table)) is not None and np.isin(marks, (-1, 0, 1)).all():
+        return replace(_of_sparse(sparse.coo_array(marks), table.source), backend=table.backend)
     cornered = names[:1] == ["column_0"]
     if len(names) < 4 - cornered or not (table.named and len(table)):
         return None

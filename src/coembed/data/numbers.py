@@ -6,7 +6,8 @@ import polars as pl
 from coembed.core.arrays import FloatArray
 from coembed.data.table import Table
 
-MISSING = ["", "?", "na", "n/a", "nan", "null", "none", "-"]
+MISSING = ["", "?", "na", "n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014", "."]
+MISSING += ["#n/a", "#na", "<na>", "n.a.", "-nan", "\\n"]  # As Excel, pandas and SQL write it.
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 
 

@@ -9,20 +9,20 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from coembed.core import limits
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.array_files import chosen_array, read_variables
 from coembed.data.columns import Column, locate
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, some_of
-from coembed.data.levels import index_column
+from coembed.data.levels import index_column, levels_of, order_of
 from coembed.data.names import plain
 from coembed.data.numbers import number_column
 from coembed.data.reader import TableFile, as_file, as_table, read_file
 from coembed.data.table import Table, with_index
 from coembed.data.wide import is_value_name, numbers_or_none, read_wide
 
-_LARGEST_SIDE = 50_000_000
 _LARGEST_VALUE = 1e100
 
 
@@ -63,11 +63,11 @@ class Observations:
         return self.value_name is None and self.names[1] == "column"
 
     def in_order(self, mode: int) -> "Observations":
-        """Sort a long table's levels as numbers or as text, and flag an order that is in doubt."""
+        """Sort a long table's levels as numbers, times or text, and flag a doubtful order."""
         ids = self.levels[mode].ids
-        numbers = ids.cast(pl.Float64, strict=False)
-        ordered = ids.gather((ids if numbers.has_nulls() else numbers).arg_sort())
-        sortable = not numbers.has_nulls() or ids.str.contains(r"^\d{4}-\d\d|^\d\d:\d\d").all()
+        order = order_of(ids, f"{self.source}, column {self.names[mode]!r}")
+        sortable = order is not None
+        ordered = ids.sort() if order is None else ids.gather(order)
         if self.value_name is None:  # A matrix keeps its own order.
             doubtful, ordered = (
                 sortable and not (ids.equals(ordered) or ids.equals(ordered.reverse())),
@@ -78,7 +78,7 @@ class Observations:
         if doubtful:
             warn(
                 f"{self.names[mode]!r} is smoothed in the order {some_of(ordered)}. If that is "
-                "wrong, sort a matrix, or give a long table numbers or ISO dates.",
+                "wrong, sort a matrix, or give a long table numbers or dates.",
                 DataWarning,
             )
         levels = [*self.levels]
@@ -97,11 +97,11 @@ def load_tensor(data: Any, what: str, reading: Reading) -> tuple[Any, str]:
     asked = (*reading.index, reading.value)
     expected = Expectation(tuple(c for c in asked if isinstance(c, str) and not c.isdecimal()))
     if isinstance(data := as_file(data), TableFile):
-        file, what = data, str(data.path)
+        file, what = data, data.name
         if is_frostt(file):
             return _of_frostt(replace(file, header=False)), what
         data = read_file(file, expected, unpack=read_variables)
-        return (data if isinstance(data, Table) else chosen_array(data, file.sheet, what)), what
+        return (data if isinstance(data, Table) else chosen_array(data, file.part, what)), what
     if isinstance(data, dict):
         return Table.of_columns(data, what), what
     if getattr(getattr(data, "index", None), "nlevels", 1) > 1 and not hasattr(data, "columns"):
@@ -190,13 +190,14 @@ def _of_array(data: Any, what: str) -> Observations:
 
 def _of_frostt(file: TableFile) -> Observations:
     table = as_table(file, "", Expectation())
-    if len(table.names) < 3:
+    if len(table.names) < 3 or table.of_lists:
         raise InputError(f"{table.source}: each line needs two or more indices and a value.")
     *indices, values = (number_column(table, k) for k in range(len(table.names)))
     for column, own in enumerate(indices):
-        if (odd := np.flatnonzero((own < 1) | (own > _LARGEST_SIDE) | (own % 1 != 0))).size:
-            problem = f"an index must be a whole number from 1 to {_LARGEST_SIDE:,}. Correct it."
+        if (odd := np.flatnonzero((own < 1) | (own > limits.SIDE) | (own % 1 != 0))).size:
+            problem = f"an index must be a whole number from 1 to {limits.SIDE:,}. Correct it."
             raise table.error(column, int(odd[0]), problem)
+    limits.check_side(int(sum(own.max() for own in indices)), table.source)
     levels = [IdMap(pl.Series("id", np.arange(1, int(own.max()) + 1))) for own in indices]
     names = [f"mode_{mode}" for mode in range(len(indices))]
     places = tuple(own.astype(np.int32) - 1 for own in indices)
@@ -243,7 +244,7 @@ def _of_long(table: Table, reading: Reading) -> Observations:
             f"{table.source}: it needs two or more columns of indices, and another of values."
         )
     columns = [index_column(table, k) for k in index]
-    levels = [IdMap.of(column) for column in columns]
+    levels = list(map(levels_of, columns))
     if not reading.index and len(index) > 2:
         *_, second, most = sorted(map(len, levels))
         if most > max(4 * second, len(table) / 5):

@@ -13,11 +13,15 @@ import polars as pl
 from scipy.sparse import sparray, spmatrix
 
 from coembed.core.errors import InputError
-from coembed.data.delimited import Grid, split
+from coembed.data import adjacency, folders
+from coembed.data.delimited import split
 from coembed.data.header import Expectation, to_table
+from coembed.data.json_lines import is_json, read_json
 from coembed.data.names import role_of
+from coembed.data.sources import STANDARD_INPUT, file_and_part, read_bytes
 from coembed.data.table import Table
-from coembed.data.text import decode, read_bytes
+from coembed.data.text import check_lines, decode
+from coembed.data.workbooks import read_sheet
 
 Other = TypeVar("Other")
 
@@ -32,6 +36,16 @@ class TableFile:
     encoding: str | None = None
     sheet: str | int | None = None
 
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return "standard input" if self.path == STANDARD_INPUT else str(self.path)
+
+    @property
+    def part(self) -> str | int | None:
+        """The sheet or array to read."""
+        return file_and_part(self.path)[1] or self.sheet
+
 
 def read_table(
     path: str | os.PathLike[str],
@@ -41,14 +55,15 @@ def read_table(
     encoding: str | None = None,
     sheet: str | int | None = None,
 ) -> pl.DataFrame:
-    """Read a delimited, Parquet or xlsx file, gzipped or not, as the estimators do.
+    """Read a delimited, JSON Lines, Parquet or xlsx file, gzipped or not, as the estimators do.
 
-    Cells of delimited and xlsx files stay text, so the ids ``007`` and ``7`` stay apart.
+    Except in Parquet, cells stay text, so the ids ``007`` and ``7`` stay apart.
 
     Parameters
     ----------
     path
-        The file. Its format is told from its content.
+        The file, whose format is told from its content; a folder of Parquet files; or ``"-"`` for
+        standard input.
     header
         Whether the first row names the columns. Unnamed ones become ``column_0``, ``column_1``...
     separator
@@ -101,53 +116,29 @@ def read_file(
     unpack: Callable[[bytes, str], Other | None] = lambda *_: None,
 ) -> Table | Other:
     """Read a table, unless `unpack` knows the bytes, or `parse` the text, as another format."""
-    content, name = read_bytes(file.path.expanduser()), str(file.path)
+    name, (path, _) = file.name, file_and_part(file.path)
+    if path != STANDARD_INPUT and os.path.isdir(path):  # noqa: PTH112
+        return Table.of_frame(folders.read_folder(path), name)
+    if path != STANDARD_INPUT and folders.is_parquet_file(path):
+        return Table.of_frame(folders.read_parquet(path, name), name)
+    content = read_bytes(path, name)
     if (unpacked := unpack(content, name)) is not None:
         return unpacked
-    if content.startswith(b"PAR1\x15") or (content.startswith(b"PAR1") and b"\0" in content):
-        try:
-            return Table.of_frame(pl.read_parquet(io.BytesIO(content)), name)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise InputError(
-                f"{name}: the Parquet data is damaged or cut short. Copy the file again."
-            ) from None
+    if folders.is_parquet(content):
+        return Table.of_frame(folders.read_parquet(content, name), name)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return to_table(_read_sheet(content, file.sheet, name), file.header, expected, name)
+        return to_table(read_sheet(content, file.part, name), file.header, expected, name)
     text = decode(content, file.encoding, name)
     del content
+    if file.separator is None and is_json(text):
+        return read_json(text, name)
+    check_lines(text, name)
     if (other := parse(text)) is not None:
         return other
-    grid = split(text, file.separator, name, spaces=not expected.one_column)
-    return to_table(grid, file.header, expected, name)
-
-
-def _read_sheet(content: bytes, sheet: str | int | None, name: str) -> Grid:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(content)
-        titles = book.sheet_names
-        if sheet is not None:
-            by_position = dict(zip(map(str, range(len(titles))), titles, strict=True))
-            titles = [str(sheet) if sheet in titles else by_position.get(str(sheet), "")]
-        frames = [
-            book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for title in titles
-            if title
-        ]
-    except fastexcel.FastExcelError:
-        raise InputError(
-            f"{name}: this is an archive or a damaged workbook, not a table. "
-            "Unpack it, or give a CSV, TSV, Parquet or xlsx file."
-        ) from None
-    frames = [frame for frame in frames if not frame.is_empty()] or frames[:1]
-    if len(frames) != 1:
-        raise InputError(
-            f"{name}: its sheets are {', '.join(map(repr, book.sheet_names))}. "
-            "Choose one with --sheet (sheet= in read_table)."
-        )
-    height, width = frames[0].shape
-    by_row = np.arange(height * width).reshape(width, height).T.ravel()
-    cells = pl.concat([pl.Series([], dtype=pl.String), *frames[0].get_columns()]).gather(by_row)
-    rows = np.arange(1, height + 1)
-    return Grid.of(cells.fill_null("").str.strip_chars(), rows * width, rows, None)
+    listed = file.path.name.lower().endswith(adjacency.SUFFIXES)
+    grid = split(text, file.separator, name, spaces="any" if listed else expected.spaces)
+    del text
+    if file.header and listed:
+        grid = grid[1:]
+    lists = adjacency.read_lists(grid, name, listed) if listed or not file.header else None
+    return to_table(grid, file.header, expected, name) if lists is None else lists

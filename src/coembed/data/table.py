@@ -26,6 +26,7 @@ class Table:
     lines: IntArray | None = None
     separator: str | None = None
     of_tuples: bool = False
+    of_lists: bool = False  # Its pairs came from a list for each id.
     row_ids: pl.Series | None = None  # What each row describes.
     n_index: int = 0  # How many of the first columns were a frame's index.
 

@@ -1,11 +1,9 @@
-"""From a file to its bytes, and from bytes to text."""
+"""From bytes to text."""
 
 import codecs
-import gzip
 import re
-import zlib
-from pathlib import Path
 
+from coembed.core import limits
 from coembed.core.errors import DataWarning, InputError, warn
 
 _MARKS = (
@@ -15,29 +13,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_PACKED = {b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "Zstandard"}
 _UTF8_LETTER = re.compile(rb"[\xc3-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
-
-
-def read_bytes(path: Path) -> bytes:
-    """Return a file's content, unpacked if it is gzipped whatever its name says."""
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        raise InputError(f"{path}: there is no such file. Check the path.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give a file that can be read.") from None
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error):
-            raise InputError(
-                f"{path}: the gzip data is damaged or cut short. Copy the file again."
-            ) from None
-    for magic, name in _PACKED.items():
-        if content.startswith(magic):
-            raise InputError(f"{path}: it is packed with {name}. Unpack it, or use gzip.")
-    return content
 
 
 def decode(content: bytes, encoding: str | None, name: str) -> str:
@@ -67,6 +43,19 @@ def decode(content: bytes, encoding: str | None, name: str) -> str:
     # Joined files carry a byte-order mark on each part, and old ones end with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_lines(text: str, name: str) -> None:
+    """Refuse a line that is too long, looking only at the last line end within reach."""
+    start = 0
+    while len(text) - start > limits.LINE_CHARACTERS:
+        if (end := text.rfind("\n", start, start + limits.LINE_CHARACTERS + 1)) < 0:
+            line = text.count("\n", 0, start) + 1
+            raise InputError(
+                f"{name}, line {line}: it is longer than the limit of {limits.LINE_CHARACTERS:,} "
+                "characters. Check the file's line ends."
+            )
+        start = end + 1
 
 
 def _declared_encoding(content: bytes) -> str | None:

@@ -77,11 +77,25 @@ def _in_seconds(numbers: FloatArray, blame: Blame) -> FloatArray:
     return numbers / unit
 
 
+def could_be_times(text: pl.Series) -> bool:
+    """Say whether each cell spells a date, a clock time or both, in whatever order."""
+    days = _without_clock(_lowered(text)).unique()
+    return all(not day or readings(day) for day in days)
+
+
+def _lowered(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().str.replace(_PACKED, "$1 $2:$3:$4")
+
+
+def _without_clock(lower: pl.Series) -> pl.Series:
+    return lower.str.replace(_CLOCK, " ").str.strip_chars()
+
+
 def spelled_times(text: pl.Series, blame: Blame) -> FloatArray:
     """Return the seconds that dates, clock times or both spell. The whole column votes on order."""
-    lower = text.str.to_lowercase().str.replace(_PACKED, "$1 $2:$3:$4")
+    lower = _lowered(text)
     clock = lower.str.extract_groups(_CLOCK).struct.unnest()
-    days = lower.str.replace(_CLOCK, " ").str.strip_chars()
+    days = _without_clock(lower)
     seconds = _since_midnight(clock)
     if (wrong := np.isnan(seconds)).any():
         row = int(wrong.argmax())

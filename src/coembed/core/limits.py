@@ -1,0 +1,49 @@
+"""How large an input may be. Each limit lies above real use, and is checked before the work."""
+
+from coembed.core.errors import InputError
+
+FILE_BYTES = 4_000_000_000  # Polars holds no longer text.
+LINE_CHARACTERS = 1 << 26
+COLUMNS = 100_000
+SIDE = 1 << 26  # Of a declared shape. Even a factor of small rank would take gigabytes.
+PIXELS = 80_000_000
+
+_ALWAYS_UNPACKED = 1 << 28
+_EXPANSION = 200  # Tables pack 3 to 20 times, and deflate can reach 1,000.
+
+
+def unpacked_limit(packed: int) -> int:
+    """Return how many bytes may come out of `packed` bytes."""
+    return min(FILE_BYTES, max(_ALWAYS_UNPACKED, _EXPANSION * packed))
+
+
+def too_packed(packed: int, name: str, remedy: str) -> InputError:
+    """Return the error for a file that unpacks to more than `unpacked_limit`."""
+    return InputError(
+        f"{name}: it would unpack to more than {unpacked_limit(packed) / 1e6:,.0f} MB, the limit "
+        f"for a file of its size. {remedy}"
+    )
+
+
+def check_unpacked(size: int, packed: int, name: str, remedy: str) -> None:
+    """Refuse a file of `packed` bytes that would take `size` bytes in memory."""
+    if size > max(packed, unpacked_limit(packed)):
+        raise too_packed(packed, name, remedy)
+
+
+def check_columns(count: int, name: str) -> None:
+    """Refuse a table that is too wide."""
+    if count > COLUMNS:
+        raise InputError(
+            f"{name}: it has {count:,} columns, and the limit is {COLUMNS:,}. Check its line ends, "
+            "or give a sparse format such as Matrix Market."
+        )
+
+
+def check_side(length: int, name: str) -> None:
+    """Refuse a declared shape whose side has this `length`, if that is too long."""
+    if length > SIDE:
+        raise InputError(
+            f"{name}: it declares a side above {SIDE:,}. Correct its shape, or list the cells in "
+            "a table."
+        )

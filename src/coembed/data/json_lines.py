@@ -1,0 +1,105 @@
+"""JSON Lines, and a JSON array of the same objects. Numbers stay text, as in a delimited file."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core import limits
+from coembed.core.errors import InputError
+from coembed.data.table import Table
+
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word
+)
+_OPENING = re.compile(r'\s*+(\[\s*+)?\{\s*+["}]')
+_BETWEEN = re.compile(r"\s*+,?\s*+")
+_FORM = 'Give an object for each row, such as {"user": "ann", "item": "tea"}.'
+
+
+def is_json(text: str) -> bool:
+    """Say whether `text` opens like an object, or an array of them."""
+    return _OPENING.match(text) is not None
+
+
+def read_json(text: str, name: str) -> Table:
+    """Return a column for each key. The keys of inner objects are joined, as in ``user.id``."""
+    columns: dict[str, list[Any]] = {}
+    lines: list[int] = []
+    try:
+        for row, (line, record) in enumerate(_records(text, name)):
+            lines.append(line)
+            for key, cell in _flattened(record, ""):
+                if (column := columns.get(key)) is None:
+                    column = columns[key] = []
+                    limits.check_columns(len(columns), name)
+                if len(column) > row:
+                    raise InputError(f"{name}, line {line}: {key!r} is given twice. Rename one.")
+                if len(column) < row:
+                    _check_cells(row * len(columns), text, name)
+                    column += [None] * (row - len(column))
+                column.append(cell)
+        if not columns or (len(lines) == 1 and all(map(_holds_many, record.values()))):
+            raise InputError(f"{name}: this JSON is not a list of rows. {_FORM}")
+        _check_cells(len(lines) * len(columns), text, name)
+        frame = pl.DataFrame({key: _series(cells, len(lines)) for key, cells in columns.items()})
+    except RecursionError:
+        raise InputError(f"{name}: the JSON is nested too deeply. {_FORM}") from None
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name}: {error.object[:80]!r} is not valid text. Correct it.") from None
+    return Table.of_frame(frame, name, lines=np.array(lines))
+
+
+def _records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each object with the line on which it begins."""
+    place, end, line, counted = text.index("{"), len(text.rstrip()), 1, 0
+    if "[" in text[:place]:
+        end -= 1
+        if text[end] != "]":
+            raise InputError(f"{name}: the JSON array is not closed. Check that the file is whole.")
+    while place < end:
+        line, counted = line + text.count("\n", counted, place), place
+        try:
+            record, place = _DECODER.raw_decode(text, place)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}, line {line}: this row is not valid JSON ({error.msg}, at line "
+                f"{error.lineno}, character {error.colno}). Correct or remove it."
+            ) from None
+        if not isinstance(record, dict):
+            raise InputError(f"{name}, line {line}: this is not a JSON object. {_FORM}")
+        yield line, record
+        place = gap.end() if (gap := _BETWEEN.match(text, place)) else place
+
+
+def _check_cells(count: int, text: str, name: str) -> None:
+    remedy = f"Its rows have few keys in common. {_FORM}"
+    limits.check_unpacked(16 * count, len(text), name, remedy)
+
+
+def _holds_many(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, dict) and "0" in value)
+
+
+def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, cell in record.items():
+        if isinstance(cell, dict):
+            yield from _flattened(cell, f"{prefix}{key}.")
+        else:
+            yield prefix + key, cell
+
+
+def _text(cell: Any) -> str | None:
+    return (cell or None) if cell is None or isinstance(cell, str) else json.dumps(cell)
+
+
+def _series(cells: list[Any], length: int) -> pl.Series:
+    cells += [None] * (length - len(cells))
+    if not any(isinstance(cell, list) for cell in cells):
+        return pl.Series(list(map(_text, cells)), dtype=pl.String)
+    lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
+    entries = [[entry for entry in map(_text, own) if entry is not None] for own in lists]
+    return pl.Series(entries, dtype=pl.List(pl.String))

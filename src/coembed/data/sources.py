@@ -1,0 +1,80 @@
+"""From a file, a pipe or standard input to its bytes."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from coembed.core import limits
+from coembed.core.errors import InputError
+
+STANDARD_INPUT = Path("-")
+
+_PACKED = {b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "Zstandard"}
+_CHUNK_BYTES = 1 << 24
+
+
+def file_and_part(path: Path) -> tuple[Path, str | None]:
+    """Read ``book.xlsx:items`` as a file and its sheet or array, unless a file has that name."""
+    file, _, part = str(path := path.expanduser()).rpartition(":")
+    named = part and os.path.isfile(file) and not os.path.exists(path)  # noqa: PTH110, PTH113
+    return (Path(file), part) if named else (path, None)
+
+
+def read_bytes(path: Path, name: str) -> bytes:
+    """Return a file's content, unpacked if it is gzipped whatever its name says."""
+    try:
+        content = _standard_input(sys.stdin) if path == STANDARD_INPUT else _file(path)
+    except FileNotFoundError:
+        raise InputError(f"{name}: there is no such file. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}. Give a file that can be read.") from None
+    if content is None:
+        raise InputError(
+            f"{name}: it is larger than the limit of {limits.FILE_BYTES / 1e9:g} GB. Leave out "
+            "unused columns, or load it yourself and pass a data frame."
+        )
+    if content.startswith(b"\x1f\x8b"):
+        content = _unzipped(content, name)
+    for magic, packer in _PACKED.items():
+        if content.startswith(magic):
+            raise InputError(f"{name}: it is packed with {packer}. Unpack it, or use gzip.")
+    return content
+
+
+def _file(path: Path) -> bytes | None:
+    with path.open("rb") as file:
+        too_large = os.fstat(file.fileno()).st_size > limits.FILE_BYTES
+        return None if too_large else _at_most(file, limits.FILE_BYTES)
+
+
+@lru_cache(maxsize=1)  # A stream gives its bytes only once.
+def _standard_input(stream: io.TextIOWrapper | None) -> bytes | None:
+    return b"" if stream is None else _at_most(stream.buffer, limits.FILE_BYTES)
+
+
+def _at_most(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes | None:
+    """Return all that is in `stream`, or None as soon as that is more than `limit`."""
+    content = io.BytesIO()
+    while chunk := stream.read(_CHUNK_BYTES):
+        if content.tell() + len(chunk) > limit:
+            return None
+        content.write(chunk)
+    return content.getvalue()
+
+
+def _unzipped(packed: bytes, name: str) -> bytes:
+    limit = limits.unpacked_limit(len(packed))
+    try:
+        content = _at_most(gzip.GzipFile(fileobj=io.BytesIO(packed)), limit)
+    except (OSError, EOFError, zlib.error):
+        raise InputError(
+            f"{name}: the gzip data is damaged or cut short. Copy the file again."
+        ) from None
+    if content is None:
+        raise limits.too_packed(len(packed), name, "If that is right, unpack it first.")
+    return content
