@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import json
+import sys
 from contextlib import nullcontext
 
 import polars as pl
@@ -53,6 +55,10 @@ SAME_TABLE = {
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "joined files": CLEAN.replace("\nbob", "\n\ufeffuser,item,rating\nbob"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": "".join(
+        f'{{"user": "{u}", "item": "{i}", "rating": {r}}}\n\n' for u, i, r in ROWS
+    ),
+    "json array": json.dumps([dict(zip(SHEET[2], row, strict=True)) for row in ROWS], indent=1),
     "parquet": parquet(),
     "gzipped parquet": gzip.compress(parquet()),
     "xlsx": workbook(data=SHEET, blank=[]),
@@ -65,6 +71,61 @@ def test_the_same_table_however_it_was_saved(form, write):
     with pytest.warns(DataWarning) if noted else nullcontext():
         table = read_table(write(SAME_TABLE[form]))
     assert (table.columns, table.rows()) == (["user", "item", "rating"], ROWS)
+
+
+@pytest.mark.parametrize("form", ["clean", "utf-16", "gzip", "json lines", "parquet"])
+def test_standard_input_is_a_file(form, write, monkeypatch):
+    with write(SAME_TABLE[form]).open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert read_table("-").rows() == read_table("-").rows() == ROWS
+
+
+def test_json_keeps_its_digits_lists_and_inner_keys(write):
+    text = '{"id": 7.0, "by": {"id": 9007199254740993}, "tags": ["a", 1]}\n{"id": 1e3, "new": true}'
+    assert read_table(write(text)).to_dict(as_series=False) == {
+        "id": ["7.0", "1e3"],
+        "by.id": ["9007199254740993", None],
+        "tags": [["a", "1"], []],
+        "new": [None, "true"],
+    }
+
+
+def test_a_sheet_keeps_small_numbers_and_is_named_after_a_colon(write):
+    book = write(workbook(one=[["x"]], two=[["id", "value"], ["007", 1.5e-12], [7, 1 / 3]]))
+    table = read_table(f"{book}:two")
+    assert table["id"].to_list() == ["007", "7"]
+    assert list(map(float, table["value"])) == pytest.approx([1.5e-12, 1 / 3], rel=1e-15, abs=0)
+
+
+def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
+    for user, items in (("a%2Fb", ["x", "y"]), ("007", ["z"])):
+        (tmp_path / f"user={user}").mkdir()
+        pl.DataFrame({"item": items}).write_parquet(tmp_path / f"user={user}" / "part[0]")
+    (tmp_path / "_SUCCESS").touch()
+    assert read_table(tmp_path).rows() == [("z", "007"), ("x", "a/b"), ("y", "a/b")]
+    pl.DataFrame({"item": [1], "user": "c"}).write_parquet(tmp_path / "z.parquet")
+    with pytest.raises(InputError, match="differ in the column 'item'"):
+        read_table(tmp_path)
+    (tmp_path / "z.parquet").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"z\.parquet: this is not Parquet"):
+        read_table(tmp_path)
+
+
+LISTS = [[str(20 + k) for k in range(size % 4)] for size in range(12)]
+PAIRS = [(str(owner), item) for owner, items in enumerate(LISTS) for item in items]
+
+
+def test_lists_are_pairs(write):
+    by_id = "\n".join(" ".join([str(owner), *items]) for owner, items in enumerate(LISTS))
+    by_count = "\n".join(" ".join([str(len(items)), *items]) for items in LISTS)
+    with pytest.warns(DataWarning, match="an id and then a list"):
+        assert read_table(write(by_id)).rows() == PAIRS
+    with pytest.warns(DataWarning, match="a count and then a list"):
+        assert read_table(write(by_count)).rows() == PAIRS
+    named = write("#users and items\nann tea jam\nbob tea ink\ncy\n", "shop.adjlist")
+    assert read_table(named)["column_1"].to_list() == ["tea", "jam", "tea", "ink"]
+    with pytest.raises(InputError, match="adjlist"):  # Baskets, whose first cells are items too.
+        read_table(write("\n".join(" ".join(items) for items in LISTS * 2)))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +166,15 @@ def test_a_header_is_told_from_data(text, has_header, write):
         (gzip.compress(CLEAN.encode())[:-9], "gzip data is damaged"),
         (parquet()[:-20], "Parquet data is damaged"),
         (bytes(range(256)), "binary"),
-        ('{"user": "a", "item": "x"}\n', "JSON"),
+        ('[["a", "x"]]\n', "JSON that is no list of objects"),
+        ('{"user": "a"}\n{"user": "b",\n{"user": "c"}', "line 2: this row is not valid JSON"),
+        ('{"user": "a"}\n7\n', "line 2: this is not a JSON object"),
+        ('[{"user": "a"},', "not closed"),
+        ('{"user": {"0": "a", "1": "b"}, "item": {"0": "x", "1": "y"}}', "not a list of rows"),
+        ('{"a.b": 1, "a": {"b": 2}}', "given twice"),
+        ('{"user": "\\ud800"}', "not valid text"),
+        pytest.param('{"a": ' * 100_000, "nested too deeply", id="deep"),
+        ("ann tea jam\nbob tea\ncy jam ink pen\n", r"name the file \.adjlist"),
         (workbook(one=SHEET, two=SHEET), "'one', 'two'.*--sheet"),
         (workbook(one=SHEET)[:-40], "damaged workbook"),
     ],

@@ -46,6 +46,7 @@ def say_table(names: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequ
     """Write aligned columns, with numbers to the right."""
     from rich.cells import cell_len
 
+    names = list(map(printable, names))
     body = [[f"{c:.4f}" if isinstance(c, float) else shown(c) for c in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(names, *body, strict=True)]
     for row in [names, ["-" * width for width in widths], *body]:

@@ -97,9 +97,7 @@ def _label_places(
     stem = re.sub(r"(\.arff)?(\.gz)?$", "", path.name, flags=re.IGNORECASE)
     beside = [path.with_name(f"{name}.xml") for name in (stem, _PART_OF_SET.sub("", stem))]
     if (xml := next((each for each in beside if each.is_file()), None)) is None:
-        put = (
-            "Give it as a file with its XML" if path == STANDARD_INPUT else f"Put {beside[1].name}"
-        )
+        put = "Give a file with its XML" if path == STANDARD_INPUT else f"Put {beside[1].name}"
         raise InputError(
             f"{file.name}: nothing says which attributes are labels. {put} beside it, "
             "add '-C count' to the relation's name, or name them with --label (Y in Python)."
@@ -149,13 +147,15 @@ def _sparse_rows(
     )
 
 
+def _quoted_cells(line: str) -> list[str]:
+    return [_unquoted(cell.rstrip()) for cell in _CELL.findall(line)[:-1]]
+
+
 def _dense_rows(body: list[tuple[int, str]], attributes: list[_Attribute], path: str) -> Table:
     rows = []
     for number, line in body:
         quoted = "'" in line or '"' in line
-        cells = (
-            [_unquoted(c.rstrip()) for c in _CELL.findall(line)[:-1]] if quoted else line.split(",")
-        )
+        cells = _quoted_cells(line) if quoted else line.split(",")
         if len(cells) != len(attributes):
             raise InputError(
                 f"{path}, line {number}: this row has {len(cells)} values for {len(attributes)} "

@@ -35,7 +35,7 @@ class LabelColumns:
 def read_features(
     data: Any, what: str, expected: Expectation, label_names: list[str] | None = None
 ) -> Examples:
-    """Read a matrix, a table, or an array, Matrix Market, ARFF or LIBSVM file with any labels in it."""
+    """Read a matrix, a table, or a file of any format with whatever labels it has."""
     if isinstance(data := as_file(data), TableFile):
         file = data
 
@@ -68,10 +68,8 @@ def _of_variables(variables: Mapping[str, Any], file: TableFile, expected: Expec
     by_name = {plain(key): key for key in variables}
     features = chosen_array(variables, file.part or by_name.get("x"), file.name)
     named = (variables[by_name[plain(n)]] for n in expected.names if plain(n) in by_name)
-    rows = features.shape[:1]
-    labels = next(
-        (y for y in named if y is not features and getattr(y, "shape", ())[:1] == rows), None
-    )
+    fitting = (y for y in named if getattr(y, "shape", ())[:1] == features.shape[:1])
+    labels = next((y for y in fitting if y is not features), None)
     return Examples(
         checked_matrix(features, file.name), None if labels is None else labels_of(labels, None)
     )

@@ -214,5 +214,5 @@ def _as_literals(cells: pl.Series) -> list[list[str]] | None:
         return None
     try:
         return [[str(name) for name in ast.literal_eval(cell or "[]")] for cell in cells]
-    except (SyntaxError, TypeError, ValueError, RecursionError):
+    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         return None

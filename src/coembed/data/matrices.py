@@ -86,9 +86,8 @@ def _read_matrix_or_table(file: TableFile, expected: Expectation) -> Any:
         if (variables := read_variables(content, name)) is None:
             return None
         array = chosen_array(variables, file.part, name)
-        if array.ndim != 2 or (
-            isinstance(array, np.ndarray) and array.shape[1] < _NARROWEST_OF_NUMBERS
-        ):
+        narrow = isinstance(array, np.ndarray) and array.shape[1] < _NARROWEST_OF_NUMBERS
+        if array.ndim != 2 or narrow:
             raise InputError(
                 f"{name}: an array of shape {array.shape} is not plainly a matrix of pairs. Save a "
                 "matrix with scipy.sparse.save_npz, or a list of pairs as a table."

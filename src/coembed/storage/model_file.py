@@ -1,14 +1,15 @@
 """The model file: a zip of NumPy arrays and one JSON header. Opening it runs no code."""
 
 import json
+import math
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coembed.core import limits
 from coembed.core.arrays import Arrays
 from coembed.core.errors import InputError
 from coembed.storage.atomic import atomic_writer
@@ -47,7 +48,12 @@ def read_model(path: Path) -> tuple[dict[str, Any], Arrays]:
         )
     try:
         with zipfile.ZipFile(path) as archive:
-            header = json.loads(archive.read(_HEADER))
+            size = sum(member.file_size for member in archive.infolist())
+            remedy = "Give the model as it was saved, without compression."
+            limits.check_unpacked(size, path.stat().st_size, str(path), remedy)
+            with archive.open(_HEADER) as member:
+                text = member.read(archive.getinfo(_HEADER).file_size + 1)
+            header = json.loads(text, parse_constant=_finite, parse_float=_finite)
             if header["format"] > FORMAT:
                 raise InputError(
                     f"{path}: the model file has format {header['format']}, and this release "
@@ -57,34 +63,35 @@ def read_model(path: Path) -> tuple[dict[str, Any], Arrays]:
             return header, {name.removesuffix(".npy"): _read_array(archive, name) for name in names}
     except InputError:
         raise
-    except _DAMAGE:
+    except MemoryError:
+        raise
+    except Exception:  # On damaged bytes, zipfile and NumPy raise errors of every kind.
         raise damaged(path) from None
 
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"No model holds {text}.")
+    return number
 
 
 def _has_header(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return _HEADER in archive.namelist()
-    except _DAMAGE:
+    except (zipfile.BadZipFile, OSError, RuntimeError, ValueError):
         return False
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    # The checksum is tested first, so that a damaged shape cannot ask for all the memory.
+    """Read plain numbers. The shape must fill the member, so its checksum is reached."""
     with archive.open(name) as member:
-        while member.read(1 << 22):
-            pass
-    with archive.open(name) as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
+        if np.lib.format.read_magic(member) != (1, 0):
+            raise ValueError("Plain numbers need no later version.")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        size = archive.getinfo(name).file_size - member.tell()
+        if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != size:
+            raise ValueError("The array is not what its header says.")
+        member.seek(0)
+        array = np.lib.format.read_array(member, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
