@@ -1,13 +1,14 @@
 """From a table or a sparse matrix to indexed pairs of users and items."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.errors import InputError
+from coembed.data.ages import decay, half_life_in, time_position
 from coembed.data.columns import Column, Layout, choose_columns
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, id_column
@@ -15,6 +16,7 @@ from coembed.data.matrices import Cells, read_pairs_source
 from coembed.data.names import USER_SIDES
 from coembed.data.numbers import number_column
 from coembed.data.table import Table
+from coembed.data.times import time_column
 from coembed.linalg.sparse import Pattern
 
 DUPLICATE_RULES = ("max", "mean", "sum", "last", "error")
@@ -32,11 +34,17 @@ class Rules:
     use_labels: bool = False
     same_entities: bool = False
     symmetric: bool = False
+    use_times: bool = False
+    half_life: float | None = None  # On the scale of the times.
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Distinct pairs. One of weight 0 was seen but not liked, or is known to be no link."""
+    """Distinct pairs. One of weight 0 was seen but not liked, or is known to be no link.
+
+    The `ledger` has what else of each pair is needed to merge it with later rows: its "time", its
+    "value", the "count" of rows in a mean, and its "weight" before any threshold or decay.
+    """
 
     users: IdMap
     items: IdMap
@@ -47,6 +55,8 @@ class Interactions:
     backend: str = "polars"
     n_merged: int = 0
     unknown: Pattern | None = None  # Pairs to ignore. They are not among `seen`.
+    ledger: dict[str, FloatArray] = field(default_factory=dict)
+    half_life: float | None = None
 
     @property
     def lacks_values(self) -> bool:
@@ -64,6 +74,21 @@ class Interactions:
         if users is not self.users or items is not self.items:
             rows, columns = users.find(self.users.ids)[rows], items.find(self.items.ids)[columns]
         return sparse_rows(rows, columns, values, (len(users), len(items)))
+
+    def ledger_in(self, users: IdMap, items: IdMap) -> dict[str, FloatArray]:
+        """Return the ledger in the order of the pairs under maps that have all the ids."""
+        ledger, seen = self.ledger, self.seen
+        if not ledger:
+            return {}
+        if len(next(iter(ledger.values()))) < seen.columns.size:  # Links were mirrored since.
+            upper = seen.rows < seen.columns
+            places = np.cumsum(upper) - 1
+            places = np.where(upper, places, places[seen.transposed[1]])
+            ledger = {name: each[places] for name, each in ledger.items()}
+        if users is self.users and items is self.items:
+            return ledger
+        order = np.lexsort(self.cells_in(users, items)[::-1])
+        return {name: each[order] for name, each in ledger.items()}
 
     def cells_in(self, users: IdMap, items: IdMap) -> tuple[IntArray, IntArray]:
         """Return each pair's row and column under other id maps, -1 where they lack the id."""
@@ -83,8 +108,12 @@ def read_interactions(
     rules: Rules,
     columns: Mapping[str, Column] | Layout,
     expected: Expectation,
+    half_life: Any = None,
 ) -> Interactions:
-    """Read pairs. `columns` is what the user asked for, or the layout of an earlier table."""
+    """Read pairs. `columns` is what the user asked for, or the layout of an earlier table.
+
+    `half_life` is as the user gave it, and takes the place of that in `rules`.
+    """
     source = read_pairs_source(data, what, expected)
     if isinstance(source, Cells):
         return _of_cells(source, rules)
@@ -93,10 +122,13 @@ def read_interactions(
         *["weight"] * rules.use_weights,
         *["value"] * (rules.positive_threshold is not None),
     ]
-    return _of_table(source, choose_columns(source, asked, USER_SIDES, optional), rules)
+    if rules.use_times and "time" not in asked and (place := time_position(source)) is not None:
+        asked = {**asked, "time": place}
+    optional += ["time"] * (rules.use_times and "time" in asked)
+    return _of_table(source, choose_columns(source, asked, USER_SIDES, optional), rules, half_life)
 
 
-def _of_table(table: Table, layout: Layout, rules: Rules) -> Interactions:
+def _of_table(table: Table, layout: Layout, rules: Rules, half_life: Any) -> Interactions:
     positions = layout.positions
     user_ids, item_ids = id_column(table, positions["user"]), id_column(table, positions["item"])
     users, items = IdMap.of(user_ids), IdMap.of(item_ids)
@@ -105,6 +137,11 @@ def _of_table(table: Table, layout: Layout, rules: Rules) -> Interactions:
         for role in ("weight", "value")
         if role in positions
     }
+    if "time" in positions:
+        numbers["time"] = times = time_column(table, positions["time"])
+        if half_life is not None:
+            own = half_life_in(half_life, table, positions["time"], times)
+            rules = replace(rules, half_life=own)
 
     def error(role: str, row: int, problem: str) -> InputError:
         return table.error(positions[role], row, problem)
@@ -135,9 +172,10 @@ def distinct_pairs(
     rules: Rules,
     error: Callable[[str, int, str], InputError],
 ) -> Interactions:
-    """Merge repeats and apply the threshold. `numbers` may hold each row's weight and value."""
+    """Merge repeats and apply the threshold. `numbers` has any columns of a ledger, by row."""
     flat = cells[0] * np.int64(len(items)) + cells[1]
-    order = np.argsort(flat, kind="stable")
+    times = numbers.get("time")
+    order = np.argsort(flat, kind="stable") if times is None else np.lexsort((times, flat))
     firsts = np.flatnonzero(np.diff(flat[order], prepend=-1))
     n_merged = order.size - firsts.size
     if n_merged and rules.duplicates == "error":
@@ -154,21 +192,51 @@ def distinct_pairs(
             f"{_LEAST_WEIGHT:g} and {_GREATEST_WEIGHT:g}. For ratings, set positive_threshold."
         )
         raise error("weight", row, problem)
-    weights = _merge(weights[order], firsts, rules.duplicates)
-    if "value" in numbers and rules.positive_threshold is not None:
-        # Two ratings of 2 are not a rating of 4.
-        rule = "max" if rules.duplicates == "sum" else rules.duplicates
-        liked = _merge(numbers["value"][order], firsts, rule) >= rules.positive_threshold
-        weights = np.where(liked, weights, 0.0)
+    ordered = {name: each[order] for name, each in {**numbers, "weight": weights}.items()}
+    ledger = _merged(ordered, firsts, rules)
+    weights = ledger["weight"]
+    if "value" in ledger and rules.positive_threshold is not None:
+        weights = np.where(ledger["value"] >= rules.positive_threshold, weights, 0.0)
+    if "time" in ledger and rules.half_life:
+        weights = faded(weights, ledger["time"].max() - ledger["time"], rules.half_life)
+    if weights is ledger["weight"]:
+        del ledger["weight"]
     kept = order[firsts]
     seen = Pattern.of_cells(cells[0][kept], cells[1][kept], (len(users), len(items)))
-    return Interactions(users, items, seen, weights, n_merged=n_merged)
+    details: dict[str, Any] = {"ledger": ledger, "half_life": rules.half_life}
+    return Interactions(users, items, seen, weights, n_merged=n_merged, **details)
 
 
-def _merge(values: FloatArray, firsts: IntArray, rule: str) -> FloatArray:
+def faded(weights: FloatArray, ages: FloatArray, half_life: float) -> FloatArray:
+    """Weigh by age. However old, a like stays one."""
+    return np.where(weights > 0, np.maximum(weights * decay(ages, half_life), _LEAST_WEIGHT), 0.0)
+
+
+def _merged(
+    rows: Mapping[str, FloatArray], firsts: IntArray, rules: Rules
+) -> dict[str, FloatArray]:
+    """Merge runs of rows, so that merging the result with further rows is as merging them all."""
+    ledger, weights, rule = {}, rows["weight"], rules.duplicates
+    counts = rows.get("count", np.ones(weights.size))
+    if "time" in rows:
+        ledger["time"] = latest = _merge(rows["time"], firsts, "last", counts)
+        if rules.half_life:
+            ages = latest.repeat(np.diff(firsts, append=weights.size)) - rows["time"]
+            weights = faded(weights, ages, rules.half_life)
+    ledger["weight"] = _merge(weights, firsts, rule, counts)
+    if "value" in rows:  # Two ratings of 2 are not a rating of 4.
+        ledger["value"] = _merge(rows["value"], firsts, "max" if rule == "sum" else rule, counts)
+    if rule == "mean" and counts.sum() > firsts.size:
+        ledger["count"] = _merge(counts, firsts, "sum", counts)
+    return ledger
+
+
+def _merge(values: FloatArray, firsts: IntArray, rule: str, counts: FloatArray) -> FloatArray:
     """Combine each run of `values` that begins at one of `firsts`."""
     ends: IntArray = np.append(firsts, values.size)[1:]
     if rule == "last":
         return values.take(ends - 1)
+    if rule == "mean":
+        return np.divide(*(np.add.reduceat(each, firsts) for each in (values * counts, counts)))
     merged: FloatArray = (np.maximum if rule == "max" else np.add).reduceat(values, firsts)
-    return merged / (ends - firsts) if rule == "mean" else merged
+    return merged

@@ -1,6 +1,7 @@
 """Checks on what the user passes, each with a message that says what is allowed."""
 
 import math
+import os
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coembed.core.errors import InputError
+from coembed.data.ages import is_half_life
 from coembed.data.encoder import KINDS
 from coembed.data.interactions import DUPLICATE_RULES
 from coembed.data.kernel_map import KERNELS
@@ -115,6 +117,17 @@ _RULES: dict[str, Rule] = {
     ),
     "random_state": (_either(one_of(None), _number(0, 2**63, Integral)), "a whole number from 0"),
     "warm_start": _switch,
+    "replace": _switch,
+    "checkpoint": (
+        lambda value: value is None or (isinstance(value, str | os.PathLike) and value != ""),
+        "the path of a file",
+    ),
+    "time": _column,
+    "half_life": (
+        _either(one_of(None), is_half_life),
+        "a duration such as '30d', '12h' or '2w', or a number above 0 in the unit of the times",
+    ),
+    "popularity_discount": (_number(0, 4), "a number from 0 to 4"),
     "certified": _switch,
     "rescale": _switch,
     "clip": _switch,

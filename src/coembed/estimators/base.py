@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -16,6 +17,7 @@ from coembed import __version__
 from coembed.core.arrays import Arrays, FloatArray
 from coembed.core.certificate import Certificate, Progress, ProgressCallback
 from coembed.core.parallel import use_threads
+from coembed.data.ages import seconds_of
 from coembed.data.table import to_frame
 from coembed.estimators.arguments import check_arguments
 from coembed.estimators.outcome import Outcome
@@ -134,6 +136,8 @@ def _plain(value: Any) -> Any:
     """Return what JSON can hold. An infinite limit is no limit."""
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, timedelta | np.timedelta64):
+        return f"{seconds_of(value):f}s"
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]

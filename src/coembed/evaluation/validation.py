@@ -119,6 +119,26 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
     return _judged_on(pairs, _without(pairs, hide), hide, pairs.seen, seed)
 
 
+def latest_pairs(pairs: Pairs, times: FloatArray, seed: int) -> Validation:
+    """Hide the latest pairs, and judge by those whose two objects were known before.
+
+    `times` has one for each of `pairs.seen`.
+    """
+    pattern, marks, when = Pattern.of(pairs.marks), pairs.marks.data, np.zeros(pairs.marks.nnz)
+    when[marks != 0] = times
+    liked = when[marks > 0]
+    cut = np.quantile(liked, 1 - _share(pairs), method="higher")
+    hide = (marks != 0) & (when >= cut if cut > liked.min() else when > cut)
+    rest = _without(pairs, hide)
+    counts = rest.links.counts, np.bincount(rest.links.columns, minlength=pattern.n_columns)
+    queries, targets = (
+        (count > 0) | (described is not None and described.present)
+        for count, described in zip(counts, pairs.described, strict=True)
+    )
+    judged = hide & queries[pattern.rows] & targets[pattern.columns]
+    return _judged_on(pairs, rest, judged, pairs.seen, seed)
+
+
 def whole_objects(pairs: Pairs, side: int, seed: int) -> Validation:
     """Hide all pairs of some described queries (0) or targets (1), as if they were new."""
     pattern, described = Pattern.of(pairs.marks), pairs.described[side]

@@ -10,9 +10,10 @@ from coembed.data.header import Expectation
 from coembed.estimators.arguments import check_arguments, parse_metric
 from coembed.estimators.base import Estimator, read_only
 from coembed.estimators.pairs.answers import Answers
+from coembed.estimators.pairs.appending import Batch, updated
 from coembed.estimators.pairs.dataset import Dataset
 from coembed.estimators.pairs.fitted import Fitted
-from coembed.estimators.pairs.training import train
+from coembed.estimators.pairs.training import retrain, train
 from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED
 
 
@@ -42,6 +43,34 @@ class PairEstimator(Estimator[Fitted]):
             self._state = train(
                 data, self.get_params(deep=False), previous, self._reporter(progress)
             )
+        return self
+
+    def update(
+        self,
+        new_rows: Any = None,
+        y: Any = None,
+        *,
+        replace: bool = False,
+        progress: ProgressCallback | None = None,
+        **features: Any,
+    ) -> Self:
+        """Add pairs, and refit from the present model at its settings, without a search.
+
+        The pairs may have new ids. Features go by the names that `fit` has for them, and describe
+        new objects or known ones anew. A batch that the model already has is refused. With
+        `replace`, `new_rows` is all the data. If the update fails, the model stays as it was.
+        """
+        fitted, arguments = self._fitted, self.get_params(deep=False)
+        check_arguments({**arguments, "replace": replace})
+        names = [f"{role}_features" for role in fitted.data.source.roles]
+        if odd := set(features) - set(names):
+            raise TypeError(f"update() got an unexpected keyword argument {odd.pop()!r}")
+        with self._threads():
+            first, second = (fitted.descriptions(features.get(n), k) for k, n in enumerate(names))
+            if features.get(names[0]) is features.get(names[1]):
+                second = first
+            data = updated(fitted.data, Batch(new_rows, y, (first, second)), replace, arguments)
+            self._state = retrain(data, arguments, fitted, self._reporter(progress))
         return self
 
     def _answers(self, query_features: Any = None, target_features: Any = None) -> Answers:

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from coembed.core.arrays import Matrix
+from coembed.core.arrays import FloatArray, Matrix
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer, Descriptions, read_descriptions
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap, some_of
 from coembed.data.interactions import Interactions, Rules, expectation_from, read_interactions
+from coembed.data.kept import KeptRows
 from coembed.data.links import read_links
 from coembed.data.names import LINK_SIDES, USER_SIDES, plain
+from coembed.estimators.batches import digest
 from coembed.estimators.closer import read_closer
 from coembed.objective.pairs import Described, Pairs
 
@@ -35,20 +37,37 @@ class Source:
         return LINK_SIDES if self.of_links else USER_SIDES
 
     def descriptions(self, data: Any, side: int) -> Descriptions:
+        if isinstance(data, Descriptions):
+            return data
         role = self.roles[side]
         column = None if self.layout is None else self.layout.chosen[role]
         return read_descriptions(data, f"{role}_features", role, column)
 
 
 @dataclass(frozen=True, eq=False)
+class Catalogue:
+    """One side's features as they were given."""
+
+    ids: IdMap
+    rows: KeptRows
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
-    """`pairs`, with the id and the describer of each side's objects."""
+    """`pairs`, with the id and the describer of each side's objects.
+
+    The rest is for `update`. `ledger` is that of `Interactions`, in the order of `pairs.seen`. It
+    is None for an early model file, whose marks are signs without weights.
+    """
 
     queries: IdMap
     targets: IdMap
     pairs: Pairs
     source: Source
     describers: tuple[Describer | None, Describer | None] = (None, None)
+    ledger: dict[str, FloatArray] | None = None
+    catalogues: tuple[Catalogue | None, Catalogue | None] = (None, None)
+    batches: tuple[str, ...] = ()
 
     @property
     def expectation(self) -> Expectation:
@@ -56,7 +75,11 @@ class Dataset:
         return expectation_from(self.source.layout, self.queries, self.targets)
 
     def read_alike(self, data: Any, what: str, labels: Any = None, **rules: Any) -> Interactions:
-        """Read more pairs as the training data was read, but for the `rules` given."""
+        """Read more pairs as the training data was read, but for the `rules` given.
+
+        Times are read only if `use_times` is among those.
+        """
+        rules.setdefault("use_times", False)
         source = self.source
         columns: Layout | dict[str, int] = source.layout or {}
         how = replace(source.rules, **rules), columns, self.expectation
@@ -99,14 +122,23 @@ def _aligned(rows: Matrix, given: Descriptions, ids: IdMap) -> Described:
     return Described(sparse.csr_array(sparse.diags_array(present * 1.0) @ rows[places]), present)
 
 
+def digest_of(read: Interactions) -> str:
+    """Fingerprint pairs, whatever their order and the form that they came in."""
+    return digest(read.users, read.items, read.seen, read.weights, read.ledger)
+
+
 def assemble(
     read: Interactions,
     source: Source,
     features: tuple[Any, Any],
     closer: Any,
     arguments: Mapping[str, Any],
+    kinds: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
 ) -> Dataset:
-    """Join pairs with each side's features, which may describe further objects."""
+    """Join pairs with each side's features, which may describe further objects.
+
+    `kinds` are each side's `feature_types`, where an earlier fit has settled them.
+    """
     rules, listed = source.rules, (read.users, read.items)
     n_possible = len(read.users) * (len(read.items) - rules.same_entities)
     if np.count_nonzero(read.weights) == n_possible > 25 and np.ptp(read.weights) == 0:
@@ -140,12 +172,19 @@ def assemble(
         ids.append(IdMap.of(own.ids, *others) if others else own)
     describers: list[Describer | None] = [None, None]
     described: list[Described | None] = [None, None]
+    kept: list[Catalogue | None] = [None, None]
     for side, kernel in enumerate(for_each_side(arguments["kernel"])):
         if side and given[1] is given[0]:
-            describers[1], described[1] = describers[0], described[0]
+            describers[1], described[1], kept[1] = describers[0], described[0], kept[0]
         elif (each := given[side]) is not None:
             _check_match(each, listed[side], source.roles[side])
-            describers[side], rows = Describer.fit(each, kernel, arguments)
+            types = kinds[side] or arguments["feature_types"]
+            describer, rows = Describer.fit(each, kernel, {**arguments, "feature_types": types})
+            describers[side] = describer
+            in_order = describer.kernel_map.kind != "precomputed"
+            kept[side] = Catalogue(
+                IdMap(each.ids), KeptRows.of(each.examples, describer.encoder, in_order)
+            )
             described[side] = _aligned(rows, each, ids[side])
 
     marks, unlisted = read.marks_in(*ids), arguments.get("unlisted", "negative")
@@ -155,4 +194,5 @@ def assemble(
         triples = triples + len(ids[0])
     sides = described[0], described[1]
     pairs = Pairs(marks, sides, negative, rules.same_entities, rules.symmetric, triples)
-    return Dataset(ids[0], ids[1], pairs, source, (describers[0], describers[1]))
+    for_updates = read.ledger_in(*ids), (kept[0], kept[1]), (digest_of(read),)
+    return Dataset(ids[0], ids[1], pairs, source, (describers[0], describers[1]), *for_updates)

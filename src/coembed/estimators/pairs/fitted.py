@@ -13,15 +13,17 @@ from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer, Descriptions
 from coembed.data.ids import IdMap
 from coembed.data.interactions import Rules
+from coembed.data.kept import KeptRows
 from coembed.data.packing import inside, nested, packed, unpacked
 from coembed.estimators.outcome import Outcome
-from coembed.estimators.pairs.dataset import Dataset, Source
+from coembed.estimators.pairs.dataset import Catalogue, Dataset, Source
 from coembed.estimators.pairs.view import View, fallback_scores
 from coembed.linalg.features import features_of
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.objective.pairs import Described, PairFrame, Pairs, PairSettings
 from coembed.serving.scorer import Scorer
+from coembed.solvers.fold_in import FoldIn
 
 _SIDES = ("user", "item")  # In the file, whatever the roles.
 
@@ -30,7 +32,7 @@ _SIDES = ("user", "item")  # In the file, whatever the roles.
 class Fitted:
     """Embeddings are derived from the certified parameters, so the two cannot disagree."""
 
-    data: Dataset  # With the signs of the marks, but not their weights.
+    data: Dataset
     parameters: Parameters
     outcome: Outcome[PairSettings]
     cut: float | None  # As `PairFrame.vectors` takes it.
@@ -53,6 +55,8 @@ class Fitted:
             "positive_threshold": source.rules.positive_threshold,
             "n_liked": n_liked,
         }
+        if source.rules.half_life:
+            own["half_life"] = source.rules.half_life
         if source.of_links:
             own = {"same_entities": pairs.one_set, "symmetric": pairs.symmetric, "n_links": n_liked}
             own["unlisted"] = "negative" if pairs.unlisted_are_negative else "unknown"
@@ -73,6 +77,16 @@ class Fitted:
     @cached_property
     def embedding(self) -> Embedding:
         return self.frame.embedding(self.parameters)
+
+    @cached_property
+    def fold_in(self) -> FoldIn:
+        return FoldIn.of(
+            self.frame,
+            self.parameters,
+            self.view.scorer.targets,
+            self.outcome.lam,
+            self.outcome.stage,
+        )
 
     @cached_property
     def view(self) -> View:
@@ -111,6 +125,12 @@ class Fitted:
             )
         return given
 
+    def feature_map(self, side: int) -> FloatArray:
+        """Return the matrix from a new query's (0) or target's (1) features to its embedding."""
+        if side not in self._maps:
+            self._maps[side] = self.frame.feature_map(self.parameters, side)
+        return self._maps[side]
+
     def view_with(self, given: tuple[Descriptions | None, Descriptions | None]) -> View:
         """Return a view that also has the described objects which are new."""
         if not any(given):
@@ -127,10 +147,8 @@ class Fitted:
                     )
             if each is None or (describer := self.data.describers[side]) is None:
                 continue
-            if side not in self._maps:
-                self._maps[side] = self.frame.feature_map(self.parameters, side)
             new = np.flatnonzero(ids[side].find(each.ids) < 0)
-            added = features_of(describer.rows(each)[new]).product(self._maps[side])
+            added = features_of(describer.rows(each)[new]).product(self.feature_map(side))
             ids[side], points[side] = ids[side].extended(each.ids), np.vstack([points[side], added])
         biases = old.biases
         if biases.size:
@@ -154,11 +172,16 @@ class Fitted:
         }
         header = {"source": asdict(data.source), "outcome": asdict(self.outcome), "cut": self.cut}
         header["unlisted_are_negative"] = pairs.unlisted_are_negative
-        sides = zip(_SIDES, data.describers, pairs.described, strict=True)
-        for name, describer, described in sides:
+        if data.ledger is not None:
+            header["batches"], weights = data.batches, pairs.marks.data[pairs.marks.data > 0]
+            arrays |= nested("ledger", data.ledger) | packed("weights", _unless_ones(weights))
+        sides = zip(_SIDES, data.describers, pairs.described, data.catalogues, strict=True)
+        for name, describer, described, kept in sides:
             if describer and described and (name == "user" or describer is not data.describers[0]):
                 header[f"{name}_features"], own = describer.to_file()
                 own |= {"present": described.present, **packed("rows", described.matrix)}
+                if kept is not None:
+                    own |= kept.ids.to_arrays("ids") | nested("given", kept.rows.to_arrays())
                 arrays |= nested(f"{name}_features", own)
         return header, arrays
 
@@ -172,27 +195,50 @@ class Fitted:
         return cls(data, like.checked([*factors, free]), outcome, header.get("cut"))
 
 
+def _unless_ones(weights: FloatArray) -> FloatArray | None:
+    return None if np.all(weights == 1) else weights
+
+
+def _catalogue_from(arrays: Arrays, describer: Describer) -> Catalogue | None:
+    if (rows := KeptRows.from_arrays(inside("given", arrays), describer.encoder)) is None:
+        return None
+    if len(ids := IdMap.from_arrays(arrays, "ids")) != len(rows):
+        raise ValueError("The kept features do not fit their ids.")
+    return Catalogue(ids, rows)
+
+
 def _dataset_from(header: dict[str, Any], arrays: Arrays) -> Dataset:
     """Check every index, since kernels do not."""
     fields = dict(header["source"])
     fields["rules"] = rules = Rules(**fields["rules"])
     fields["layout"] = fields["layout"] and Layout(**fields["layout"])
     ids = [IdMap.from_arrays(arrays, f"{name}_ids") for name in _SIDES]
-    signs = np.where(arrays["liked"], 1, np.where(arrays.get("unknown", False), 0, -1))
-    parts = signs.astype(np.int8), arrays["seen_items"], arrays["seen_starts"]
+    values = np.where(arrays["liked"], 1.0, np.where(arrays.get("unknown", False), 0.0, -1.0))
+    values[values > 0] = weights = arrays.get("weights", np.ones(1))
+    ledger = inside("ledger", arrays)
+    shapes = {each.shape for each in ledger.values()} - {(np.count_nonzero(values),)}
+    if shapes or not np.all((weights > 0) & (weights < np.inf)):
+        raise ValueError("The weights or the ledger do not fit the pairs.")
+    parts = values, arrays["seen_items"], arrays["seen_starts"]
     marks = sparse.csr_array(parts, shape=(len(ids[0]), len(ids[1])))
     marks.check_format()
     describers: list[Describer | None] = [None, None]
     described: list[Described | None] = [None, None]
+    kept: list[Catalogue | None] = [None, None]
     for side, name in enumerate(f"{each}_features" for each in _SIDES):
         if name in header:
             own = inside(name, arrays)
-            describers[side] = Describer.from_file(header[name], own)
+            describers[side] = describer = Describer.from_file(header[name], own)
+            kept[side] = _catalogue_from(own, describer)
             described[side] = rows = Described(unpacked("rows", own), own["present"])
             if (rows.matrix.shape[0], *rows.present.shape) != (len(ids[side]),) * 2:
                 raise ValueError("The features do not fit the ids.")
         elif side and rules.same_entities:
-            describers[1], described[1] = describers[0], described[0]
+            describers[1], described[1], kept[1] = describers[0], described[0], kept[0]
     kinds = header.get("unlisted_are_negative", True), rules.same_entities, rules.symmetric
     pairs = Pairs(marks, (described[0], described[1]), *kinds, arrays.get("closer"))
-    return Dataset(ids[0], ids[1], pairs, Source(**fields), (describers[0], describers[1]))
+    data = Dataset(ids[0], ids[1], pairs, Source(**fields), (describers[0], describers[1]))
+    if "batches" not in header:
+        return data
+    batches = tuple(map(str, header["batches"]))
+    return replace(data, ledger=ledger, catalogues=(kept[0], kept[1]), batches=batches)

@@ -2,16 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal, Self
+
+import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import InputError
+from coembed.data.ages import no_times
 from coembed.data.interactions import Rules, read_interactions
 from coembed.estimators.arguments import check_arguments
+from coembed.estimators.pairs.answers import Answers
 from coembed.estimators.pairs.base import PairEstimator
 from coembed.estimators.pairs.dataset import Dataset, Source, assemble
+from coembed.estimators.pairs.explanation import explain
 from coembed.estimators.pairs.verification import verify
+from coembed.estimators.pairs.visitors import Question
 from coembed.evaluation.ranking import METRICS
 
 Auto = Literal["auto"]
@@ -64,14 +72,17 @@ class Recommender(PairEstimator):
         but not liked.
     value, positive_threshold
         A column of ratings, and the least rating that counts as liked. Lower ones count as seen.
+    time, half_life
+        A column of dates or numbers, and the age at which an event's weight is halved: ``"30d"``,
+        a `timedelta`, or a number in the column's unit, which for dates is the day.
     duplicates
         How a repeated pair's weights and ratings merge: ``"max"``, ``"mean"``, ``"sum"``,
         ``"last"``, or ``"error"``. Ratings are never summed.
     unknown
         What an id without an embedding gets: ``"fallback"`` with a warning, or ``"error"``.
     validation
-        What ``"auto"`` judges by: ``"random"`` pairs of the training data, whole ``"users"`` or
-        ``"items"`` scored from their features, or a table.
+        What ``"auto"`` judges by: ``"random"`` pairs of the training data, the latest by
+        ``"time"``, whole ``"users"`` or ``"items"`` scored from their features, or a table.
     metric
         What ``"auto"`` maximises and `score` returns: ndcg, precision, recall or map with
         a cut-off, or auc. A deep cut-off is less noisy, and so chooses better even for short lists.
@@ -91,10 +102,12 @@ class Recommender(PairEstimator):
         With a numeric `lam`, start from the previous fit's embeddings.
     verbose
         Log progress to the logger "coembed", which shows on standard error unless configured.
+    checkpoint
+        A file that a fit keeps its progress in, goes on from if it was cut off, and then removes.
     """
 
     _kind = "Recommender"
-    _column_roles = ("user", "item", "weight", "value")
+    _column_roles = ("user", "item", "weight", "value", "time")
 
     def __init__(
         self,
@@ -120,6 +133,8 @@ class Recommender(PairEstimator):
         weight: str | int | Literal[False] | None = None,
         value: str | int | None = None,
         positive_threshold: float | None = None,
+        time: str | int | None = None,
+        half_life: float | str | timedelta | None = None,
         duplicates: str = "max",
         unknown: str = "fallback",
         validation: Any = "random",
@@ -158,6 +173,8 @@ class Recommender(PairEstimator):
         self.weight = weight
         self.value = value
         self.positive_threshold = positive_threshold
+        self.time = time
+        self.half_life = half_life
         self.duplicates = duplicates
         self.unknown = unknown
         self.validation = validation
@@ -209,9 +226,15 @@ class Recommender(PairEstimator):
         rules = Rules(
             self.weight is not False, None if least is None else float(least), self.duplicates
         )
-        read = read_interactions(interactions, "interactions", rules, asked, expected)
+        by_time = isinstance(self.validation, str) and self.validation == "time"
+        rules = replace(rules, use_times=by_time or "time" in asked or self.half_life is not None)
+        read = read_interactions(
+            interactions, "interactions", rules, asked, expected, self.half_life
+        )
         if asked and read.layout is None:
             raise InputError(f"A matrix has no named columns. Leave out {', '.join(asked)}.")
+        if rules.use_times and "time" not in read.ledger:
+            raise no_times(read.source)
         if least is not None and read.lacks_values:
             raise InputError(
                 f"{read.source}: positive_threshold needs a column of ratings, and none has a "
@@ -222,7 +245,9 @@ class Recommender(PairEstimator):
                 f"{read.source}: no pair is liked, so there is nothing to learn. Check that it has "
                 "entries, that not all weights are 0, and that positive_threshold is low enough."
             )
-        source = Source(rules, read.layout, read.backend, read.n_merged)
+        source = Source(
+            replace(rules, half_life=read.half_life), read.layout, read.backend, read.n_merged
+        )
         with self._threads():
             return assemble(
                 read, source, (user_features, item_features), None, self.get_params(deep=False)
@@ -236,6 +261,8 @@ class Recommender(PairEstimator):
         exclude_seen: bool = True,
         allow: Any = None,
         block: Any = None,
+        history: Any = None,
+        popularity_discount: float = 0.0,
         user_features: Any = None,
         item_features: Any = None,
     ) -> Any:
@@ -245,18 +272,58 @@ class Recommender(PairEstimator):
         `user_features`, or else everyone. `allow` and `block` are lists of items, or (user, item)
         pairs that apply to each user alone. A user with fewer than `k` items left gets fewer rows.
         Here and below, features describe new users and items; known ones keep their embeddings.
+
+        `history` is a table like the training data, or one visitor's list of items. Its users, who
+        are then the default, are embedded from it with the items held fixed. A known user's history
+        adds to what training had. `popularity_discount`, from 0 to about 1, favours rarer items.
         """
         check_arguments({"k": k, "exclude_seen": exclude_seen})
         with self._threads():
-            answers = self._answers(user_features, item_features)
+            question = Question.of(self._fitted, user_features, item_features)
+            answers = self._answers_to(
+                question.with_history(history, users, narrow=True), popularity_discount
+            )
             return self._table(answers.top_k(users, int(k), exclude_seen, allow, block))
 
+    def _answers_to(self, question: Question, discount: float = 0.0) -> Answers:
+        check_arguments({"unknown": self.unknown, "popularity_discount": discount})
+        linear = self._fitted.outcome.settings.loss == "squared"
+        return Answers(question.view.discounted(discount, linear), self.unknown, question.named)
+
+    def explain(
+        self,
+        user: Any,
+        item: Any,
+        *,
+        history: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> Any:
+        """Split one score into parts: a table of kind, name and contribution, the largest first.
+
+        The kinds are "item" for one of the user's past items, "user_feature", "item_feature", and
+        "other", whose names `docs/recommending.md` lists. The contributions add up to the score.
+        """
+        if np.ndim(user) or np.ndim(item):
+            raise InputError("explain takes one user and one item. Give their ids.")
+        with self._threads():
+            question = Question.of(self._fitted, user_features, item_features)
+            question = question.with_history(history, [user], narrow=True)
+            pair = self._answers_to(question).score_pairs([(user, item)])
+            return self._table(explain(question, pair))
+
     def score_pairs(
-        self, pairs: Any, *, user_features: Any = None, item_features: Any = None
+        self,
+        pairs: Any,
+        *,
+        history: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
     ) -> FloatArray:
         """Return the score of each (user, item) row, in row order."""
         with self._threads():
-            table = self._answers(user_features, item_features).score_pairs(pairs)
+            question = Question.of(self._fitted, user_features, item_features)
+            table = self._answers_to(question.with_history(history)).score_pairs(pairs)
         return table["score"].to_numpy(writable=True)
 
     def similar_items(self, items: Any = None, k: int = 10, *, item_features: Any = None) -> Any:
@@ -275,6 +342,8 @@ class Recommender(PairEstimator):
         k: int = 10,
         *,
         exclude_seen: bool = True,
+        history: Any = None,
+        popularity_discount: float = 0.0,
         user_features: Any = None,
         item_features: Any = None,
     ) -> dict[str, Any]:
@@ -282,10 +351,12 @@ class Recommender(PairEstimator):
 
         The result holds precision, recall, ndcg, map and coverage at `k`, and auc; the same for
         popularity under "baseline"; and counts of the pairs that the model could not place.
+        `history` and `popularity_discount` are as for `recommend`.
         """
         check_arguments({"k": k, "exclude_seen": exclude_seen})
         with self._threads():
-            answers = self._answers(user_features, item_features)
+            question = Question.of(self._fitted, user_features, item_features)
+            answers = self._answers_to(question.with_history(history), popularity_discount)
             return answers.evaluate(test, None, int(k), exclude_seen, METRICS)
 
     def score(self, test: Any, y: None = None) -> float:

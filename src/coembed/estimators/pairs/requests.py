@@ -20,7 +20,8 @@ from coembed.estimators.pairs.view import View
 from coembed.linalg.sparse import Pattern
 
 
-def _table(view: View, data: Any, what: str, *, one_column: bool) -> Table:
+def request_table(view: View, data: Any, what: str, *, one_column: bool) -> Table:
+    """Read a table of this view's ids. With `one_column` it may be a list, or a lone id."""
     expected = replace(view.expectation, one_column=one_column)
     if one_column and isinstance(data, str | Number):
         # A lone value is an id, unless it is no id of this model and does name a file.
@@ -56,7 +57,7 @@ def _pair_columns(view: View, table: Table) -> tuple[pl.Series, pl.Series]:
 
 def read_ids(view: View, data: Any, role: str) -> pl.Series:
     """Return the users or items that `data` lists. From a wider table, each comes once."""
-    table = _table(view, data, f"{role}s", one_column=True)
+    table = request_table(view, data, f"{role}s", one_column=True)
     if len(table.names) == 1:
         return id_column(table, 0)
     position = _named_column(view, table, role)
@@ -71,7 +72,7 @@ def read_ids(view: View, data: Any, role: str) -> pl.Series:
 
 def read_pairs(view: View, data: Any) -> tuple[pl.Series, pl.Series]:
     """Return the user and the item of each row."""
-    table = _table(view, data, "pairs", one_column=False)
+    table = request_table(view, data, "pairs", one_column=False)
     if not len(table):
         return view.queries.ids.clear(), view.targets.ids.clear()
     return _pair_columns(view, table)
@@ -95,7 +96,7 @@ def read_filter(view: View, data: Any, what: str, users: pl.Series) -> Filter:
             for k, v in data.items()
         }
         data = [(user, item) for user, items in lists.items() for item in items]
-    table = _table(view, data, what, one_column=True)
+    table = request_table(view, data, what, one_column=True)
     owners, lone = None, None if len(table.names) > 1 else 0
     if lone is None and table.named and _named_column(view, table, view.roles[0]) is None:
         lone = _named_column(view, table, view.roles[1])  # A catalogue with further columns.

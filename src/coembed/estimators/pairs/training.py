@@ -11,6 +11,7 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.estimators.arguments import parse_metric
+from coembed.estimators.checkpoint import Checkpoint, checkpointed
 from coembed.estimators.form import form_of
 from coembed.estimators.outcome import Outcome, solve, solver_options
 from coembed.estimators.pairs.answers import check_test
@@ -19,6 +20,7 @@ from coembed.estimators.pairs.fitted import Fitted
 from coembed.evaluation.held_out import align_test
 from coembed.evaluation.validation import (
     Validation,
+    latest_pairs,
     never_proposed,
     on_training_pairs,
     random_pairs,
@@ -30,7 +32,7 @@ from coembed.objective.assembly import Form
 from coembed.objective.catalogue import LOSSES
 from coembed.objective.pairs import PairFrame, PairSettings
 from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED, FIXED_FEATURE_WEIGHT, PairSpace
-from coembed.selection.search import Candidate, rounded, search
+from coembed.selection.search import Candidate, rounded
 from coembed.solvers.factored import FactoredProblem
 
 _LEAST_VALIDATION_PAIRS = 12
@@ -63,6 +65,8 @@ def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings
     form, pairs = _form(data, arguments), data.pairs
     kind, defaults = LOSSES[form.loss], dict(FIXED)
     asked = {name: arguments[name] for name in FIXED}
+    if data.source.rules.half_life and asked["weight_exponent"] == "auto":
+        asked["weight_exponent"] = 1.0  # Any other would stretch the half-life.
     if not kind.uses_confidence:
         if asked["confidence"] not in ("auto", 1):
             raise InputError(
@@ -71,6 +75,11 @@ def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings
         asked["confidence"] = 1.0
     if not kind.uses_pair_weights:
         weighted = np.any((pairs.marks.data > 0) & (pairs.marks.data != 1))
+        if data.source.rules.half_life:
+            raise InputError(
+                f"loss={form.loss!r} cannot weigh single pairs, as half_life needs. Use the "
+                "squared, softmax, logistic or hinge loss."
+            )
         if weighted and asked["weight_exponent"] != 0:
             raise InputError(
                 f"loss={form.loss!r} cannot weigh single pairs. Ignore the weights with "
@@ -97,6 +106,32 @@ def train(
     data: Dataset, arguments: Mapping[str, Any], previous: Fitted | None, report: ProgressCallback
 ) -> Fitted:
     """Settle whatever is "auto", and solve. A numeric `lam` starts from `previous`."""
+    with checkpointed(arguments, data.pairs, data.ledger) as checkpoint:
+        return _train(data, arguments, previous, report, checkpoint)
+
+
+def retrain(
+    data: Dataset, arguments: Mapping[str, Any], previous: Fitted, report: ProgressCallback
+) -> Fitted:
+    """Solve for other data at the settings of `previous`, starting from it."""
+    outcome = previous.outcome
+    own = asdict(outcome.settings)
+    settled = {name: own[name] for name in own if name in arguments}
+    settled |= {"lam": outcome.lam, "feature_weight": outcome.settings.feature_weights}
+    if not LOSSES[outcome.settings.loss].uses_pair_weights:
+        settled["weight_exponent"] = arguments["weight_exponent"]  # So new weights are refused.
+    fitted = train(data, {**arguments, **settled}, previous, report)
+    cut = previous.cut if outcome.trials else fitted.cut
+    return replace(fitted, outcome=replace(fitted.outcome, trials=outcome.trials), cut=cut)
+
+
+def _train(
+    data: Dataset,
+    arguments: Mapping[str, Any],
+    previous: Fitted | None,
+    report: ProgressCallback,
+    checkpoint: Checkpoint,
+) -> Fitted:
     pairs, (fixed, open_settings) = data.pairs, _settings(data, arguments)
     options = solver_options(arguments, PairFrame(pairs, fixed).model)
     cut = 0.0 if data.source.of_links else None
@@ -116,7 +151,7 @@ def train(
         )
     else:
         space = PairSpace(validation, fixed, open_settings, parse_metric(arguments["metric"]), cut)
-        choice = search(space, options, report)
+        choice = checkpoint.search(space, options, report)
         candidate = choice.for_more_data(
             pairs.links.columns.size / validation.rest.links.columns.size
         )
@@ -127,14 +162,15 @@ def train(
         del choice, space, validation
     frame = PairFrame(pairs, candidate.settings)
     problem = FactoredProblem(frame.objective())
-    start = None if embedding is None else frame.parameters_for(embedding)
+    start = checkpoint.parameters(frame.model)
+    if start is None and embedding is not None:
+        start = frame.parameters_for(embedding)
     del embedding
-    solution = solve(problem, candidate.lam, start, options, arguments, report)
+    solution = solve(problem, candidate.lam, start, checkpoint.watching(options), arguments, report)
     if solution.certificate.status == "optimal" and not solution.parameters.rank:
         _explain_rank_zero(candidate.lam, problem.lam_max(options.seed))
-    signs = replace(data, pairs=replace(pairs, marks=pairs.marks.sign().astype(np.int8)))
     fitted = Fitted(
-        signs, solution.parameters, Outcome.of(candidate, options, solution, trials), cut
+        data, solution.parameters, Outcome.of(candidate, options, solution, trials), cut
     )
     if needs_cut:
         return replace(
@@ -147,13 +183,23 @@ def _hold_out(data: Dataset, scheme: Any, seed: int) -> Validation | None:
     """Return what to run trials on and judge them by, if there is enough."""
     groups = [f"{role}s" for role in data.source.roles]
     is_word = isinstance(scheme, str) and scheme.isalpha()
-    if not is_word or (scheme not in ("random", *groups) and Path(scheme).exists()):
+    if not is_word or (scheme not in ("random", "time", *groups) and Path(scheme).exists()):
         return _given_validation(data, scheme)
     if scheme == "random":
         validation = random_pairs(data.pairs, seed)
+    elif scheme == "time" and "time" in (ledger := data.ledger or {}):
+        validation = latest_pairs(data.pairs, ledger["time"], seed)
+        if validation.held_out.n_relevant.sum() < _LEAST_VALIDATION_PAIRS:
+            warn(
+                "Too few of the latest pairs are of users and items that occur earlier, so "
+                "validation holds out random ones.",
+                DataWarning,
+            )
+            validation = random_pairs(data.pairs, seed)
     elif scheme not in groups:
+        timed = "" if data.source.of_links else "'time', "
         raise InputError(
-            f"validation={scheme!r} cannot be used. Give 'random', {groups[0]!r}, "
+            f"validation={scheme!r} cannot be used. Give 'random', {timed}{groups[0]!r}, "
             f"{groups[1]!r} or a table."
         )
     elif data.pairs.described[groups.index(scheme)] is None:

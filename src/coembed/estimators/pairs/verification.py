@@ -13,7 +13,8 @@ from coembed.objective.pairs import PairFrame
 
 def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
     """Trust nothing of the model but its parameters and the problem that it claims to solve."""
-    own, read = fitted.data, fitted.data.read_alike(data, "data", labels)
+    timed = fitted.data.source.rules.use_times
+    own, read = fitted.data, fitted.data.read_alike(data, "data", labels, use_times=timed)
     given, stored = read.marks_in(read.users, read.items).tocoo(), own.pairs.marks
     rows = own.queries.find(read.users.ids)[given.row]
     columns = own.targets.find(read.items.ids)[given.col]

@@ -42,6 +42,24 @@ class View:
             return excluded.union(Pattern.of_diagonal(len(self.targets)).take(rows))
         return excluded
 
+    def discounted(self, discount: float, linear: bool) -> "View":
+        """Divide each target's odds by its count of links, plus 1, to the power `discount`.
+
+        `linear` scores stand for the odds themselves, and others for their logarithms.
+        """
+        if not discount:
+            return self
+        scorer, links = self.scorer, self.links
+        counts = np.bincount(links.columns, minlength=links.n_columns) + 1.0
+        logs = (-discount * np.log(counts / counts.mean())).astype(scorer.targets.dtype)
+        if linear:
+            return replace(
+                self, scorer=replace(scorer, targets=scorer.targets * np.exp(logs)[:, None])
+            )
+        queries = np.column_stack([scorer.queries, np.ones(len(scorer.queries), logs.dtype)])
+        targets = np.column_stack([scorer.targets, logs])
+        return replace(self, scorer=replace(scorer, queries=queries, targets=targets))
+
     def transposed(self) -> "View":
         links, scorer = self.links.transposed[0], self.scorer
         return replace(

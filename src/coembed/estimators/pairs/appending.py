@@ -1,0 +1,153 @@
+"""A model's data with a batch added, just as if the two had been read as one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import FloatArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.descriptions import Descriptions
+from coembed.data.ids import IdMap
+from coembed.data.interactions import Interactions, distinct_pairs
+from coembed.data.kept import KeptRows
+from coembed.estimators.batches import cannot_append, with_batch
+from coembed.estimators.pairs.dataset import Dataset, assemble, digest_of
+from coembed.linalg.sparse import Pattern
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What `update` was given."""
+
+    rows: Any
+    labels: Any
+    features: tuple[Descriptions | None, Descriptions | None]
+
+
+def updated(old: Dataset, batch: Batch, whole: bool, arguments: Mapping[str, Any]) -> Dataset:
+    """Add `batch` to `old`; or if it is the `whole` of the pairs, keep only the old features."""
+    source, rules = old.source, old.source.rules
+    if batch.rows is None and (whole or not any(batch.features)):
+        raise InputError("update needs new rows, or new features. Give some.")
+    if batch.labels is not None and not source.of_links:
+        raise InputError("y is not used. Put weights or ratings in a column of the table.")
+    if old.ledger is None and not whole:
+        raise cannot_append()
+    read, batches = _own_pairs(old), old.batches
+    if batch.rows is not None:
+        new = old.read_alike(batch.rows, "new_rows", batch.labels, use_times=rules.use_times)
+        _check_columns(old, new)
+        batches = with_batch(() if whole else batches, digest_of(new), new.source)
+        read = new if whole else _joined(old, read, new)
+        if not read.weights.any():
+            raise InputError(
+                f"{new.source}: no pair is liked or linked, so nothing can be learned."
+            )
+    one_table = rules.same_entities and old.describers[0] is old.describers[1]
+    first = _described(old, 0, batch.features[0] or (batch.features[1] if one_table else None))
+    second = first if one_table else _described(old, 1, batch.features[1])
+    source = replace(source, n_merged=read.n_merged)
+    unlisted = "negative" if old.pairs.unlisted_are_negative else "unknown"
+    settled = {**arguments, "unlisted": unlisted}
+    features, kinds = (first[0], second[0]), (first[1], second[1])
+    return replace(assemble(read, source, features, _closer(old), settled, kinds), batches=batches)
+
+
+def _check_columns(old: Dataset, new: Interactions) -> None:
+    columns = {} if old.source.layout is None else old.source.layout.chosen
+    for role in ("time", "value"):
+        if role in columns and role not in new.ledger:
+            raise InputError(
+                f"{new.source}: the model was fitted with the column {columns[role]!r}, which "
+                "these rows lack. Add it."
+            )
+    if "weight" in columns and new.layout is not None and "weight" not in new.layout.positions:
+        warn(f"{new.source} has no column {columns['weight']!r}, so each weighs 1.", DataWarning)
+    known = old.queries.find(new.users.ids) >= 0, old.targets.find(new.items.ids) >= 0
+    if not (known[0].any() or known[1].any()) and min(map(len, known)) > 5:
+        warn(
+            f"{new.source}: the model knows none of its ids. Check that they are spelled as "
+            "before, and that the columns are in the same order.",
+            DataWarning,
+        )
+
+
+def _own_pairs(data: Dataset) -> Interactions:
+    """Undo `assemble`."""
+    marks = data.pairs.marks
+    return Interactions(
+        data.queries,
+        data.targets,
+        data.pairs.seen,
+        np.maximum(marks.data[marks.data != 0], 0),
+        "the model",
+        n_merged=data.source.n_merged,
+        unknown=Pattern.of(marks).where(marks.data == 0),
+        ledger=data.ledger or {},
+    )
+
+
+def _joined(data: Dataset, old: Interactions, new: Interactions) -> Interactions:
+    rules = data.source.rules
+    users = IdMap.of(old.users.ids, new.users.ids)
+    items = users if rules.same_entities else IdMap.of(old.items.ids, new.items.ids)
+    shape, parts = (len(users), len(items)), (old, new)
+    rows, columns = np.hstack([part.cells_in(users, items) for part in parts])
+    ledgers = [{"weight": p.weights, **p.ledger_in(p.users, p.items)} for p in parts]
+    numbers: dict[str, FloatArray] = {
+        name: np.concatenate([each.get(name, np.ones(each["weight"].size)) for each in ledgers])
+        for name in sorted({*ledgers[0], *ledgers[1]})
+    }
+    if data.source.of_links:  # A later answer, yes or no, overrules the opposite one.
+        yes, later = numbers["weight"] > 0, np.arange(rows.size) >= old.weights.size
+        stands = np.ones(rows.size, np.bool_)
+        for answer in (yes, ~yes):
+            given = Pattern.of_cells(rows[later & answer], columns[later & answer], shape)
+            stands &= answer | ~given.contains(rows, columns)
+        rows, columns = rows[stands], columns[stands]
+        numbers = {name: each[stands] for name, each in numbers.items()}
+
+    def error(_: str, __: int, problem: str) -> InputError:
+        return InputError(f"{new.source}, together with the model's pairs: {problem}")
+
+    both = distinct_pairs(users, items, (rows, columns), numbers, rules, error)
+    unknown = Pattern.of_cells(rows[:0], columns[:0], shape)
+    for part in (each for each in parts if each.unknown is not None):
+        cells = replace(part, seen=part.unknown or unknown).cells_in(users, items)
+        unknown = unknown.union(Pattern.of_cells(*cells, shape))
+    n_merged = old.n_merged + new.n_merged + both.n_merged // (1 + rules.symmetric)
+    return replace(both, source=new.source, n_merged=n_merged, unknown=unknown.without(both.seen))
+
+
+def _described(
+    data: Dataset, side: int, given: Descriptions | None
+) -> tuple[Descriptions | None, dict[str, str]]:
+    """Return all of a side's features, with the kinds of their columns if those are settled."""
+    describer, kept = data.describers[side], data.catalogues[side]
+    what = f"{data.source.roles[side]}_features"
+    if describer is None:
+        return None, {}
+    if kept is None:
+        if given is None:
+            raise InputError(f"This model was saved without its {what} as given. Give them again.")
+        return given, {}
+    ids, rows = kept.ids.ids, kept.rows
+    if given is not None:
+        stay = np.flatnonzero(IdMap(given.ids).find(ids) < 0)
+        if not stay.size:  # So the columns may be others, too.
+            return given, {}
+        if describer.kernel_map.kind == "precomputed" or (given.table is None) != (not rows.codes):
+            raise InputError(f"{given.what}: these can only be replaced whole. Describe every id.")
+        rows = rows.take(stay).followed_by(KeptRows.of(given.examples, describer.encoder, False))
+        ids = IdMap(ids.gather(stay)).extended(given.ids).ids
+    return Descriptions(ids, rows.examples(what), what), rows.kinds
+
+
+def _closer(data: Dataset) -> pl.DataFrame | None:
+    if (triples := data.pairs.closer) is None:
+        return None
+    ids = pl.concat([side.ids.cast(pl.String) for side in (data.queries, data.targets)])
+    return pl.DataFrame({name: ids.gather(triples[:, k]) for k, name in enumerate("abc")})

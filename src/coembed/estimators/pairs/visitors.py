@@ -1,0 +1,163 @@
+"""A question to a recommender, with the new objects and the histories that come with it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray, Matrix, SparseRows, sparse_rows
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.descriptions import Descriptions
+from coembed.data.ids import IdMap, id_column, some_of
+from coembed.data.interactions import Interactions, faded
+from coembed.data.table import Table
+from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.requests import read_ids, request_table
+from coembed.estimators.pairs.view import View
+from coembed.linalg.sparse import Pattern
+from coembed.solvers.fold_in import History
+
+ANONYMOUS = "visitor"
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """`named` are the ids that are asked about by default, and `folded` the histories."""
+
+    fitted: Fitted
+    given: tuple[Descriptions | None, Descriptions | None]
+    view: View
+    named: tuple[pl.Series | None, pl.Series | None]
+    folded: dict[int, History] = field(default_factory=dict)  # By row of the view.
+
+    @classmethod
+    def of(cls, fitted: Fitted, user_features: Any, item_features: Any) -> Self:
+        given = fitted.descriptions(user_features, 0), fitted.descriptions(item_features, 1)
+        users, items = (None if each is None else each.ids for each in given)
+        return cls(fitted, given, fitted.view_with(given), (users, items))
+
+    def features(self, side: int, ids: pl.Series) -> list["Matrix | None"]:
+        """Return the row of features of each id that has one, as the model takes it."""
+        data, given = self.fitted.data, self.given[side]
+        described, describer = data.pairs.described[side], data.describers[side]
+        if described is None or describer is None:
+            return [None] * len(ids)
+        known = (data.queries, data.targets)[side].find(ids)
+        rows = [described.matrix[[k]] if k >= 0 and described.present[k] else None for k in known]
+        if given is not None:
+            new, places = describer.rows(given), IdMap(given.ids).find(ids)
+            for k in np.flatnonzero((known < 0) & (places >= 0)):
+                rows[k] = new[[places[k]]]
+        return rows
+
+    def prior(self, features: "Matrix | None") -> FloatArray:
+        """Return the part of a user's point that comes from features."""
+        fitted = self.fitted
+        if features is None or not fitted.outcome.settings.query_feature_weight:
+            return np.zeros(fitted.embedding.queries.shape[1])
+        return np.asarray(features @ fitted.feature_map(0), DOUBLE)[0]
+
+    def history(self, columns: IntArray, marks: FloatArray, features: "Matrix | None") -> History:
+        return History(columns, marks, self.view.scorer.targets[columns], self.prior(features))
+
+    def with_history(self, history: Any, users: Any = None, narrow: bool = False) -> Self:
+        """Embed the users of `history`. A `narrow` view has no others but `users`, and is quick."""
+        if history is None:
+            return self
+        view, fitted = self.view, self.fitted
+        asked = None if users is None else read_ids(view, users, "user").unique(maintain_order=True)
+        read = _read(view, history, asked)
+        visitors = view.queries.like_own(read.users.ids)
+        if not narrow:
+            ids = view.queries.extended(visitors)
+        elif asked is None:
+            ids = IdMap(visitors)
+        else:
+            known = (view.queries.find(asked) >= 0) | (read.users.find(asked) >= 0)
+            ids = IdMap(view.queries.like_own(asked.filter(known)))
+        before, places = view.queries.find(ids.ids), read.users.find(ids.ids)
+        marks = _marks(view, read, before, places)
+        rows = np.flatnonzero(places >= 0)
+        folded = {}
+        for row, features in zip(
+            rows.tolist(), self.features(0, ids.ids.gather(rows)), strict=True
+        ):
+            own = slice(marks.indptr[row], marks.indptr[row + 1])
+            if fitted.rank and np.any(marks.data[own] > 0):
+                folded[row] = self.history(marks.indices[own], marks.data[own], features)
+        queries, embedded = view.scorer.queries[before], view.who(before) >= 0
+        if folded:
+            points = np.array([fitted.fold_in.point(each) for each in folded.values()])
+            queries[list(folded)], embedded[list(folded)] = _vectors(fitted, points), True
+        view = replace(
+            view,
+            queries=ids,
+            seen=Pattern.of(marks),
+            scorer=replace(view.scorer, queries=queries),
+            embedded=(embedded, view.embedded[1]),
+        )
+        return replace(self, view=view, named=(visitors, self.named[1]), folded=folded)
+
+
+def _vectors(fitted: Fitted, points: FloatArray) -> FloatArray:
+    own = fitted.embedding
+    alone = replace(own, queries=points, targets=own.targets[:1], biases=own.biases[:1])
+    return fitted.frame.vectors(alone, fitted.cut)[0]
+
+
+def _read(view: View, history: Any, asked: pl.Series | None) -> Interactions:
+    data, rules = view.data, view.data.source.rules
+    if not sparse.issparse(history):
+        history = request_table(view, history, "history", one_column=True)
+        if len(history.names) == 1 or not len(history):
+            return _of_one_visitor(history, asked)
+    duplicates = "max" if rules.duplicates == "error" else rules.duplicates
+    read = data.read_alike(history, "history", duplicates=duplicates, use_times=rules.use_times)
+    if rules.half_life and "time" in read.ledger:
+        # Ages count from the end of training, or from a user's own later event.
+        now = np.full(len(read.users), (data.ledger or read.ledger)["time"].max())
+        np.maximum.at(now, read.seen.rows, read.ledger["time"])
+        weights = np.where(read.weights > 0, read.ledger["weight"], 0.0)
+        ages = now[read.seen.rows] - read.ledger["time"]
+        return replace(read, weights=faded(weights, ages, rules.half_life))
+    return read
+
+
+def _of_one_visitor(table: Table, asked: pl.Series | None) -> Interactions:
+    if len(table) and asked is not None and len(asked) != 1:
+        raise InputError(
+            f"{table.source}: a list of items is one user's history, and {len(asked):,} users are "
+            "asked for. Give a table with a user and an item in each row."
+        )
+    user = IdMap(pl.Series("id", [ANONYMOUS]) if asked is None else asked)
+    items = IdMap.of(id_column(table, 0) if len(table) else pl.Series("id", [], pl.String))
+    columns = np.arange(len(items))
+    seen = Pattern.of_cells(np.zeros_like(columns), columns, (len(user), len(items)))
+    return Interactions(user, items, seen, np.ones(len(items)), table.source)
+
+
+def _marks(view: View, read: Interactions, before: IntArray, places: IntArray) -> SparseRows:
+    """Return the pairs of users who had these rows `before`, and have these `places` in `read`."""
+    columns, shape = view.targets.find(read.items.ids), (before.size, len(view.targets))
+    listed = np.bincount(read.seen.columns, minlength=columns.size) > 0
+    if len(strange := read.items.ids.filter(listed & (columns < 0))):
+        warn(
+            f"{read.source} has unknown items, which are left out: {some_of(strange)}.", DataWarning
+        )
+    new, values = _rows(read.seen, np.where(read.weights > 0, read.weights, -1.0), places)
+    known = columns[new.columns] >= 0
+    rows, found, values = new.rows[known], columns[new.columns[known]], values[known]
+    own = view.data.pairs
+    old, earlier = _rows(own.seen, own.marks.data, np.where(before < own.seen.shape[0], before, -1))
+    stays = ~Pattern.of_cells(rows, found, shape).contains(old.rows, old.columns)
+    cells = np.append(rows, old.rows[stays]), np.append(found, old.columns[stays])
+    return sparse_rows(*cells, np.append(values, earlier[stays]), shape)
+
+
+def _rows(pattern: Pattern, values: FloatArray, rows: IntArray) -> tuple[Pattern, FloatArray]:
+    """Take rows of a pattern with their values; -1 gives an empty row."""
+    taken = pattern.take(rows)
+    shifts = np.repeat(pattern.starts[rows] - taken.starts[:-1], taken.counts)
+    return taken, values[np.arange(shifts.size) + shifts]
