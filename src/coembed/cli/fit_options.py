@@ -46,7 +46,8 @@ WeightExponent = Annotated[str, Option(metavar="X", help="0 ignores weights, 1 k
 Validation = Annotated[
     str,
     Option(
-        metavar="WHAT", help="What 'auto' holds out: random, a side (such as items), or a file."
+        metavar="WHAT",
+        help="What 'auto' holds out: random, time, a side (such as items), or a file.",
     ),
 ]
 Metric = Annotated[str, Option(metavar="NAME", help="What 'auto' optimises.")]
@@ -57,5 +58,8 @@ MaxRank = Annotated[str, Option(metavar="N", help="The largest rank.")]
 Tol = Annotated[float, Option(metavar="X", help="The relative gap to reach.")]
 MaxTime = Annotated[float | None, Option(metavar="SECONDS", help="Stop after about this long.")]
 Bound = Annotated[str, Option(metavar="KIND", help="auto, exact or probabilistic.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="Keep progress here, and go on from it if cut off.")
+]
 Seed = Annotated[int, Option(metavar="N", help="The seed.")]
 Verbose = Annotated[bool, Option("--verbose", help="Print every step.")]

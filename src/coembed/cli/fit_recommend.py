@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from coembed.cli import cluster, options
 from coembed.cli import fit_options as shared
-from coembed.cli import options
 from coembed.cli.fitting import configured, describe_pairs, finish, fit_with_progress
 from coembed.cli.output import check_destination
 from coembed.cli.terminal import busy
@@ -26,6 +26,10 @@ def recommend(
     ] = None,
     positive_threshold: Annotated[
         float | None, Option(metavar="X", help="The least liked rating.")
+    ] = None,
+    time: shared.Column = None,
+    half_life: Annotated[
+        str | None, Option(metavar="AGE", help="Such as 30d: an event this old weighs half.")
     ] = None,
     duplicates: shared.Duplicates = "max",
     user_features: options.Features = None,
@@ -53,10 +57,13 @@ def recommend(
     max_rank: shared.MaxRank = "auto",
     tol: shared.Tol = 1e-3,
     max_time: shared.MaxTime = None,
+    checkpoint: shared.Checkpoint = None,
     bound: shared.Bound = "auto",
     unknown: options.Unknown = "fallback",
     random_state: shared.Seed = 0,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from coembed.cli import cluster, options
 from coembed.cli import fit_options as shared
-from coembed.cli import options
 from coembed.cli.fitting import configured, finish, fit_with_progress
 from coembed.cli.output import check_destination
 from coembed.cli.terminal import busy, note
@@ -67,9 +67,12 @@ def complete(
     max_rank: shared.MaxRank = "auto",
     tol: shared.Tol = 1e-3,
     max_time: shared.MaxTime = None,
+    checkpoint: shared.Checkpoint = None,
     bound: shared.Bound = "auto",
     random_state: shared.Seed = 0,
     n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
     header: options.Header = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,
@@ -120,6 +123,7 @@ def regress(
     max_rank: shared.MaxRank = "auto",
     tol: shared.Tol = 1e-3,
     max_time: shared.MaxTime = None,
+    checkpoint: shared.Checkpoint = None,
     bound: shared.Bound = "auto",
     random_state: shared.Seed = 0,
     n_jobs: options.Jobs = None,

@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from coembed.cli.cluster import client_for
 from coembed.cli.summary import columns_in_words, describe, print_race, print_summary
 from coembed.cli.terminal import busy, note
 from coembed.core.certificate import Progress
@@ -18,7 +20,7 @@ _COLUMN_LISTS = ("index", "task_columns", "smooth_modes")
 _LISTS = ("feature_weight", "kernel", "owa_weights", "mode_weights", "missing_values", "max_rank")
 _NUMBERS = (
     *("lam", "ridge", "residual", "gamma", "alpha", "smoothness"),
-    *("confidence", "frequency_exponent", "weight_exponent"),
+    *("confidence", "frequency_exponent", "weight_exponent", "half_life"),
 )
 
 
@@ -48,17 +50,19 @@ def _argument(name: str, given: Mapping[str, Any]) -> Any:
         return "auto" if value is None else value
     if name == "validation" and "penalty" in given:
         return value.split(",")
-    if name == "validation" and value != "random" and Path(value).is_file():
+    is_word = value in ("random", "time", "users", "items", "sources", "targets")
+    if name == "validation" and not is_word and (value == "-" or Path(value).exists()):
         return TableFile(Path(value), given["header"], given["separator"], given["encoding"])
     if name in _LISTS and value is not None:
         parts = list(map(_number, value.split(",")))
         return parts if len(parts) > 1 or (name == "owa_weights" and parts != [value]) else parts[0]
-    return _number(value) if name in _NUMBERS else value
+    return _number(value) if name in _NUMBERS and value is not None else value
 
 
 def configured(model: Any, context: typer.Context) -> Any:
     """Set the constructor's arguments from the options of the same names."""
     names = (name for name in model.get_params() if name in context.params and name != "verbose")
+    model.client = client_for(context)
     return model.set_params(**{name: _argument(name, context.params) for name in names})
 
 
@@ -78,6 +82,11 @@ def describe_pairs(data: Any) -> None:
 
 def fit_with_progress(model: Any, data: Any, verbose: bool = False) -> None:
     """Fit, saying how it goes."""
+    with_progress(partial(model.fit, data), "Fitted", verbose)
+
+
+def with_progress(work: Callable[..., Any], done: str, verbose: bool) -> None:
+    """Run `work`, which takes a callback as `progress`."""
     began = logged = time.monotonic()
     with busy("starting (the first fit also compiles its kernels)") as show:
 
@@ -89,8 +98,8 @@ def fit_with_progress(model: Any, data: Any, verbose: bool = False) -> None:
             if show is not None:
                 show(step)
 
-        model.fit(data, progress=report)
-    note(f"Fitted in {time.monotonic() - began:.1f} s.")
+        work(progress=report)
+    note(f"{done} in {time.monotonic() - began:.1f} s.")
 
 
 def finish(model: Any, output: Path, as_json: bool) -> None:

@@ -57,6 +57,7 @@ def parse_metric(
 ) -> tuple[str, int]:
     """Split ``"ndcg@20"`` into its name and k."""
     name, at, k = metric.lower().partition("@") if isinstance(metric, str) else ("", "", "")
+    name = "auc" if name == "auto" else name
     if name not in names or (at and not (k.isdecimal() and int(k) > 0)):
         raise InputError(
             f"metric={metric!r} cannot be used. It must be one of {', '.join(names)}, "

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from copy import copy
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -14,9 +15,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from coembed import __version__
+from coembed.cluster.session import use_machines
 from coembed.core.arrays import Arrays, FloatArray
 from coembed.core.certificate import Certificate, Progress, ProgressCallback
-from coembed.core.parallel import use_threads
 from coembed.data.ages import seconds_of
 from coembed.data.table import to_frame
 from coembed.estimators.arguments import check_arguments
@@ -63,6 +64,7 @@ class Estimator(BaseEstimator, Generic[State]):  # type: ignore[misc]
     _state: State
     _backend: str | None = None  # Overrides the kind of frame to answer with.
     n_jobs: int | None
+    client: Any
     verbose: bool | int
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -81,6 +83,14 @@ class Estimator(BaseEstimator, Generic[State]):  # type: ignore[misc]
         model._state = model._state_type.from_file(header, arrays)
         return model
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "client": None}  # A connection cannot be copied.
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = BaseEstimator.__sklearn_clone__(copy(self))
+        twin.client = self.client
+        return twin
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
@@ -97,7 +107,7 @@ class Estimator(BaseEstimator, Generic[State]):  # type: ignore[misc]
 
     def _threads(self) -> AbstractContextManager[None]:
         check_arguments({"n_jobs": self.n_jobs})
-        return use_threads(self.n_jobs)
+        return use_machines(self.n_jobs, self.client)
 
     def _reporter(self, progress: ProgressCallback | None) -> ProgressCallback:
         def report(step: Progress) -> None:

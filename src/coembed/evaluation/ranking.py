@@ -29,14 +29,15 @@ def measure(scorer: Scorer, held_out: HeldOut, k: int, names: Sequence[str]) -> 
     results = {}
     if set(names) - {"auc"}:
         ranking = scorer.top_k(held_out.who, k, held_out.excluded)
-        results = {name: each.mean() for name, each in _at_k(ranking, held_out, k).items()}
+        results = {name: each.mean() for name, each in at_k(ranking, held_out, k).items()}
         results["coverage"] = np.unique(ranking.targets).size / np.float64(len(scorer.targets))
     if "auc" in names:
         results["auc"] = _auc(scorer, held_out).mean()
     return {name: float(results[name]) for name in names}
 
 
-def _decisions(n_right: int, n_said: int, n_links: int) -> dict[str, float]:
+def decisions(n_right: int, n_said: int, n_links: int) -> dict[str, float]:
+    """Measure answers of yes and no from their counts."""
     return {
         "link_precision": n_right / max(n_said, 1),
         "link_recall": n_right / n_links,
@@ -48,14 +49,14 @@ def measure_predicted(scorer: Scorer, held_out: HeldOut) -> dict[str, float]:
     """Measure the targets above 0, taking all that are not relevant for wrong."""
     said = scorer.above_zero(held_out.who, held_out.excluded)
     right = held_out.relevant.contains(said.queries, said.targets)
-    return _decisions(int(right.sum()), right.size, int(held_out.n_relevant.sum()))
+    return decisions(int(right.sum()), right.size, int(held_out.n_relevant.sum()))
 
 
 def measure_listed(scores: FloatArray, linked: BoolArray) -> dict[str, float]:
     """Measure the scores of pairs of which some are `linked` and some are not."""
     said = scores > 0
     return {
-        **_decisions(int(np.sum(said & linked)), int(said.sum()), int(linked.sum())),
+        **decisions(int(np.sum(said & linked)), int(said.sum()), int(linked.sum())),
         "link_accuracy": float(np.mean(said == linked)),
         "link_auc": float(beaten_shares(scores[linked], scores[~linked]).mean()),
     }
@@ -65,10 +66,11 @@ def by_query(scorer: Scorer, held_out: HeldOut, k: int, name: str) -> FloatArray
     """Return the values whose mean is the accuracy metric `name`."""
     if name == "auc":
         return _auc(scorer, held_out)
-    return _at_k(scorer.top_k(held_out.who, k, held_out.excluded), held_out, k)[name]
+    return at_k(scorer.top_k(held_out.who, k, held_out.excluded), held_out, k)[name]
 
 
-def _at_k(ranking: Ranking, held_out: HeldOut, k: int) -> dict[str, FloatArray]:
+def at_k(ranking: Ranking, held_out: HeldOut, k: int) -> dict[str, FloatArray]:
+    """Return each query's value of every metric that has a cut-off."""
     hit = held_out.relevant.contains(ranking.queries, ranking.targets)
     queries, ranks = ranking.queries[hit], ranking.ranks[hit]
     possible = np.minimum(held_out.n_relevant, min(k, np.iinfo(np.int32).max))

@@ -54,10 +54,15 @@ class Validation:
         else:
             yes, no = self._listed_scores(scorer, self.negatives)
             scores, hit = np.append(yes, no), np.arange(yes.size + no.size) < yes.size
-        levels, places = np.unique(-scores.astype(np.float64), return_inverse=True)
-        hits, listed = (np.cumsum(np.bincount(places, each)) for each in (hit, None))
-        best = int(np.argmax(hits / (listed + held_out.n_relevant.sum())))
-        return -float(np.append(levels, levels[-1] + 1)[best : best + 2].mean())
+        return best_threshold(scores, hit, int(held_out.n_relevant.sum()))
+
+
+def best_threshold(scores: FloatArray, hit: BoolArray, n_relevant: int) -> float:
+    """Return the threshold on `scores` with the highest F1, where `hit` marks the right ones."""
+    levels, places = np.unique(-scores.astype(np.float64), return_inverse=True)
+    hits, listed = (np.cumsum(np.bincount(places, each)) for each in (hit, None))
+    best = int(np.argmax(hits / (listed + n_relevant)))
+    return -float(np.append(levels, levels[-1] + 1)[best : best + 2].mean())
 
 
 def never_proposed(pairs: Pairs, seen: Pattern) -> Pattern:

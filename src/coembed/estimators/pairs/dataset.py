@@ -93,7 +93,8 @@ def for_each_side(value: Any) -> tuple[Any, Any]:
     return (value[0], value[1]) if isinstance(value, list | tuple) else (value, value)
 
 
-def _check_match(given: Descriptions, listed: IdMap, role: str) -> None:
+def check_match(given: Descriptions, listed: IdMap, role: str) -> None:
+    """Refuse features that are plainly of other objects, and flag those that are lacking."""
     lacking = listed.ids.filter(IdMap(given.ids).find(listed.ids) < 0)
     if given.table is None and len(lacking):
         raise InputError(
@@ -113,7 +114,7 @@ def _check_match(given: Descriptions, listed: IdMap, role: str) -> None:
         )
 
 
-def _aligned(rows: Matrix, given: Descriptions, ids: IdMap) -> Described:
+def aligned(rows: Matrix, given: Descriptions, ids: IdMap) -> Described:
     """Put `rows` in the order of `ids`, with zeros for those that are not described."""
     places = IdMap(given.ids).find(ids.ids)
     present = places >= 0
@@ -177,7 +178,7 @@ def assemble(
         if side and given[1] is given[0]:
             describers[1], described[1], kept[1] = describers[0], described[0], kept[0]
         elif (each := given[side]) is not None:
-            _check_match(each, listed[side], source.roles[side])
+            check_match(each, listed[side], source.roles[side])
             types = kinds[side] or arguments["feature_types"]
             describer, rows = Describer.fit(each, kernel, {**arguments, "feature_types": types})
             describers[side] = describer
@@ -185,7 +186,7 @@ def assemble(
             kept[side] = Catalogue(
                 IdMap(each.ids), KeptRows.of(each.examples, describer.encoder, in_order)
             )
-            described[side] = _aligned(rows, each, ids[side])
+            described[side] = aligned(rows, each, ids[side])
 
     marks, unlisted = read.marks_in(*ids), arguments.get("unlisted", "negative")
     negative = not np.any(marks.data < 0) if unlisted == "auto" else unlisted == "negative"

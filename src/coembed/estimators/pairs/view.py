@@ -43,15 +43,16 @@ class View:
         return excluded
 
     def discounted(self, discount: float, linear: bool) -> "View":
-        """Divide each target's odds by its count of links, plus 1, to the power `discount`.
+        """Divide each target's odds by ``(1 + links / mean links) ** discount``.
 
         `linear` scores stand for the odds themselves, and others for their logarithms.
         """
         if not discount:
             return self
         scorer, links = self.scorer, self.links
-        counts = np.bincount(links.columns, minlength=links.n_columns) + 1.0
-        logs = (-discount * np.log(counts / counts.mean())).astype(scorer.targets.dtype)
+        counts = np.bincount(links.columns, minlength=links.n_columns)
+        # Not the count alone, or the few rarest targets would be offered to everyone.
+        logs = (-discount * np.log1p(counts / counts.mean())).astype(scorer.targets.dtype)
         if linear:
             return replace(
                 self, scorer=replace(scorer, targets=scorer.targets * np.exp(logs)[:, None])

@@ -152,6 +152,8 @@ def entrants(
         penalties = ["overlapped", latent]
         if arguments["lam"] == "auto" and not certified:  # The usual winners first, to set the bar.
             penalties = ["nuclear", "tucker", *penalties]
+        if arguments["client"] is not None:  # The others do not run on a cluster.
+            penalties = [latent]
         everyone = [_settings(penalty, arguments, names) for penalty in penalties]
         sparse = math.prod(measurement.shape) > _MOST_CELLS_PER_VALUE * measurement.size
         useless = {"overlapped"} if sparse else set()

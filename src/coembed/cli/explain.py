@@ -1,0 +1,43 @@
+"""`coembed explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from coembed.cli import options
+from coembed.cli.output import check_table_destination, write_table
+from coembed.cli.terminal import busy, note
+from coembed.core.errors import InputError
+
+
+def explain(
+    context: Context,
+    model: options.Model,
+    who: Annotated[str, Argument(metavar="USER", help="The user's id.")],
+    what: Annotated[str, Argument(metavar="ITEM", help="The item's id.")],
+    history: Annotated[
+        Path | None, Option(metavar="FILE", help="Further pairs, or the user's items.")
+    ] = None,
+    user_features: options.Features = None,
+    item_features: options.Features = None,
+    output: options.Output = None,
+    unknown: options.Unknown = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Split a recommender's score into the contributions of past items and features."""
+    from coembed.data.reader import TableFile
+
+    estimator = options.open_model(model, context)
+    if not hasattr(estimator, "explain"):
+        raise InputError(f"{model}: it holds a {estimator._kind}. Give a recommender to explain.")
+    features = options.features_for(estimator, context)
+    check_table_destination(output, model, history, *features.values())
+    file = history and TableFile(history, header, separator, encoding, sheet)
+    with busy("explaining"):
+        table = estimator.explain(who, what, history=file, **features)
+    note(f"The score is {table['contribution'].sum():.6g}.")
+    write_table(table, output)

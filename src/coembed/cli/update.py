@@ -1,0 +1,57 @@
+"""`coembed update`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from coembed.cli import cluster, options
+from coembed.cli import fit_options as shared
+from coembed.cli.fitting import finish, with_progress
+from coembed.cli.output import check_destination
+
+
+def update(
+    context: Context,
+    model: options.Model,
+    output: shared.NewModel,
+    data: Annotated[
+        Path | None, Argument(metavar="DATA", help="New rows, laid out as in training.")
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="DATA is all the data.")] = False,
+    user_features: options.Features = None,
+    item_features: options.Features = None,
+    source_features: options.Features = None,
+    target_features: options.Features = None,
+    label_features: options.Features = None,
+    mask: options.Mask = None,
+    max_time: shared.MaxTime = None,
+    checkpoint: shared.Checkpoint = None,
+    n_jobs: options.Jobs = None,
+    scheduler: cluster.Scheduler = None,
+    workers: cluster.Workers = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    verbose: shared.Verbose = False,
+    as_json: options.Json = False,
+) -> None:
+    """Add rows to a model, and refit from where it stands. -o may be MODEL itself."""
+    from coembed.core.errors import InputError
+    from coembed.data.reader import TableFile
+
+    estimator = options.open_model(model, context)
+    features = {
+        name: path for name, path in options.features_for(estimator, context).items() if path
+    }
+    if data is None and not (features and options.has_pairs(estimator)):
+        raise InputError("Give the new rows as DATA.")
+    check_destination(output, data, *features.values())
+    estimator.checkpoint = checkpoint
+    if max_time is not None:
+        estimator.max_time = max_time
+    file = data and TableFile(data, header, separator, encoding, sheet)
+    with_progress(partial(estimator.update, file, replace=replace, **features), "Updated", verbose)
+    finish(estimator, output, as_json)

@@ -1,0 +1,154 @@
+"""`update` must end where a fresh fit on all the data does."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+
+from coembed import DataWarning, InputError, LinkPredictor, Recommender, load
+
+RANDOM = np.random.default_rng(0)
+USERS = RANDOM.integers(30, size=400)
+ITEMS = USERS % 3 + 3 * RANDOM.integers(7, size=400)
+USERS[-9:], ITEMS[-14:-5] = 30 + np.arange(9) % 2, 21 + np.arange(9) % 3
+EVENTS = pl.DataFrame(
+    {
+        "user": USERS,
+        "item": [f"i{k}" for k in ITEMS],
+        "plays": RANDOM.integers(1, 6, 400),
+        "rating": RANDOM.integers(1, 6, 400),
+        "day": RANDOM.permutation(400),
+    }
+)
+GENRES = pl.DataFrame(
+    {
+        "item": [f"i{k}" for k in range(24)],
+        "genres": [f"all|g{k % 3}" + "|new" * (k > 21) for k in range(24)],
+        "price": RANDOM.random(24),
+    }
+)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(model):
+        model.save(tmp_path / "m")
+        return load(tmp_path / "m")
+
+    return saved
+
+
+def assert_same_optimum(model, fresh):
+    ours, theirs = model.certificate_, fresh.certificate_
+    assert ours.status == theirs.status == "optimal"
+    slack = 1e-9 * ours.objective
+    assert (
+        max(ours.lower_bound, theirs.lower_bound) <= min(ours.objective, theirs.objective) + slack
+    )
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"duplicates": "sum", "frequency_exponent": 0.5},
+        {"weight": "plays", "duplicates": "mean", "positive_threshold": 3},
+        {"weight": "plays", "duplicates": "last", "time": "day"},
+        {"weight": "plays", "duplicates": "sum", "half_life": 150},
+        {"duplicates": "mean", "half_life": 200, "positive_threshold": 2},
+        {"geometry": "distance"},
+    ],
+    ids=str,
+)
+def test_batches_merge_as_one_table_would(how, saved):
+    model = Recommender(lam=3, **how).fit(EVENTS[:300])
+    model = saved(saved(model).update(EVENTS[300:350])).update(EVENTS[350:])
+    fresh = Recommender(lam=3, **how).fit(EVENTS)
+    assert_same_optimum(model, fresh)
+    assert model.verify(EVENTS)
+    assert model.n_duplicates_ == fresh.n_duplicates_
+    assert model.user_ids_.tolist() == list(range(32))
+
+
+def test_a_copy_of_an_item_becomes_its_nearest_neighbour(shop):
+    model, item = Recommender(lam=8).fit(shop), "coffee/beans"
+    assert "copy" not in model.similar_items([item])["similar_item"]
+    copy = shop.filter(product=item).with_columns(product=pl.lit("copy"))
+    assert model.update(copy).similar_items([item])["similar_item"][0] == "copy"
+    assert_same_optimum(model, Recommender(lam=8).fit(pl.concat([shop, copy])))
+
+
+def test_the_chosen_settings_stay_and_the_start_is_warm(shop):
+    model, warm, cold = Recommender().fit(shop[:-20]), [], []
+    lam, path = model.lam_, model.path_
+    model.update(shop[-20:], progress=warm.append)
+    chosen = {"confidence": model.confidence_, "frequency_exponent": model.frequency_exponent_}
+    assert_same_optimum(model, Recommender(lam=lam, **chosen).fit(shop, progress=cold.append))
+    assert (model.lam_, model.lam) == (lam, "auto")
+    assert model.path_.equals(path)
+    assert warm[0].objective < 1.02 * model.certificate_.objective < cold[0].objective
+
+
+def test_a_batch_is_refused_the_second_time_in_any_form(saved, tmp_path):
+    model = saved(Recommender(lam=3).fit(EVENTS[:300]).update(EVENTS[300:]))
+    before = model.certificate_
+    EVENTS[300:].reverse().write_csv(tmp_path / "again.csv")
+    for batch in (tmp_path / "again.csv", EVENTS[:300]):
+        with pytest.raises(InputError, match="already has this batch"):
+            model.update(batch)
+    assert model.certificate_ == before
+    assert model.update(EVENTS[100:], replace=True).verify(EVENTS[100:])
+
+
+def test_a_batch_must_have_the_columns_that_the_model_reads():
+    model = Recommender(lam=3, positive_threshold=3, duplicates="error")
+    rows = EVENTS.unique(["user", "item"], maintain_order=True)
+    with pytest.raises(InputError, match="'rating', which these rows lack"):
+        model.fit(rows[:-5]).update(rows[-5:].select("user", "item"))
+    with pytest.raises(InputError, match="is a repeat"):
+        model.update(rows[-6:])
+
+
+def test_features_of_new_items_join_the_old_ones(saved):
+    model = Recommender(lam=3).fit(EVENTS[:380], item_features=GENRES[:21])
+    model = saved(model).update(EVENTS[380:], item_features=GENRES[21:])
+    assert_same_optimum(model, Recommender(lam=3).fit(EVENTS, item_features=GENRES))
+    changed = GENRES.with_columns(price=pl.col("price").clip(None, GENRES["price"].sort()[-2]))
+    model = saved(model).update(item_features=changed[int(GENRES["price"].arg_max())])
+    assert_same_optimum(model, Recommender(lam=3).fit(EVENTS, item_features=changed))
+    with pytest.warns(DataWarning, match="no row for 'other'"):
+        model.update([(1, "other")])
+
+
+def test_a_matrix_may_grow():
+    whole = sparse.csr_array(np.random.default_rng(1).random((20, 12)) < 0.3).astype(float)
+    rest = whole.toarray()
+    rest[:17, :10] = 0
+    model = Recommender(lam=1).fit(whole[:17, :10]).update(sparse.csr_array(rest))
+    assert_same_optimum(model, Recommender(lam=1).fit(whole))
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"symmetric": True, "weight": "plays", "duplicates": "mean"}], ids=str
+)
+def test_links_are_added(how, saved):
+    links = pl.DataFrame({"source": USERS, "target": ITEMS + 32, "plays": EVENTS["plays"]})
+    model = saved(LinkPredictor(lam=2, **how).fit(links[:350])).update(links[350:])
+    assert_same_optimum(model, LinkPredictor(lam=2, **how).fit(links))
+    assert model.verify(links)
+
+
+def test_a_later_answer_overrules_the_opposite_one():
+    links = EVENTS.select(source="user", target="item").unique(maintain_order=True)
+    links = links.with_columns(label=pl.int_range(pl.len()) % 3 > 0)
+    flipped = links[:4].with_columns(~pl.col("label"))
+    model = LinkPredictor(lam=1).fit(links).update(flipped)
+    assert model.verify(pl.concat([flipped, links[4:]]))
+
+
+def test_an_early_file_can_only_have_its_data_replaced():
+    model = load(next(Path(__file__).parent.glob("fixtures/*ecommend*.coembed")))
+    with pytest.raises(InputError, match="--replace"):
+        model.update([("a", "b")])
