@@ -12,7 +12,6 @@ from coembed.linalg.features import DenseFeatures, Features, Indicators, Joined,
 from coembed.linalg.ridge import ridge_regression
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.losses.base import Loss
-from coembed.losses.squared import SquaredLoss
 from coembed.models.alignment import frequency_indicators
 from coembed.models.base import Model
 from coembed.models.distance import Distance
@@ -30,6 +29,7 @@ from coembed.objective.assembly import (
 from coembed.objective.catalogue import LOSSES
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import sharded_loss
+from coembed.objective.spread import squared_loss
 
 _NEARLY_EXACT = 100.0  # The weight of a row that features alone have to match.
 
@@ -230,8 +230,8 @@ class PairFrame:
         linked, (n_queries, n_targets) = marks.data > 0, marks.shape
         marks.data[linked] = settings.confidence * marks.data[linked] ** settings.weight_exponent
         if settings.loss == "squared":
-            # Not sharded: its passes are threaded by rows, which needs no partial sums by target.
-            return SquaredLoss(SparseMatrix(Pattern.of(marks).where(linked), marks.data[linked]))
+            # On one machine it is threaded by rows, which needs no partial sums by target.
+            return squared_loss(SparseMatrix(Pattern.of(marks).where(linked), marks.data[linked]))
         cells, everyone = sparse.coo_array(marks), np.arange(n_queries)
         ignored = [everyone] if pairs.one_set and pairs.unlisted_are_negative else []  # Self-links.
         ignored += [np.full(n_queries, n_targets)] if settings.thresholded else []

@@ -76,12 +76,12 @@ class Scorer:
 
 
 def nearest(
-    points: FloatArray, which: IntArray, k: int, geometry: str
+    points: FloatArray, which: IntArray, k: int, geometry: str, among: int | None = None
 ) -> tuple[Ranking, BoolArray]:
     """Rank the other `points` for each of the rows `which`: by cosine, or by squared distance.
 
     A zero vector was not placed, so it is no neighbour and has none. Also return which of `which`
-    were placed.
+    were placed. If `among` is given, only that many of the first points are candidates.
     """
     lengths = np.linalg.norm(points, axis=1)
     real = lengths > 1e-6 * lengths.max(initial=0)
@@ -93,7 +93,7 @@ def nearest(
         targets = points / np.where(real, lengths, 1)[:, None]
         queries, limits = targets[which[places]], (-1.0, 1.0)
     itself = Pattern.of_diagonal(len(points)).take(which[places])
-    ranking = top_k(queries, targets, k, itself, np.flatnonzero(real))
+    ranking = top_k(queries, targets, k, itself, np.flatnonzero(real[:among]))
     np.clip(ranking.scores, *limits, out=ranking.scores)
     return Ranking.merged([(places, ranking)]), real[which]
 

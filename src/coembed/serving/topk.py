@@ -1,6 +1,7 @@
 """The best targets of many queries, exactly, in memory that does not grow with their product."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import run_chunks
 from coembed.kernels.ranking import absorb_tile, count_beaten
 from coembed.linalg.sparse import Pattern
+from coembed.objective.executor import current_workers, equal_shares
 
 _TILE_QUERIES = 512
 _TILE_TARGETS = 1024
@@ -56,6 +58,16 @@ def top_k(
     `candidates`, in ascending order, limits the targets for every query. A query with fewer
     than `k` targets left gets a shorter list.
     """
+    if len(queries) > _TILE_QUERIES and (workers := current_workers()) is not None:
+        shares = [
+            np.arange(len(queries))[cut]
+            for cut in equal_shares(excluded.counts + len(targets), workers.count)
+        ]
+        jobs = [
+            partial(top_k, queries[own], targets, k, excluded.take(own), candidates)
+            for own in shares
+        ]
+        return Ranking.merged(list(zip(shares, workers.run(jobs), strict=True)))
     names = np.arange(len(targets)) if candidates is None else candidates
     pool = targets if candidates is None else targets[candidates]
     names, k = names.astype(np.int32), min(k, len(pool))
