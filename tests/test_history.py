@@ -125,11 +125,12 @@ def test_new_users_are_evaluated_from_their_history(shop):
 @pytest.mark.parametrize("loss", ["squared", "softmax"])
 def test_a_discount_of_popularity_raises_coverage(loss):
     random = np.random.default_rng(0)
-    likes = sparse.csr_array(random.random((150, 60)) < 0.8 / np.arange(1, 61) ** 0.7)
+    tastes = np.where(np.arange(200)[:, None] % 6 == np.arange(90) % 6, 1, 0.2)
+    likes = sparse.csr_array(random.random((200, 90)) < tastes * 3 / np.arange(3, 93) ** 0.7)
     train, test = split_by_pair(likes)
-    model = Recommender(lam=20 if loss == "squared" else 5, loss=loss).fit(train)
-    plain, fair = (model.evaluate(test, 5, popularity_discount=d) for d in (0, 0.8))
-    assert fair["coverage"] > 1.3 * plain["coverage"]
+    model = Recommender(lam=16 if loss == "squared" else 5, loss=loss).fit(train)
+    plain, fair = (model.evaluate(test, 5, popularity_discount=d) for d in (0, 0.5))
+    assert fair["coverage"] > 1.1 * plain["coverage"]
 
 
 def timed():

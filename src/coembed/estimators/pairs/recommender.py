@@ -275,7 +275,7 @@ class Recommender(PairEstimator):
 
         `history` is a table like the training data, or one visitor's list of items. Its users, who
         are then the default, are embedded from it with the items held fixed. A known user's history
-        adds to what training had. `popularity_discount`, from 0 to about 1, favours rarer items.
+        adds to what training had. `popularity_discount`, from 0 to about 0.5, favours rarer items.
         """
         check_arguments({"k": k, "exclude_seen": exclude_seen})
         with self._threads():
