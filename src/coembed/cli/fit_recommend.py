@@ -50,6 +50,9 @@ def recommend(
     confidence: shared.Confidence = "auto",
     frequency_exponent: shared.FrequencyExponent = "auto",
     weight_exponent: shared.WeightExponent = "auto",
+    item_to_item: Annotated[
+        str, Option(metavar="X", help="Weight of a sparse item-to-item term.")
+    ] = "auto",
     validation: shared.Validation = "random",
     metric: shared.Metric = "ndcg@50",
     solver: shared.Solver = "auto",

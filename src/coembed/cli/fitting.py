@@ -20,7 +20,7 @@ _COLUMN_LISTS = ("index", "task_columns", "smooth_modes")
 _LISTS = ("feature_weight", "kernel", "owa_weights", "mode_weights", "missing_values", "max_rank")
 _NUMBERS = (
     *("lam", "ridge", "residual", "gamma", "alpha", "smoothness"),
-    *("confidence", "frequency_exponent", "weight_exponent", "half_life"),
+    *("confidence", "frequency_exponent", "weight_exponent", "item_to_item", "half_life"),
 )
 
 

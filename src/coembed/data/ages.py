@@ -85,4 +85,5 @@ def half_life_in(half_life: Any, table: Table, index: int, times: FloatArray) ->
 
 def decay(ages: FloatArray, half_life: float) -> FloatArray:
     """Return the share of its weight that an event of each age has left."""
-    return np.exp2(-ages / half_life)
+    shares: FloatArray = np.exp2(-ages / half_life)
+    return shares

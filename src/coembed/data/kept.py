@@ -74,7 +74,7 @@ class KeptRows:
         width = max(first.shape[1], second.shape[1])
         if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
             return replace(self, rows=np.vstack([first, second]))
-        parts = [sparse.csr_array(each, copy=True) for each in (first, second)]
+        parts: list[Any] = [sparse.csr_array(each, copy=True) for each in (first, second)]
         for part in parts:
             part.resize(part.shape[0], width)
         rows = sparse.csr_array(sparse.vstack(parts))

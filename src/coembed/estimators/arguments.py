@@ -94,6 +94,7 @@ _RULES: dict[str, Rule] = {
     "confidence": auto_or(1e-12, 1e6),
     "frequency_exponent": auto_or(0, 2),
     "weight_exponent": auto_or(0, 1),
+    "item_to_item": auto_or(0, 1e3),
     "user": _column,
     "item": _column,
     "value": _column,

@@ -186,7 +186,7 @@ def checkpointed(arguments: Mapping[str, Any], *data: Any) -> Iterator[Checkpoin
         yield Checkpoint(None, "")
         return
     path = Path(arguments["checkpoint"]).expanduser()
-    plain = str | int | float | list | tuple | Mapping | np.ndarray | np.generic
+    plain = (str, int, float, list, tuple, Mapping, np.ndarray, np.generic)
     own = {n: v for n, v in arguments.items() if n not in _INCIDENTAL and isinstance(v, plain)}
     yield Checkpoint(path, digest(__version__, own, data))
     if path.is_file():

@@ -137,7 +137,8 @@ class _Rows:
                 source.values[places],
             )
             if sparse.issparse(self.given):
-                return sparse_rows(rows, columns, values, self.given.shape)
+                shape = len(source.row_ids), len(source.column_ids)
+                return sparse_rows(rows, columns, values, shape)
             ids = source.row_ids.ids.gather(rows), source.column_ids.ids.gather(columns)
             return pl.DataFrame({"user": ids[0], "item": ids[1], "weight": values})
         if nw.dependencies.is_into_dataframe(self.given):

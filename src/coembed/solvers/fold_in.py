@@ -83,7 +83,7 @@ class FoldIn:
             penalty += settings.ridge * gram(block.right)
         penalty *= 1 + block.semidefinite
         if settings.frees_threshold:
-            penalty = scipy.linalg.block_diag(penalty, FREE_SCALE**-2)
+            penalty = scipy.linalg.block_diag(penalty, np.eye(1) / FREE_SCALE**2)
         usual = np.mean((frame.pairs.links.counts[trained[0]] + 1.0) ** settings.frequency_exponent)
         # A model of features alone lends an indicator, or a history could change nothing.
         spread = float(usual) * (1 - settings.query_feature_weight or 1.0)

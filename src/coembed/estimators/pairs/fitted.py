@@ -170,7 +170,11 @@ class Fitted:
             **({"free": self.parameters.free} if self.parameters.free.size else {}),
             **packed("closer", pairs.closer),
         }
-        header = {"source": asdict(data.source), "outcome": asdict(self.outcome), "cut": self.cut}
+        header: dict[str, Any] = {
+            "source": asdict(data.source),
+            "outcome": asdict(self.outcome),
+            "cut": self.cut,
+        }
         header["unlisted_are_negative"] = pairs.unlisted_are_negative
         if data.ledger is not None:
             header["batches"], weights = data.batches, pairs.marks.data[pairs.marks.data > 0]

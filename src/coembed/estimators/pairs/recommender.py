@@ -57,6 +57,9 @@ class Recommender(PairEstimator):
         0 if not searched.
     weight_exponent
         From 0, which ignores weights, to 1, which takes them as they are. 1 if not searched.
+    item_to_item
+        Weight of a sparse item-to-item term in the scores, which helps on very sparse data. It
+        needs the squared loss. 0 if not searched.
     feature_weight
         From 0, for indicators alone, to 1, for features alone; one for both sides, or a pair.
         0.5 if not searched.
@@ -122,6 +125,7 @@ class Recommender(PairEstimator):
         confidence: float | Auto = "auto",
         frequency_exponent: float | Auto = "auto",
         weight_exponent: float | Auto = "auto",
+        item_to_item: float | Auto = "auto",
         feature_weight: float | Auto | Sequence[float | Auto] = "auto",
         kernel: str | Sequence[str] = "auto",
         gamma: float = 1.0,
@@ -162,6 +166,7 @@ class Recommender(PairEstimator):
         self.confidence = confidence
         self.frequency_exponent = frequency_exponent
         self.weight_exponent = weight_exponent
+        self.item_to_item = item_to_item
         self.feature_weight = feature_weight
         self.kernel = kernel
         self.gamma = gamma

@@ -57,7 +57,7 @@ class Question:
         fitted = self.fitted
         if features is None or not fitted.outcome.settings.query_feature_weight:
             return np.zeros(fitted.embedding.queries.shape[1])
-        return np.asarray(features @ fitted.feature_map(0), DOUBLE)[0]
+        return np.asarray(features @ fitted.feature_map(0), DOUBLE).ravel()
 
     def history(self, columns: IntArray, marks: FloatArray, features: "Matrix | None") -> History:
         return History(columns, marks, self.view.scorer.targets[columns], self.prior(features))
