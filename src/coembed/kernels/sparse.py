@@ -14,6 +14,7 @@ from coembed.kernels.compile import helper, kernel
 from coembed.kernels.lanes import WIDTH, load, multiply_add, spread, store, total
 
 Four: TypeAlias = tuple[Any, Any, Any, Any]
+Cells: TypeAlias = tuple[IntArray, IntArray]  # Row starts, columns.
 Entries: TypeAlias = tuple[IntArray, IntArray, FloatArray]  # Row starts, columns, values.
 
 

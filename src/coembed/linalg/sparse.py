@@ -46,6 +46,15 @@ class Pattern:
         """The number of entries in each row."""
         return np.diff(self.starts)
 
+    @property
+    def cells(self) -> kernels.Cells:
+        """The arrays that kernels take."""
+        return self.starts, self.columns
+
+    def cells_of(self, rows: slice) -> kernels.Cells:
+        """Return `cells` for a range of rows, renumbered from 0."""
+        return self.starts[rows.start : rows.stop + 1], self.columns
+
     def take(self, rows: IntArray) -> "Pattern":
         """Return the given rows in their order; -1 gives an empty row."""
         counts = np.where(rows >= 0, self.starts[rows + 1] - self.starts[rows], 0)

@@ -1,7 +1,7 @@
 """The function that every factored fit minimises."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,17 @@ class Distortion:
     violation: float  # Of the constraints, as a share of their margin.
 
 
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """A term of the objective whose variables no other term has, so that it is solved apart."""
+
+    value: float = 0.0
+    lower_bound: float = 0.0  # On its least value.
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """``P = F + lam sum_c tr(M_c) + free_ridge/2 |b|^2``, with tr the trace norm.
+    """``P = F + lam sum_c tr(M_c) + free_ridge/2 |b|^2 + settled``, with tr the trace norm.
 
     ``F = loss(scores(M, b)) + ridge/2 sum_c |M_c|^2`` is the smooth part. Factors are charged
     ``(|left|^2 + |right|^2) / 2``, which is never below the trace norm.
@@ -48,6 +56,7 @@ class Objective:
     ridge: float = 0.0
     free_ridge: float = 1.0
     closer: Closer | None = None  # Constraints on the first block, which is then semidefinite.
+    settled: Settled = field(default_factory=Settled)
 
     @property
     def sum_of_squares(self) -> bool:
@@ -74,7 +83,7 @@ class Objective:
         """Return P - F."""
         free = parameters.free.astype(np.float64)
         trace_norms = sum(block.trace_norm_bound() for block in parameters.blocks)
-        return lam * trace_norms + self.free_ridge / 2 * float(free @ free)
+        return lam * trace_norms + self.free_ridge / 2 * float(free @ free) + self.settled.value
 
     def _other_terms(self, parameters: Parameters) -> float:
         """Return the part of F that is not the loss."""

@@ -39,7 +39,8 @@ class PairSettings(Form):
     """Everything but `lam` that defines the objective for given pairs.
 
     A link of weight w counts ``confidence * w ** weight_exponent`` times in the loss. A feature
-    weight runs from 0, for indicators alone, to 1, for features alone.
+    weight runs from 0, for indicators alone, to 1, for features alone. `item_to_item` weighs that
+    term in the scores; any weight above 0 adds its loss to the objective.
     """
 
     confidence: float = 1.0
@@ -48,6 +49,7 @@ class PairSettings(Form):
     ridge: float = 0.0
     query_feature_weight: float = 0.0
     target_feature_weight: float = 0.0
+    item_to_item: float = 0.0
 
     @property
     def feature_weights(self) -> tuple[float, float]:

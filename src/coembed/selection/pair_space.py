@@ -11,13 +11,16 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback
 from coembed.evaluation.validation import Validation
+from coembed.linalg.sparse import SparseMatrix
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.objective.catalogue import LOSSES
 from coembed.objective.pairs import PairFrame, PairSettings
 from coembed.selection.search import Attempt, Candidate, rounded
+from coembed.serving.lift import Lift
 from coembed.serving.scorer import Scorer, popularity
 from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.neighbours import NeighbourProblem
 from coembed.solvers.options import Options
 
 # What "auto" means when nothing is searched.
@@ -27,6 +30,8 @@ FEATURE_WEIGHTS = ("query_feature_weight", "target_feature_weight")
 
 _FEATURE_LADDER = (0.5, 0.8, 0.95, 1.0)
 _LIGHT_FEATURES = 0.3
+_ITEM_LADDERS = {+1: (1.0, 2.0, 4.0, 8.0), -1: (0.4,)}
+_ITEM_TOL = 1e-2
 _CONFIDENCE_STEP = 2.5
 _EXPONENT_STEP = 0.25
 _LAM_PER_FREQUENCY_STEP = 0.8
@@ -40,6 +45,8 @@ class PairFit:
     settings: PairSettings
     embedding: Embedding
     parameters: Parameters | None
+    lam: float
+    full: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +64,14 @@ class PairSpace:
         marks: FloatArray = self.validation.rest.marks.data
         return marks[marks > 0]
 
+    @cached_property
+    def _neighbours(self) -> NeighbourProblem:
+        return NeighbourProblem(self.validation.rest.links)
+
+    @cached_property
+    def _item_weights(self) -> SparseMatrix:
+        return self._neighbours.solve(_ITEM_TOL)
+
     def _frame(self, settings: PairSettings) -> PairFrame:
         return PairFrame(self.validation.rest, settings)
 
@@ -65,7 +80,9 @@ class PairSpace:
 
     def scorer(self, fit: PairFit) -> Scorer:
         vectors = self._frame(fit.settings).vectors(fit.embedding, self.cut)
-        return Scorer(*vectors, popularity(self.validation.rest.links))
+        links, weight = self.validation.rest.links, fit.settings.item_to_item
+        lift = Lift.of(links, self._item_weights, weight) if weight else None
+        return Scorer(*vectors, popularity(links), lift)
 
     def attempt(
         self,
@@ -74,18 +91,33 @@ class PairSpace:
         options: Options,
         report: ProgressCallback | None,
     ) -> Attempt[PairFit]:
+        settings = candidate.settings
+        if (
+            start is not None
+            and start.lam == candidate.lam
+            and replace(start.settings, item_to_item=settings.item_to_item) == settings
+        ):
+            fit = replace(start, settings=settings)  # That weight only mixes scores.
+        else:
+            fit = self._fit(candidate, start, options, report)
+        scores = self.validation.scores(self.scorer(fit), *self.metric)
+        return Attempt(fit.embedding.rank, fit.full, scores, fit)
+
+    def _fit(
+        self,
+        candidate: Candidate[PairSettings],
+        start: PairFit | None,
+        options: Options,
+        report: ProgressCallback | None,
+    ) -> PairFit:
         settings, frame, warm = candidate.settings, self._frame(candidate.settings), None
         if start is not None:
             alike = start.settings.feature_weights == settings.feature_weights
             warm = (start.parameters if alike else None) or frame.parameters_for(start.embedding)
         found = FactoredProblem(frame.objective()).approach(candidate.lam, warm, options, report)
-        fit = PairFit(
-            settings, frame.embedding(found), found if any(settings.feature_weights) else None
-        )
         full = found.rank >= min(options.max_rank, *(len(side) for side in found.arrays()[:-1]))
-        return Attempt(
-            found.rank, full, self.validation.scores(self.scorer(fit), *self.metric), fit
-        )
+        kept = found if any(settings.feature_weights) else None
+        return PairFit(settings, frame.embedding(found), kept, candidate.lam, full)
 
     @property
     def axes(self) -> list[str]:
@@ -96,6 +128,7 @@ class PairSpace:
             # Last, since trials without features are several times cheaper.
             "query_feature_weight": True,
             "target_feature_weight": not self.validation.rest.symmetric,
+            "item_to_item": True,
         }
         return [name for name, it in matters.items() if it and name in self.open_settings]
 
@@ -121,6 +154,10 @@ class PairSpace:
     def walk(
         self, start: Candidate[PairSettings], axis: str, sign: int
     ) -> Iterator[Candidate[PairSettings]]:
+        if axis == "item_to_item":
+            for weight in _ITEM_LADDERS[sign] if self._neighbours.affordable else ():
+                yield Candidate(replace(start.settings, item_to_item=weight), start.lam)
+            return
         if axis in FEATURE_WEIGHTS:
             pairs = self.validation.rest
             names = FEATURE_WEIGHTS if pairs.symmetric else (axis,)

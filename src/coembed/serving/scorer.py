@@ -8,7 +8,15 @@ import numpy as np
 from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.linalg.sparse import Pattern
 from coembed.models.distance import distance_columns
-from coembed.serving.topk import Ranking, above_zero, beaten_pairs, top_k, top_k_listed
+from coembed.serving.lift import Lift
+from coembed.serving.topk import (
+    Ranking,
+    above_zero,
+    beaten_pairs,
+    listed_scores,
+    top_k,
+    top_k_listed,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +29,18 @@ class Scorer:
     queries: FloatArray  # (n, width)
     targets: FloatArray  # (m, width)
     popularity: FloatArray  # (m,)
+    lift: Lift | None = None  # With a row for each of `queries`. Only recommenders have one.
 
-    def _groups(self, who: IntArray) -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
-        """Yield places in `who` with their query and target vectors."""
+    def _groups(
+        self, who: IntArray
+    ) -> Iterator[tuple[IntArray, FloatArray, FloatArray, Lift | None]]:
+        """Yield places in `who` with their query and target vectors, and their lift."""
         known: BoolArray = who >= 0
-        yield np.flatnonzero(known), self.queries[who[known]], self.targets
+        lift = self.lift and self.lift.take(who[known])
+        yield np.flatnonzero(known), self.queries[who[known]], self.targets, lift
         if (others := np.flatnonzero(~known)).size:
             ones = np.ones((others.size, 1), self.targets.dtype)
-            yield others, ones, self.popularity.astype(ones.dtype)[:, None]
+            yield others, ones, self.popularity.astype(ones.dtype)[:, None], None
 
     def top_k(
         self, who: IntArray, k: int, excluded: Pattern, candidates: IntArray | None = None
@@ -36,8 +48,8 @@ class Scorer:
         """Rank all targets, or all `candidates`, but for each query's `excluded` ones."""
         return Ranking.merged(
             [
-                (places, top_k(queries, targets, k, excluded.take(places), candidates))
-                for places, queries, targets in self._groups(who)
+                (places, top_k(queries, targets, k, excluded.take(places), candidates, lift))
+                for places, queries, targets, lift in self._groups(who)
             ]
         )
 
@@ -45,8 +57,8 @@ class Scorer:
         """Rank each query's `listed` targets."""
         return Ranking.merged(
             [
-                (places, top_k_listed(queries, targets, k, listed.take(places)))
-                for places, queries, targets in self._groups(who)
+                (places, top_k_listed(queries, targets, k, listed.take(places), lift))
+                for places, queries, targets, lift in self._groups(who)
             ]
         )
 
@@ -59,9 +71,9 @@ class Scorer:
     def beaten_pairs(self, who: IntArray, positives: Pattern, excluded: Pattern) -> FloatArray:
         """Count each query's correctly ordered pairs of a positive and another target."""
         out = np.zeros(who.size)
-        for places, queries, targets in self._groups(who):
+        for places, queries, targets, lift in self._groups(who):
             own = positives.take(places), excluded.take(places)
-            out[places] = beaten_pairs(queries, targets, *own)
+            out[places] = beaten_pairs(queries, targets, *own, lift)
         return out
 
     def pairs(self, who: IntArray, targets: IntArray) -> FloatArray:
@@ -71,7 +83,7 @@ class Scorer:
         known = known[np.lexsort((targets[known], who[known]))]
         starts = np.searchsorted(who[known], np.arange(len(self.queries) + 1)).astype(np.int64)
         listed = Pattern(starts, targets[known].astype(np.int32), len(self.targets))
-        out[known] = listed.scores(self.queries, self.targets)
+        out[known] = listed_scores(self.queries, self.targets, listed, self.lift)
         return out
 
 

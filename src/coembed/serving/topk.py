@@ -10,6 +10,7 @@ from coembed.core.parallel import run_chunks
 from coembed.kernels.ranking import absorb_tile, count_beaten
 from coembed.linalg.sparse import Pattern
 from coembed.objective.executor import current_workers, equal_shares
+from coembed.serving.lift import Lift
 
 _TILE_QUERIES = 512
 _TILE_TARGETS = 1024
@@ -42,18 +43,15 @@ def _blocks(n_rows: int, height: int) -> list[slice]:
     return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
 
 
-def _rows_of(pattern: Pattern, rows: slice) -> tuple[IntArray, IntArray]:
-    return pattern.starts[rows.start : rows.stop + 1], pattern.columns
-
-
 def top_k(
     queries: FloatArray,
     targets: FloatArray,
     k: int,
     excluded: Pattern,
     candidates: IntArray | None = None,
+    lift: Lift | None = None,
 ) -> Ranking:
-    """Rank `targets` by ``queries @ targets.T``, skipping each query's `excluded` ones.
+    """Rank `targets` by ``queries @ targets.T`` and any `lift`, skipping `excluded` ones.
 
     `candidates`, in ascending order, limits the targets for every query. A query with fewer
     than `k` targets left gets a shorter list.
@@ -64,7 +62,15 @@ def top_k(
             for cut in equal_shares(excluded.counts + len(targets), workers.count)
         ]
         jobs = [
-            partial(top_k, queries[own], targets, k, excluded.take(own), candidates)
+            partial(
+                top_k,
+                queries[own],
+                targets,
+                k,
+                excluded.take(own),
+                candidates,
+                lift and lift.take(own),
+            )
             for own in shares
         ]
         return Ranking.merged(list(zip(shares, workers.run(jobs), strict=True)))
@@ -79,10 +85,13 @@ def top_k(
         # Few queries take wider tiles, to spread the cost of a call.
         width = _TILE_TARGETS * _TILE_QUERIES // height
         buffer = np.empty(height * min(width, len(pool)), queries.dtype)
+        add_lift = lift and lift.tiler(rows, names)
         for columns in _blocks(len(pool), width):
             tile = buffer[: height * (columns.stop - columns.start)].reshape(height, -1)
             np.matmul(queries[rows], pool[columns].T, out=tile)
-            absorb_tile(tile, names[columns], _rows_of(excluded, rows), scores[rows], best[rows])
+            if add_lift:
+                add_lift(tile, columns)
+            absorb_tile(tile, names[columns], excluded.cells_of(rows), scores[rows], best[rows])
         order = np.lexsort((best[rows], -scores[rows]))
         scores[rows] = np.take_along_axis(scores[rows], order, axis=1)
         best[rows] = np.take_along_axis(best[rows], order, axis=1)
@@ -93,9 +102,21 @@ def top_k(
     return Ranking(rows, best[filled], ranks, scores[filled])
 
 
-def top_k_listed(queries: FloatArray, targets: FloatArray, k: int, listed: Pattern) -> Ranking:
-    """Rank each query's `listed` targets, scoring no others."""
+def listed_scores(
+    queries: FloatArray, targets: FloatArray, listed: Pattern, lift: Lift | None
+) -> FloatArray:
+    """Score each query's `listed` targets."""
     scores = listed.scores(queries, targets)
+    if lift:
+        lift.add_to_listed(scores, listed)
+    return scores
+
+
+def top_k_listed(
+    queries: FloatArray, targets: FloatArray, k: int, listed: Pattern, lift: Lift | None = None
+) -> Ranking:
+    """Rank each query's `listed` targets, scoring no others."""
+    scores = listed_scores(queries, targets, listed, lift)
     order = np.lexsort((-scores, listed.rows))
     ranks = np.arange(scores.size) - listed.starts[listed.rows]
     kept = order[ranks < k]
@@ -103,14 +124,20 @@ def top_k_listed(queries: FloatArray, targets: FloatArray, k: int, listed: Patte
 
 
 def beaten_pairs(
-    queries: FloatArray, targets: FloatArray, positives: Pattern, excluded: Pattern
+    queries: FloatArray,
+    targets: FloatArray,
+    positives: Pattern,
+    excluded: Pattern,
+    lift: Lift | None = None,
 ) -> FloatArray:
     """Count, for each query, how often a positive outscores a target that is in neither pattern."""
     out = np.zeros(len(queries))
 
     def count_block(rows: slice) -> None:
         tile = queries[rows] @ targets.T
-        count_beaten(tile, _rows_of(positives, rows), _rows_of(excluded, rows), out[rows])
+        if lift:
+            lift.add_to_rows(tile, rows)
+        count_beaten(tile, positives.cells_of(rows), excluded.cells_of(rows), out[rows])
 
     height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
     run_chunks(count_block, _blocks(len(queries), height))
