@@ -1,0 +1,74 @@
+"""`coembed report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from coembed.cli import options
+from coembed.cli.output import check_destination
+from coembed.cli.terminal import busy, note
+from coembed.core.errors import InputError
+
+_OF_TEST = ("k", "mask", "exclude_seen", "unknown", "header", "separator", "encoding", "sheet")
+
+
+def report(
+    context: Context,
+    model: options.Model,
+    test: Annotated[
+        Path | None, Argument(metavar="[TEST]", help="Held-out data, to measure the model on.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="FILE", help="The page; by default MODEL's name, .html."),
+    ] = None,
+    names: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of item or label ids, and their names.")
+    ] = None,
+    title: Annotated[str | None, Option(help="The heading; by default the model's file.")] = None,
+    max_points: Annotated[
+        int, Option(metavar="N", help="The most objects on the map. 0 leaves it out.")
+    ] = 2000,
+    k: options.Count = None,
+    user_features: options.Features = None,
+    item_features: options.Features = None,
+    source_features: options.Features = None,
+    target_features: options.Features = None,
+    label_features: options.Features = None,
+    mask: options.Mask = None,
+    exclude_seen: options.ExcludeSeen = True,
+    unknown: options.Unknown = None,
+    n_jobs: options.Jobs = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Write one self-contained page that shows a model."""
+    from coembed.data.reader import TableFile
+
+    try:
+        from coembed.report import write_report
+    except ImportError as error:
+        raise InputError(str(error)) from None
+
+    output = output or Path(f"{model.stem}.html")
+    check_destination(output, model, test, names)
+    estimator, metrics = options.open_model(model, context), None
+    if test is None:
+        features = [name for name in context.params if name.endswith("_features")]
+        options.refuse(context, [*_OF_TEST, *features], "a report without TEST")
+    else:
+        if options.has_tensor(estimator):
+            options.refuse(context, ["k"], "a tensor")
+        how = options.count(k) | options.features_for(estimator, context)
+        how |= {} if exclude_seen else {"exclude_seen": False}
+        with busy("evaluating"):
+            metrics = estimator.evaluate(TableFile(test, header, separator, encoding, sheet), **how)
+    with busy("drawing"):
+        heading = title or model.name
+        write_report(
+            estimator, output, metrics=metrics, names=names, title=heading, max_points=max_points
+        )
+    note(f"Wrote {output}.")

@@ -1,0 +1,160 @@
+"""Ids and vectors for other programs: an inner-product index, or an embedding projector."""
+
+import io
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.core.text import printable
+from coembed.estimators.portraits import portrait_of
+from coembed.estimators.portraits.base import Objects, Portrait
+from coembed.storage.atomic import atomic_writer, check_writable
+
+_SLICE_ROWS = 1 << 14
+
+
+class Vectors(NamedTuple):
+    """The ids of one side, and a row of float32 for each."""
+
+    ids: NDArray[Any]
+    vectors: NDArray[np.float32]
+
+
+def export(
+    model: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    queries: Any = None,
+    side: str | None = None,
+    embeddings: bool = False,
+) -> dict[str, Vectors]:
+    """Return each side's ids and vectors, whose inner products are the model's scores.
+
+    Biases, thresholds and distances are folded into further columns, so an inner-product index of
+    the last side ranks as the model does.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator.
+    path
+        A file to write as well: ``.parquet``, ``.npz``, or ``.tsv`` for an embedding projector,
+        with the ids in ``NAME-metadata.tsv``.
+    queries
+        For a model that is asked with rows (of features, contexts or indices), those rows. They
+        become the side ``"row"``, numbered from 0.
+    side
+        The only side wanted, such as ``"item"``.
+    embeddings
+        True gives the plain embeddings instead, to look at or to use as features.
+    """
+    portrait, file = portrait_of(model), None if path is None else Path(path).expanduser()
+    if file is not None:
+        files_of(file)
+    with model._threads():
+        sides = _embeddings(portrait, queries) if embeddings else portrait.vectors(queries, side)
+    sides = [_single(each) for each in _chosen(sides, side)]
+    if file is not None:
+        _WRITERS[file.suffix.lower()](sides, file)
+    if not embeddings and (difference := portrait.beyond_vectors()):
+        warn(difference, DataWarning)
+    return {s.side: Vectors(s.ids.to_numpy(writable=True), np.asarray(s.vectors)) for s in sides}
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the files that an export to `path` writes, or raise `InputError` if it cannot."""
+    suffix = path.suffix.lower()
+    if suffix not in _WRITERS:
+        raise InputError(f"{path}: its extension must be one of {', '.join(_WRITERS)}.")
+    files = [path, path.with_stem(f"{path.stem}-metadata")] if suffix == ".tsv" else [path]
+    for file in files:
+        check_writable(file)
+    return files
+
+
+def _embeddings(portrait: Portrait[Any], queries: Any) -> list[Objects]:
+    if queries is not None:
+        raise InputError(
+            "Plain embeddings are those of the model's own ids. Leave out the queries."
+        )
+    sides = [member for space in portrait.spaces() for member in space.members]
+    if not any(each.vectors.size for each in sides):
+        raise InputError("This model has no embeddings: its rank is 0, or it has no ids or tasks.")
+    return sides
+
+
+def _chosen(sides: list[Objects], side: str | None) -> list[Objects]:
+    if side is None:
+        return sides
+    if not (chosen := [each for each in sides if each.side == side]):
+        names = " or ".join(repr(each.side) for each in sides)
+        more = " The side 'row' needs queries." if side == "row" else ""
+        raise InputError(f"side={side!r} is not in this export. Give {names}.{more}")
+    return chosen
+
+
+def _single(objects: Objects) -> Objects:
+    """Return a copy in float32, which is what indexes take."""
+    if np.abs(objects.vectors).max(initial=0) > np.finfo(np.float32).max:
+        raise InputError("The values are too large for float32 vectors. Fit them in larger units.")
+    return Objects(objects.side, objects.ids, np.array(objects.vectors, np.float32, order="C"))
+
+
+def _stacked(sides: list[Objects], path: Path) -> tuple[pl.DataFrame, NDArray[Any]]:
+    """Return a table of side and id, and the vectors of its rows."""
+    if len({each.vectors.shape[1] for each in sides}) > 1:
+        names = ", ".join(repr(each.side) for each in sides)
+        raise InputError(
+            f"{path}: the vectors of {names} differ in width. Choose one side, or write .npz."
+        )
+    alike = len({each.ids.dtype for each in sides}) == 1
+    parts = (
+        pl.select(side=pl.lit(each.side), id=each.ids if alike else each.ids.cast(pl.String))
+        for each in sides
+    )
+    return pl.concat(parts), np.vstack([each.vectors for each in sides])
+
+
+def _write_parquet(sides: list[Objects], path: Path) -> None:
+    table, vectors = _stacked(sides, path)
+    buffer = io.BytesIO()  # So that a full disk is an OSError.
+    table.with_columns(vector=pl.Series(vectors)).write_parquet(buffer)
+    with atomic_writer(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def _write_npz(sides: list[Objects], path: Path) -> None:
+    arrays: dict[str, Any] = {}
+    for each in sides:
+        ids = each.ids.to_numpy()
+        # Fixed-width text needs no pickle, but drops trailing NULs.
+        if ids.dtype == object and (ids := ids.astype(str)).tolist() != each.ids.to_list():
+            raise InputError(f"{path}: NumPy cannot hold these ids exactly. Write .parquet.")
+        arrays |= {f"{each.side}_ids": ids, f"{each.side}_vectors": each.vectors}
+    with atomic_writer(path) as file:
+        np.savez(file, **arrays)
+
+
+def _write_projector(sides: list[Objects], path: Path) -> None:
+    """Write both files before either replaces an old one. Projectors know no quoting."""
+    table, vectors = _stacked(sides, path)
+    lines = (f"{printable(str(name))}\t{printable(side)}\n" for side, name in table.iter_rows())
+    with atomic_writer(files_of(path)[1]) as metadata, atomic_writer(path) as file:
+        metadata.write("".join(["id\tside\n", *lines]).encode())
+        metadata.flush()
+        for first in range(0, len(vectors), _SLICE_ROWS):
+            part = pl.from_numpy(vectors[first : first + _SLICE_ROWS], orient="row")
+            file.write(part.write_csv(separator="\t", include_header=False).encode())
+
+
+_WRITERS: dict[str, Callable[[list[Objects], Path], None]] = {
+    ".parquet": _write_parquet,
+    ".npz": _write_npz,
+    ".tsv": _write_projector,
+}

@@ -1,0 +1,69 @@
+"""The portrait of a multi-label classifier."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.estimators.memory import check_memory
+from coembed.estimators.multilabel.fitted import Fitted, _blank_row
+from coembed.estimators.portraits.base import Objects, Portrait, Space, spectrum_of
+from coembed.evaluation.labels import LOWER_IS_BETTER
+from coembed.models.base import Model
+from coembed.objective.labels import label_model
+
+
+class LabelPortrait(Portrait[Fitted]):
+    """The model keeps no rows, so only those asked about have vectors."""
+
+    @property
+    def _labels(self) -> pl.Series:
+        return pl.Series(self.state.classes.tolist())
+
+    def spectra(self) -> dict[str, FloatArray]:
+        return {"model": spectrum_of(self.state.parameters.blocks[0])}
+
+    def spaces(self) -> list[Space]:
+        state = self.state
+        counts = np.round(state.frequencies * state.n_rows)
+        labels = Objects("label", self._labels, state.label_points(), counts)
+        return [Space([labels], self.outcome.settings.geometry)]
+
+    def trials(self) -> pl.DataFrame:
+        sign = -1 if self.model.metric in LOWER_IS_BETTER else 1
+        return super().trials().with_columns(pl.col("score") * sign)
+
+    def vectors(self, queries: Any, side: str | None) -> list[Objects]:
+        state = self.state
+        blank = _blank_row(state.encoder, state.kernel_map)
+        targets = self._folded(label_model(blank, state.targets, self.outcome.settings))[1]
+        labels = Objects("label", self._labels, targets)
+        if queries is None:
+            return [labels]
+        rows = self.model._rows(queries)
+        check_memory(16.0 * len(rows) * targets.shape[1], "The rows' vectors", "Give fewer rows.")
+        parts = [self._folded(each)[0] for each in state.models(rows, state.targets)]
+        return [Objects.of_rows(np.vstack(parts)), labels]
+
+    def _folded(self, model: Model) -> tuple[FloatArray, FloatArray]:
+        """Return the vectors of a batch of rows and of the labels, with calibration folded in."""
+        rows, labels = model.embed(self.state.parameters.astype(DOUBLE))
+        if self.outcome.settings.thresholded:
+            labels = labels[:-1] - labels[-1]
+        else:
+            labels = labels - labels.mean(axis=0)
+        if (residual := labels[:, rows.shape[1] :]).size:  # Of sparse features, not written out.
+            features, labels = model.free.terms[-1].queries, labels[:, : rows.shape[1]]
+            # Its product is exact in the narrower of two bases: the features', or the labels'.
+            identity = np.eye(min(residual.shape))
+            left, right = residual.T, identity
+            if residual.shape[1] < len(residual):
+                left, right = identity, residual
+            rows, labels = np.hstack([rows, features.product(left)]), np.hstack([labels, right])
+        calibration = self.state.calibration
+        labels = calibration.slope * labels
+        if calibration.offset:
+            rows = np.column_stack([rows, np.ones(len(rows))])
+            labels = np.column_stack([labels, np.full(len(labels), calibration.offset)])
+        return rows, labels

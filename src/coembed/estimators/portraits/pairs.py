@@ -1,0 +1,39 @@
+"""The portrait of a recommender, or of a link predictor without relations."""
+
+from typing import Any
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.portraits.base import Objects, Portrait, Space, refuse_queries, spectrum_of
+
+
+class PairPortrait(Portrait[Fitted]):
+    """Both sides are known by their ids."""
+
+    def spectra(self) -> dict[str, FloatArray]:
+        return {"model": spectrum_of(self.state.parameters.blocks[0])}
+
+    def spaces(self) -> list[Space]:
+        view, embedding = self.state.view, self.state.embedding
+        counts = view.links.counts, np.bincount(view.links.columns, minlength=len(view.targets))
+        points = embedding.queries[:, : embedding.rank], embedding.targets
+        members = [
+            Objects(view.roles[k], ids.ids, points[k] * view.embedded[k][:, None], counts[k] * 1.0)
+            for k, ids in enumerate((view.queries, view.targets))
+        ]
+        # Without direction, an object's two embeddings say the same.
+        return [Space(members[self.state.data.pairs.symmetric :], self.outcome.settings.geometry)]
+
+    def vectors(self, queries: Any, side: str | None) -> list[Objects]:
+        view = self.state.view
+        refuse_queries(queries, view.roles[0])
+        asking, targets, embedded = view.scorer.queries, view.scorer.targets, view.embedded[0]
+        if not embedded.all():  # One more column ranks by popularity for those without a vector.
+            asking = np.column_stack([asking * embedded[:, None], ~embedded])
+            targets = np.column_stack([targets, view.scorer.popularity.astype(targets.dtype)])
+        return [
+            Objects(view.roles[0], view.queries.ids, asking),
+            Objects(view.roles[1], view.targets.ids, targets),
+        ]

@@ -1,0 +1,213 @@
+"""One HTML file that shows a model, and loads nothing."""
+
+import base64
+import hashlib
+import io
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from coembed import __version__
+from coembed.core.errors import InputError
+from coembed.estimators.description import describe
+from coembed.estimators.portraits import portrait_of
+from coembed.estimators.tensors.completed import Completed
+from coembed.report.fit_plots import (
+    checked_metrics,
+    lower_is_better,
+    plot_convergence,
+    plot_path,
+    plot_spectrum,
+)
+from coembed.report.maps import Map, check_max_points, maps_of, read_names, spaces_of
+from coembed.report.slices import plot_slices
+from coembed.report.style import COLOURS, shortened
+from coembed.report.words import percent, verdict
+from coembed.storage.atomic import atomic_writer, check_writable
+
+_LONGEST_VALUE = 200
+_SAID_ELSEWHERE = ("objective", "lower_bound", "gap", "status", "bound", "violation", "guarantee")
+
+
+class Picture(NamedTuple):
+    """A plot as a data address, or the reason why there is none."""
+
+    address: str | None
+    reason: str | None = None
+
+
+def write_report(
+    model: Any,
+    path: str | os.PathLike[str],
+    test: Any = None,
+    *,
+    metrics: Mapping[str, Any] | None = None,
+    names: Any = None,
+    title: str | None = None,
+    max_points: int = 2000,
+) -> None:
+    """Write one self-contained page that shows a fitted estimator.
+
+    Parameters
+    ----------
+    model
+        Any fitted estimator.
+    path
+        The ``.html`` file, which is written whole or not at all.
+    test
+        Held-out data for ``model.evaluate``.
+    metrics
+        What `evaluate` returned, in place of `test`, for when it needs more arguments.
+    names
+        Names for the ids of the ranked side (items, targets, labels, or a tensor's last mode): a
+        dict, or a table or file whose first two columns are id and name.
+    title
+        The heading.
+    max_points
+        The most objects on the map, taken by frequency. 0 leaves out the map.
+    """
+    portrait, file = portrait_of(model), Path(path).expanduser()
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{file}: a report is a web page. Give a name that ends in .html.")
+    check_writable(file)
+    check_max_points(max_points, 0)
+    if test is not None and metrics is not None:
+        raise InputError("Give test or metrics, not both.")
+    metrics = metrics if test is None else model.evaluate(test)
+    measured = None if metrics is None else _metrics(metrics)
+    try:
+        spaces, no_map = spaces_of(model) if max_points else [], None
+    except InputError as error:
+        spaces, no_map = [], str(error)
+    with model._threads():
+        maps = maps_of(spaces, max_points, read_names(names, spaces)) if spaces else []
+        map_data = [_map_data(each) for each in maps]
+    outcome, script = portrait.outcome, _asset("map.js")
+    has_slices = isinstance(portrait.state, Completed)
+    page = _template().render(
+        title=shortened(title or model._kind, _LONGEST_VALUE),
+        kind=model._kind,
+        version=__version__,
+        verdict=verdict(outcome.certificate, outcome.tol),
+        remarks=portrait.remarks(),
+        tiles=_tiles(model),
+        metrics=measured,
+        slices=_picture(plot_slices, model) if has_slices else None,
+        convergence=_picture(plot_convergence, model),
+        path=_picture(plot_path, model),
+        spectrum=_picture(plot_spectrum, model),
+        trials=portrait.trials(),
+        facts={name: v for name, v in describe(model).items() if _worth_listing(name, v)},
+        maps=map_data,
+        no_map=no_map,
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with atomic_writer(file) as stream:
+        stream.write(page.encode())
+
+
+def _asset(name: str) -> str:
+    return files("coembed.report").joinpath(name).read_text("utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["shown"] = _shown
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(_asset("page.html"))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = ", ".join(f"{name} = {each}" for name, each in value.items())
+    elif isinstance(value, list | tuple):
+        value = ", ".join(map(_shown, value))
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
+    elif isinstance(value, int | float):
+        value = f"{value:,}" if isinstance(value, int) else f"{value:,.5g}"
+    return shortened(value, _LONGEST_VALUE)
+
+
+def _worth_listing(name: str, value: Any) -> bool:
+    return name not in _SAID_ELSEWHERE and value not in (None, [], {}, ())
+
+
+def _tiles(model: Any) -> dict[str, str]:
+    certificate = model.certificate_
+    tiles = {"objective": f"{certificate.objective:,.7g}"}
+    if certificate.gap is not None:
+        tiles |= {"lower bound": f"{certificate.lower_bound:,.7g}", "gap": percent(certificate.gap)}
+    return tiles | {
+        "status": certificate.status,
+        "rank": str(model.rank_),
+        "lam": f"{model.lam_:g}",
+    }
+
+
+def _picture(plot: Callable[[Any], Figure], model: Any) -> Picture:
+    """Draw as an SVG image, in which nothing can run and the reader's fonts show the text."""
+    buffer = io.BytesIO()
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "coembed"}
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(settings)
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        try:
+            figure = plot(model)
+        except InputError as error:
+            return Picture(None, str(error))
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return Picture(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
+
+
+def _metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    table, rows = checked_metrics(metrics), []
+    for name, own, usual in table.iter_rows():
+        lower, top = lower_is_better(name), max(own, usual, 1e-300)
+        widths = [round(100 * max(value, 0) / top, 1) for value in (own, usual)]
+        worse = own > usual if lower else own < usual
+        rows.append((name, lower, worse, list(zip((own, usual), widths, strict=True))))
+    counts = {name: value for name, value in metrics.items() if name.startswith("n_") and value}
+    return {"baseline": table.columns[2], "rows": rows, "counts": counts}
+
+
+def _map_data(each: Map) -> dict[str, Any]:
+    """Return plain values. A layer's `names` are its points', then those of neighbours off it."""
+    numbers = [{row: k for k, row in enumerate(layer.rows.tolist())} for layer in each.layers]
+
+    def numbered(found: list[tuple[int, float]], known: dict[int, int]) -> list[float]:
+        pairs = ((known.setdefault(row, len(known)), float(f"{s:.3g}")) for row, s in found)
+        return [value for pair in pairs for value in pair]
+
+    near = [
+        [
+            [numbered(found, known) for found in each.neighbours(own, other)]
+            for other, known in zip(each.layers, numbers, strict=True)
+        ]
+        for own in each.layers
+    ]
+    layers = [
+        {
+            "side": shortened(layer.objects.side, _LONGEST_VALUE),
+            "colour": COLOURS[len(each.layers) - 1 - k],
+            "total": len(layer.objects.ids),
+            "names": [layer.name(row) for row in numbers[k]],
+            "places": layer.places.round(4).tolist(),
+            "counts": None if (c := layer.objects.counts) is None else c[layer.rows].tolist(),
+            "near": near[k],
+        }
+        for k, layer in enumerate(each.layers)
+    ]
+    return {"layers": layers, "geometry": each.geometry, "method": each.method}

@@ -1,0 +1,123 @@
+"""Slices of a tensor, as observed and as completed."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.errors import InputError
+from coembed.estimators.portraits import portrait_of
+from coembed.estimators.tensors.completed import Completed
+from coembed.estimators.tensors.settings import modes_named
+from coembed.models.measurements import Probes
+from coembed.report.style import INK, label, new_figure
+
+_LONGEST_SIDE = 400
+_MISSING = "#eceff3"
+_TITLES = ("observed", "completed", "the model alone")
+
+
+def plot_slices(model: Any, modes: Any = None, n_slices: int = 3) -> Figure:
+    """Plot slices of a completer's tensor: observed, completed, and as the model alone has them.
+
+    `modes` are the two that a slice spans, by default the longest. The slices are spread over
+    those with observations. Of a long mode, 400 levels are shown.
+    """
+    if not isinstance(state := portrait_of(model).state, Completed):
+        raise InputError("Only a TensorCompleter has slices to show.")
+    shape = state.fit.shape
+    longest = sorted(np.argsort(np.negative(shape), kind="stable")[:2].tolist())
+    spanned = longest if modes is None else modes_named(modes, state.names, "modes")
+    if len(spanned) != 2 or not (isinstance(n_slices, int) and n_slices > 0):
+        raise InputError("A slice spans two modes, and n_slices is 1 or more. Give those.")
+    shown = {mode: _shown_levels(state, mode) for mode in spanned}
+    in_colour = modes is None and _is_photograph(state)
+    fixed = [{2: c} for c in range(3)] if in_colour else _fixed_levels(state, spanned, n_slices)
+    with model._threads():
+        rows = np.array([_slice(state, shown, each) for each in fixed])
+    if in_colour:
+        return _draw_photograph(rows)
+    figure = new_figure(10.5, 2.5 * len(rows) + 0.4)
+    grid = figure.subplots(len(rows), 3, squeeze=False, sharex=True, sharey=True)
+    colours = colormaps["viridis"].with_extremes(bad=_MISSING)
+    for panels, images, at in zip(grid, rows, fixed, strict=True):
+        low, high = np.quantile(images[1], [0.005, 0.995])
+        for axes, image in zip(panels, images, strict=True):
+            style: Any = {"aspect": "auto", "interpolation": "none", "vmin": low, "vmax": high}
+            drawn = axes.imshow(image, colours, **style)
+            axes.tick_params(labelsize=8, labelcolor=INK)
+        figure.colorbar(drawn, ax=panels, pad=0.015, aspect=14).ax.tick_params(labelsize=8)
+        where = [f"{state.names[m]} = {state.levels[m].ids[level]}" for m, level in at.items()]
+        panels[0].set_ylabel(label(state.names[spanned[0]]), color=INK)
+        for axes, title in zip(panels, _TITLES, strict=True):
+            own = f"{title}: {', '.join(where)}" if where and axes is panels[0] else title
+            axes.set_title(label(own, 48), loc="left", fontsize=9.5)
+    for axes in grid[-1]:
+        axes.set_xlabel(label(state.names[spanned[1]]), color=INK)
+    _name_levels(grid[0, 0], state, shown)
+    return figure
+
+
+def _shown_levels(state: Completed, mode: int) -> IntArray:
+    """Return evenly spaced levels; or, where many are hardly observed, the busiest."""
+    size = state.fit.shape[mode]
+    counts = np.bincount(state.observed.places[mode], minlength=size)
+    if np.quantile(counts, 0.25) < 0.4 * counts.mean():
+        return np.sort(np.argsort(-counts, kind="stable")[:_LONGEST_SIDE])
+    return np.linspace(0, size - 1, min(size, _LONGEST_SIDE)).round().astype(np.int64)
+
+
+def _is_photograph(state: Completed) -> bool:
+    shape, observed = state.fit.shape, state.observed
+    if shape[2:] != (3,) or min(shape[:2]) < 32 or observed.value_name is not None:
+        return False
+    values = observed.values
+    return bool(values.min() >= 0 and 32 < values.max() <= 255 and np.all(values % 1 == 0))
+
+
+def _fixed_levels(state: Completed, spanned: list[int], n_slices: int) -> list[dict[int, int]]:
+    """Return, for each slice to show, the level of every other mode."""
+    if not (others := [mode for mode in state.levels if mode not in spanned]):
+        return [{}]
+    places = np.column_stack([state.observed.places[mode] for mode in others])
+    slices = np.unique(places[:: len(places) // 200_000 + 1], axis=0)
+    picks = np.unique(((np.arange(n_slices) + 0.5) * len(slices) / n_slices).astype(np.int64))
+    return [dict(zip(others, row, strict=True)) for row in slices[picks].tolist()]
+
+
+def _slice(state: Completed, shown: dict[int, IntArray], fixed: dict[int, int]) -> FloatArray:
+    """Return the three images of `_TITLES`, without forming the whole tensor."""
+    observed, shape = state.observed, state.fit.shape
+    grids = np.meshgrid(*shown.values(), indexing="ij")
+    cells = {mode: grid.ravel() for mode, grid in zip(shown, grids, strict=True)}
+    cells |= {mode: np.full(grids[0].size, level) for mode, level in fixed.items()}
+    alone = state.fit.predict(Probes(tuple(cells[mode] for mode in state.levels), shape))
+    inside = np.ones(observed.values.size, np.bool_)
+    for mode, levels in (shown | {m: np.array([level]) for m, level in fixed.items()}).items():
+        inside &= np.isin(observed.places[mode], levels)
+    at = [np.searchsorted(levels, observed.places[mode][inside]) for mode, levels in shown.items()]
+    flat = np.ravel_multi_index(at, grids[0].shape)
+    counts = np.bincount(flat, minlength=alone.size)
+    seen = np.bincount(flat, observed.values[inside], alone.size) / np.where(counts, counts, np.nan)
+    return np.reshape([seen, np.where(counts, seen, alone), alone], (3, *grids[0].shape))
+
+
+def _name_levels(axes: Axes, state: Completed, shown: dict[int, IntArray]) -> None:
+    for axis, n_ticks, (mode, levels) in zip(
+        (axes.yaxis, axes.xaxis), (5, 4), shown.items(), strict=True
+    ):
+        ticks = np.unique(np.linspace(0, len(levels) - 1, n_ticks).round().astype(np.int64))
+        axis.set_ticks(ticks, [label(i, 12) for i in state.levels[mode].ids.gather(levels[ticks])])
+
+
+def _draw_photograph(channels: FloatArray) -> Figure:
+    images = np.nan_to_num(np.moveaxis(channels, 0, -1)).clip(0, 255) / 255
+    figure = new_figure(10.5, min(3.4 * images.shape[1] / images.shape[2], 6) + 0.4)
+    for axes, image, title in zip(figure.subplots(1, 3), images, _TITLES, strict=True):
+        axes.imshow(image, interpolation="none")
+        axes.set_title(title, loc="left", fontsize=9.5)
+        axes.set_axis_off()
+    return figure

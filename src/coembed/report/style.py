@@ -1,0 +1,42 @@
+"""What all plots share: colours, blank axes, and users' text as plain labels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from coembed.core.text import printable
+
+BLUE, ORANGE, GREEN, GREY, INK = "#2563b8", "#d9730d", "#1a8a5a", "#98a2b0", "#3d4757"
+COLOURS = (BLUE, ORANGE, GREEN, "#9350b8", "#c93f5b", "#1598b0", "#8a6d1f", "#5b6573")
+_LONGEST_LABEL = 40
+
+
+def shortened(value: Any, length: int) -> str:
+    """Return any value as one printable line of at most `length` characters."""
+    text = printable(str(value)[: length + 1])
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def label(value: Any, length: int = _LONGEST_LABEL) -> str:
+    """Return text that Matplotlib shows as it is: ``$`` starts no formula, ``_`` hides nothing."""
+    text = shortened(value, length).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """Return a figure that pyplot does not track, so that no window or backend is needed."""
+    return Figure((width, height), layout="constrained")
+
+
+def tidy(every: Iterable[Axes]) -> None:
+    """Leave light rules, and nothing else that is not data."""
+    for axes in every:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(GREY)
+        axes.tick_params(which="both", color=GREY, labelcolor=INK, labelsize=9)
+        axes.grid(color="#e8ebf0", linewidth=0.8)
+        axes.set_axisbelow(True)
+        for text in (axes.xaxis.label, axes.yaxis.label):
+            text.set_color(INK)

@@ -1,0 +1,61 @@
+"""A certificate in plain words."""
+
+from typing import NamedTuple
+
+from coembed.core.certificate import Certificate
+
+_STOPPED = {
+    "rank_limit": "The optimum needs a higher rank than max_rank allows. The model is usable; to "
+    "close the gap, raise max_rank or lam.",
+    "budget": "The fit stopped first: its time or its rounds ran out, or rounding allowed no more. "
+    "The model is usable; to go on, raise max_time or tol.",
+    "local": "The fit came to rest, but a better model may exist elsewhere.",
+}
+_BOUNDS = {
+    "exact": "The bound is exact, up to rounding.",
+    "probabilistic": "The bound rests on a randomised test, wrong less than once in a million.",
+}
+
+
+class Verdict(NamedTuple):
+    """What a certificate says. `tone` is "certified", "bounded" or "uncertified"."""
+
+    tone: str
+    headline: str
+    sentences: list[str]
+
+
+def percent(share: float) -> str:
+    """Format a share with two digits, rounded up, since "within" must stay true."""
+    if share <= 0:
+        return "0%"
+    shown = float(f"{100 * share:.2g}")
+    if shown < 100 * share * (1 - 1e-12):
+        shown += 10.0 ** (int(f"{shown:e}".split("e")[1]) - 1)
+    return f"{shown:.3g}%"
+
+
+def verdict(certificate: Certificate, tol: float) -> Verdict:
+    """Say what is proved, and what is not."""
+    objective = (
+        f"This model's objective, its training loss plus penalty, is {certificate.objective:,.7g}."
+    )
+    stopped = [_STOPPED[certificate.status]] if certificate.status in _STOPPED else []
+    if certificate.lower_bound is None or certificate.gap is None:
+        unknown = "The problem is not convex, so nothing is proved about how far the best one lies."
+        return Verdict("uncertified", "Not certified", [objective, unknown, *stopped])
+    gap = percent(certificate.gap)
+    sentences = [
+        f"{objective} No model of any rank can go below {certificate.lower_bound:,.7g} on the same "
+        f"data and settings, so more training could gain at most {gap}.",
+        _BOUNDS[certificate.bound or "exact"],
+    ]
+    if certificate.violation:
+        sentences.append(
+            f"The worst constraint is broken by {percent(certificate.violation)} of its margin, so "
+            "the objective may undercut the optimum."
+        )
+    if certificate.status == "optimal":
+        return Verdict("certified", f"Certified: within {gap} of the best possible fit", sentences)
+    sentences += [f"That falls short of the {100 * tol:g}% that tol asks for.", *stopped]
+    return Verdict("bounded", f"Not proved optimal: the gap is at most {gap}", sentences)
