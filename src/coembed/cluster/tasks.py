@@ -11,12 +11,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 from typing import Any, TypeVar
 
 from distributed import KilledWorker, get_worker
 
-from coembed import __version__
 from coembed.core.errors import InputError
 from coembed.core.parallel import use_threads
 
@@ -50,11 +50,16 @@ class _Outcome:
         return self.value
 
 
+@cache
+def _version() -> str:
+    return next((each.version for each in metadata.distributions(name="coembed")), "uninstalled")
+
+
 def _perform(parcel: _Parcel, *inputs: _Outcome) -> _Outcome:
     try:
-        if parcel.version != __version__:
+        if parcel.version != _version():
             raise InputError(
-                f"A worker has coembed {__version__}, and this machine {parcel.version}. "
+                f"A worker has coembed {_version()}, and this machine {parcel.version}. "
                 "Install the same version on all."
             )
         with use_threads(get_worker().state.nthreads):
@@ -163,7 +168,7 @@ class DaskWorkers:
     ) -> Any:
         """Start a call at `home`, and return its Dask future."""
         inputs = [] if on is None else [await on.future(share, home)]
-        parcel, size = _Parcel(call, __version__), _size(call)
+        parcel, size = _Parcel(call, _version()), _size(call)
         self.bytes_moved += size
         if size > _INLINE_BYTES:
             (parcel,) = await self.client.scatter([parcel], workers=[home], hash=False)

@@ -68,7 +68,7 @@ class _FolderPattern(Pattern):
         vars(self).update(starts=starts, n_columns=n_columns)
 
     @cached_property
-    def columns(self) -> IntArray:  # type: ignore[override]
+    def columns(self) -> IntArray:
         if not self.size:
             return np.zeros(0, np.int32)
         users = IdMap.of(self._users.filter(self.counts > 0))
@@ -127,7 +127,7 @@ class FolderPairs(Pairs):
         return f"FolderPairs({self.folder.reading}, {self.folder.sizes})"
 
     @cached_property
-    def marks(self) -> SparseRows:  # type: ignore[override]
+    def marks(self) -> SparseRows:
         marks = _read(self.folder, *self.ids, self.seen.size)
         if not Tally.of(marks).equals(self.tally):
             raise self.folder.changed()

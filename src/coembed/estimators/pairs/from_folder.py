@@ -116,7 +116,7 @@ def _spread(
     own = (drawn[(drawn >= cut.start) & (drawn < cut.stop)] - cut.start for cut in by_user.cuts)
     summaries = by_user.held.map([partial(_summary, rows) for rows in own])
     tally = Tally(*(np.zeros(len(side), np.int64) for side in ids * 2))
-    sample = sparse.csr_array((len(ids[0]), len(ids[1])))
+    sample: SparseRows = sparse.csr_array((len(ids[0]), len(ids[1])))
     for cut, (part, rows, marks, _) in zip(by_user.cuts, summaries, strict=True):
         places, cells = (users[cut], items), marks.tocoo()
         for total, counted, where in zip(tally.arrays, part.arrays, places * 2, strict=True):
