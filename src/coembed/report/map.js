@@ -19,15 +19,16 @@
     return mark;
   }
 
+  for (const layer of maps.flatMap((each) => each.layers)) {
+    const top = layer.counts ? Math.max(layer.counts[0], 1) : 1;
+    layer.points = layer.places.map(([x, y], k) => ({
+      layer, k, x, y, name: layer.names[k], key: folded(layer.names[k]),
+      radius: layer.counts ? 2.2 + 4.5 * Math.sqrt(layer.counts[k] / top) : 4,
+    }));
+  }
+
   function open(number) {
     map = maps[number];
-    for (const layer of map.layers) {
-      const top = layer.counts ? Math.max(layer.counts[0], 1) : 1;
-      layer.points = layer.places.map(([x, y], k) => ({
-        layer, k, x, y, name: layer.names[k], key: folded(layer.names[k]),
-        radius: layer.counts ? 2.2 + 4.5 * Math.sqrt(layer.counts[k] / top) : 4,
-      }));
-    }
     points = [...map.layers].reverse().flatMap((layer) => layer.points);
     const legend = map.layers.flatMap((layer) => {
       const n = layer.points.length, total = layer.total.toLocaleString("en");
@@ -38,7 +39,7 @@
     const which = cut ? "The most frequent are shown; a grey neighbour is not on the map. " : "";
     const hint = `${which}Laid out by ${map.method}. Drag to move, Ctrl and scroll to zoom.`;
     byId("legend").replaceChildren(...legend, hint);
-    search.value = "";
+    chooser.selectedIndex = number;
     view = { x: 0.5, y: 0.5, zoom: 1 };
     hovered = null;
     list();
@@ -203,12 +204,20 @@
     view = { x: 0.5, y: 0.5, zoom: 1 };
     draw();
   };
-  search.oninput = list;
+  search.oninput = () => { // What this map lacks may be on another.
+    const wanted = folded(search.value.trim());
+    const has = (each) => each.layers.some((layer) => layer.points.some((p) => p.key.includes(wanted)));
+    if (!has(map) && maps.some(has)) open(maps.findIndex(has));
+    else list();
+  };
   search.onkeydown = (event) => {
     if (event.key === "Enter" && !selected && marked?.length) select(marked[0]);
   };
   chooser.append(...maps.map((each) => element("option", "", each.layers.map((l) => l.side).join(", "))));
-  chooser.onchange = () => open(chooser.selectedIndex);
-  open(0);
+  chooser.onchange = () => {
+    search.value = "";
+    open(chooser.selectedIndex);
+  };
+  open(maps.length - 1);
   new ResizeObserver(draw).observe(canvas);
 })();

@@ -40,7 +40,7 @@ def plot_slices(model: Any, modes: Any = None, n_slices: int = 3) -> Figure:
         rows = np.array([_slice(state, shown, each) for each in fixed])
     if in_colour:
         return _draw_photograph(rows)
-    figure = new_figure(10.5, 2.5 * len(rows) + 0.4)
+    figure = new_figure(10.5, 2.3 * len(rows) + 1)
     grid = figure.subplots(len(rows), 3, squeeze=False, sharex=True, sharey=True)
     colours = colormaps["viridis"].with_extremes(bad=_MISSING)
     for panels, images, at in zip(grid, rows, fixed, strict=True):

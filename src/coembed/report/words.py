@@ -1,9 +1,11 @@
 """A certificate in plain words."""
 
+from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 from coembed.core.certificate import Certificate
 
+_LEAST_SHARE = 1e-8  # More zeros would tell a reader nothing.
 _STOPPED = {
     "rank_limit": "The optimum needs a higher rank than max_rank allows. The model is usable; to "
     "close the gap, raise max_rank or lam.",
@@ -27,12 +29,8 @@ class Verdict(NamedTuple):
 
 def percent(share: float) -> str:
     """Format a share with two digits, rounded up, since "within" must stay true."""
-    if share <= 0:
-        return "0%"
-    shown = float(f"{100 * share:.2g}")
-    if shown < 100 * share * (1 - 1e-12):
-        shown += 10.0 ** (int(f"{shown:e}".split("e")[1]) - 1)
-    return f"{shown:.3g}%"
+    rounded = Context(2, ROUND_CEILING).create_decimal(f"{100 * max(share, _LEAST_SHARE):.12g}")
+    return f"{rounded.normalize():f}%"
 
 
 def verdict(certificate: Certificate, tol: float) -> Verdict:
@@ -48,8 +46,10 @@ def verdict(certificate: Certificate, tol: float) -> Verdict:
     sentences = [
         f"{objective} No model of any rank can go below {certificate.lower_bound:,.7g} on the same "
         f"data and settings, so more training could gain at most {gap}.",
-        _BOUNDS[certificate.bound or "exact"],
     ]
+    if certificate.status != "optimal":
+        sentences += [f"That is more than the {100 * tol:g}% that tol asks for.", *stopped]
+    sentences.append(_BOUNDS[certificate.bound or "exact"])
     if certificate.violation:
         sentences.append(
             f"The worst constraint is broken by {percent(certificate.violation)} of its margin, so "
@@ -57,5 +57,4 @@ def verdict(certificate: Certificate, tol: float) -> Verdict:
         )
     if certificate.status == "optimal":
         return Verdict("certified", f"Certified: within {gap} of the best possible fit", sentences)
-    sentences += [f"That falls short of the {100 * tol:g}% that tol asks for.", *stopped]
     return Verdict("bounded", f"Not proved optimal: the gap is at most {gap}", sentences)

@@ -69,7 +69,7 @@ class Portrait(ABC, Generic[State]):
         return self.outcome.path(self.model._searched)
 
     def remarks(self) -> list[str]:
-        """Say what the model does beyond the objective that its certificate is about."""
+        """Say what a reader of the certificate should also know."""
         return []
 
     def beyond_vectors(self) -> str | None:

@@ -26,6 +26,22 @@ class PairPortrait(Portrait[Fitted]):
         # Without direction, an object's two embeddings say the same.
         return [Space(members[self.state.data.pairs.symmetric :], self.outcome.settings.geometry)]
 
+    def remarks(self) -> list[str]:
+        if not self.outcome.settings.item_to_item:
+            return []
+        return [
+            "Scores also have an item-to-item term. The certificate covers it; the map and the "
+            "spectrum show the embeddings alone."
+        ]
+
+    def beyond_vectors(self) -> str | None:
+        if not self.outcome.settings.item_to_item:
+            return None
+        return (
+            "This model adds an item-to-item term, which vectors cannot carry, so an index ranks "
+            "differently. For an exact export, fit with item_to_item=0 (--item-to-item 0)."
+        )
+
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         view = self.state.view
         refuse_queries(queries, view.roles[0])
