@@ -196,7 +196,8 @@ def add_to_tile(
         for like in range(likes[0][row], likes[0][row + 1]):
             entry, end = cursors[like - likes[0][0]], starts[likes[1][like] + 1]
             while entry < end and columns[entry] <= last_target:
-                if (place := places[columns[entry]]) >= 0:
+                place = places[columns[entry]]
+                if place >= 0:
                     tile[row, place - offset] += values[entry]
                 entry += 1
             cursors[like - likes[0][0]] = entry

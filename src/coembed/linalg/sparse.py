@@ -147,6 +147,11 @@ class SparseMatrix:
         pattern, places = self.pattern.transposed
         return SparseMatrix(pattern, self.values[places])
 
+    def to_scipy(self) -> SparseRows:
+        # SciPy widens the columns to the type of the starts.
+        starts = self.pattern.starts.astype(np.int32 if self.values.size < 1 << 31 else np.int64)
+        return csr_array((self.values, self.pattern.columns, starts), shape=self.shape)
+
     def with_values(self, values: FloatArray) -> "SparseMatrix":
         return SparseMatrix(self.pattern, values)
 

@@ -29,6 +29,10 @@ class Lift:
     def take(self, rows: IntArray) -> "Lift":
         return Lift(self.likes.take(rows), self.weights)
 
+    def scaled(self, by_target: FloatArray) -> "Lift":
+        factors = by_target[self.weights.pattern.columns]
+        return Lift(self.likes, self.weights.with_values(self.weights.values * factors))
+
     def tiler(self, rows: slice, names: IntArray) -> Callable[[FloatArray, slice], None]:
         """Return a function that adds to these `rows`' tiles, from left to right.
 

@@ -1,7 +1,7 @@
 """The item-to-item term: each item's likes, regressed on those of the items it is liked with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from coembed.core.arrays import DOUBLE, SINGLE
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels.neighbours import improve_weights, pick_neighbours
 from coembed.linalg.sparse import Pattern, SparseMatrix
-from coembed.objective.objective import Settled
+from coembed.objective.objective import Objective, Settled
 
 # These define the objective, so stored certificates depend on them.
 RIDGE = 6.0
@@ -94,3 +94,10 @@ class NeighbourProblem:
         parts = run_chunks(improve, sparse_chunks(entries[0], 100 * float(sizes.mean())))
         objective, excess = map(math.fsum, zip(*parts, strict=True))
         return objective, excess
+
+
+def with_item_term(objective: Objective, likes: Pattern, weights: SparseMatrix | None) -> Objective:
+    """Add the item-to-item term at these `weights`, if there are any."""
+    if weights is None:
+        return objective
+    return replace(objective, settled=NeighbourProblem(likes).certify(weights))

@@ -2,6 +2,7 @@
 
 The item's vector is split into its own part and one for each feature. Each feature's part meets the
 user's whole point. The own part meets the shares of that point: by past item and by user feature.
+A past item's contribution includes its share of the item-to-item term.
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from coembed.core.arrays import DOUBLE, FloatArray, Matrix
 from coembed.core.errors import InputError
 from coembed.data.descriptions import Describer
 from coembed.data.kept import feature_names
+from coembed.estimators.pairs.view import View
 from coembed.estimators.pairs.visitors import Question
 
 Part = tuple[str, str, float]  # Kind, name and contribution.
@@ -29,12 +31,26 @@ def explain(question: Question, pair: pl.DataFrame) -> pl.DataFrame:
         raise InputError(f"The item {pair['item'][0]!r} is unknown. Check how it is spelled.")
     parts = [("other", "popularity", score)]
     if row >= 0:
-        parts = list(_parts(question, pair, int(row), int(column)))
+        parts = list(_parts(question, pair, int(row), int(column))) if question.fitted.rank else []
+        parts = _with_lift(parts, view, int(row), int(column))
         parts = [part for part in parts if part[0] == "item" or abs(part[2]) > _NOISE]
         parts.append(("other", "remainder", score - sum(part[2] for part in parts)))
     schema = {"kind": pl.String, "name": pl.String, "contribution": pl.Float64}
     table = pl.DataFrame(parts, schema, orient="row")
     return table.sort("contribution", descending=True, maintain_order=True)
+
+
+def _with_lift(parts: list[Part], view: View, row: int, column: int) -> list[Part]:
+    if (lift := view.scorer.lift) is None:
+        return parts
+    liked = lift.likes.take(np.array([row])).columns
+    names = view.targets.ids.gather(liked).cast(pl.String)
+    by_item = dict(zip(names, lift.shares(liked, column).tolist(), strict=True))
+    for kind, name, contribution in parts:
+        if kind == "item":
+            by_item[name] = by_item.get(name, 0.0) + contribution
+    others = [part for part in parts if part[0] != "item"]
+    return [*(("item", *each) for each in by_item.items()), *others]
 
 
 def _parts(question: Question, pair: pl.DataFrame, row: int, column: int) -> Iterator[Part]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.arrays import SINGLE, Arrays, FloatArray
 from coembed.core.errors import InputError
 from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer, Descriptions
@@ -19,9 +19,11 @@ from coembed.estimators.outcome import Outcome
 from coembed.estimators.pairs.dataset import Catalogue, Dataset, Source
 from coembed.estimators.pairs.view import View, fallback_scores
 from coembed.linalg.features import features_of
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.objective.pairs import Described, PairFrame, Pairs, PairSettings
+from coembed.serving.lift import Lift
 from coembed.serving.scorer import Scorer
 from coembed.solvers.fold_in import FoldIn
 
@@ -36,6 +38,7 @@ class Fitted:
     parameters: Parameters
     outcome: Outcome[PairSettings]
     cut: float | None  # As `PairFrame.vectors` takes it.
+    item_weights: SparseMatrix | None = None  # Of the item-to-item term, if there is one.
     _maps: dict[int, FloatArray] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -95,6 +98,8 @@ class Fitted:
     def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> View:
         data, shape = self.data, (len(queries), len(targets))
         seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
+        lift = Lift.of(links, self.item_weights, self.outcome.settings.item_to_item)
+        scores_differ = embedding.rank > 0 or self.outcome.settings.biases or lift is not None
         embedded = []
         counts = links.counts, np.bincount(links.columns, minlength=shape[1])
         for count, described in zip(counts, data.pairs.described, strict=True):
@@ -102,8 +107,9 @@ class Fitted:
             if described is not None:
                 n_new = count.size - described.present.size
                 usable |= np.append(described.present, np.ones(n_new, np.bool_))
-            embedded.append(usable & (embedding.rank > 0 or self.outcome.settings.biases))
-        scorer = Scorer(*self.frame.vectors(embedding, self.cut), fallback_scores(links, data))
+            embedded.append(usable & scores_differ)
+        vectors = self.frame.vectors(embedding, self.cut)
+        scorer = Scorer(*vectors, fallback_scores(links, data), lift)
         parts = scorer, (embedded[0], embedded[1]), embedding.targets
         return View(data, data.source.roles, queries, targets, seen, links, *parts)
 
@@ -169,6 +175,7 @@ class Fitted:
             **{f"{name}_factors": side for name, side in zip(_SIDES, block.arrays(), strict=False)},
             **({"free": self.parameters.free} if self.parameters.free.size else {}),
             **packed("closer", pairs.closer),
+            **packed("item_weights", self.item_weights and self.item_weights.to_scipy()),
         }
         header: dict[str, Any] = {
             "source": asdict(data.source),
@@ -196,7 +203,19 @@ class Fitted:
         factors = [arrays[name] for side in _SIDES if (name := f"{side}_factors") in arrays]
         free = arrays.get("free", np.zeros(0, factors[0].dtype))
         like = PairFrame(data.pairs, outcome.settings).model.zero(free.dtype)
-        return cls(data, like.checked([*factors, free]), outcome, header.get("cut"))
+        weights = _item_weights_from(arrays, len(data.targets), outcome.settings.item_to_item)
+        return cls(data, like.checked([*factors, free]), outcome, header.get("cut"), weights)
+
+
+def _item_weights_from(arrays: Arrays, n_items: int, factor: float) -> SparseMatrix | None:
+    if (matrix := unpacked("item_weights", arrays)) is None and not factor:
+        return None
+    fits = sparse.issparse(matrix) and matrix.shape == (n_items, n_items) and 0 < factor < np.inf
+    if not (fits and matrix.has_canonical_format and np.isfinite(matrix.data).all()):
+        raise ValueError("The item-to-item weights do not fit the model.")
+    if matrix.dtype != SINGLE or np.any(matrix.diagonal()):
+        raise ValueError("The item-to-item weights are not of the kind that is fitted.")
+    return SparseMatrix(Pattern.of(matrix), matrix.data)
 
 
 def _unless_ones(weights: FloatArray) -> FloatArray | None:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
@@ -59,7 +60,7 @@ class Recommender(PairEstimator):
         From 0, which ignores weights, to 1, which takes them as they are. 1 if not searched.
     item_to_item
         Weight of a sparse item-to-item term in the scores, which helps on very sparse data. It
-        needs the squared loss. 0 if not searched.
+        needs the squared loss, and has one of its own in the objective. 0 if not searched.
     feature_weight
         From 0, for indicators alone, to 1, for features alone; one for both sides, or a pair.
         0.5 if not searched.
@@ -374,6 +375,22 @@ class Recommender(PairEstimator):
             return verify(self._fitted, data)
 
     @property
+    def _searched(self) -> tuple[str, ...]:
+        return (*super()._searched, "item_to_item")
+
+    @property
+    def item_to_item_(self) -> float:
+        """The `item_to_item` of the final fit."""
+        return self._fitted.outcome.settings.item_to_item
+
+    @property
+    def item_weights_(self) -> Any:
+        """A sparse (items, items) matrix of what liking a row's item adds to a column's score."""
+        if (weights := self._fitted.item_weights) is None:
+            return sparse.csr_array((len(self._fitted.data.targets),) * 2, dtype=np.float32)
+        return weights.to_scipy() * self.item_to_item_
+
+    @property
     def user_ids_(self) -> Any:
         """An array of the user of each row of `user_embeddings_`."""
         return self._fitted.data.queries.ids.to_numpy()
@@ -385,7 +402,7 @@ class Recommender(PairEstimator):
 
     @property
     def user_embeddings_(self) -> FloatArray:
-        """(users, rank), read-only. By default its inner product with an item's is the score."""
+        """(users, rank), read-only. Its inner product with an item's is the low-rank score."""
         return self._points(0)
 
     @property

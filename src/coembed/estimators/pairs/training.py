@@ -34,6 +34,7 @@ from coembed.objective.pairs import PairFrame, PairSettings
 from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED, FIXED_FEATURE_WEIGHT, PairSpace
 from coembed.selection.search import Candidate, rounded
 from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.neighbours import NeighbourProblem, with_item_term
 
 _LEAST_VALIDATION_PAIRS = 12
 
@@ -58,6 +59,18 @@ def _form(data: Dataset, arguments: Mapping[str, Any]) -> Form:
             "rows with a label column, or use unlisted='negative'."
         )
     return form
+
+
+def _item_to_item(data: Dataset, form: Form, arguments: Mapping[str, Any]) -> Any:
+    """Return the weight of the item-to-item term, or "auto" if a search may choose it."""
+    asked = arguments.get("item_to_item", 0.0)
+    if form.loss != "squared" and asked not in ("auto", 0):
+        raise InputError(
+            f"item_to_item needs loss='squared', not {form.loss!r}. Change one, or leave it out."
+        )
+    # The term knows no ages, and would push out the items that are known by features alone.
+    suits = form.loss == "squared" and not (data.source.rules.half_life or data.pairs.described[1])
+    return asked if suits or asked != "auto" else 0.0
 
 
 def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings, list[str]]:
@@ -97,6 +110,7 @@ def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings
         asked[name], defaults[name] = weight if described else 0.0, FIXED_FEATURE_WEIGHT
         if pairs.closer is not None and asked[name] == 1:
             raise InputError("closer= needs indicators beside the features. Lower feature_weight.")
+    asked["item_to_item"], defaults["item_to_item"] = _item_to_item(data, form, arguments), 0.0
     numbers: Any = {name: float(defaults[name] if v == "auto" else v) for name, v in asked.items()}
     settings = PairSettings(**asdict(form), **numbers, ridge=float(arguments["ridge"]))
     return settings, [name for name, value in asked.items() if value == "auto"]
@@ -161,16 +175,19 @@ def _train(
             cut, needs_cut = validation.best_cut(space.scorer(choice.state)), False
         del choice, space, validation
     frame = PairFrame(pairs, candidate.settings)
-    problem = FactoredProblem(frame.objective())
+    weights = None
+    if candidate.settings.item_to_item:
+        weights = NeighbourProblem(pairs.links).solve(options.tol)
+    problem = FactoredProblem(with_item_term(frame.objective(), pairs.links, weights))
     start = checkpoint.parameters(frame.model)
     if start is None and embedding is not None:
         start = frame.parameters_for(embedding)
     del embedding
     solution = solve(problem, candidate.lam, start, checkpoint.watching(options), arguments, report)
-    if solution.certificate.status == "optimal" and not solution.parameters.rank:
+    if solution.certificate.status == "optimal" and not (solution.parameters.rank or weights):
         _explain_rank_zero(candidate.lam, problem.lam_max(options.seed))
     fitted = Fitted(
-        data, solution.parameters, Outcome.of(candidate, options, solution, trials), cut
+        data, solution.parameters, Outcome.of(candidate, options, solution, trials), cut, weights
     )
     if needs_cut:
         return replace(

@@ -9,6 +9,7 @@ from coembed.core.arrays import sparse_rows
 from coembed.core.certificate import Verification
 from coembed.estimators.pairs.fitted import Fitted
 from coembed.objective.pairs import PairFrame
+from coembed.solvers.neighbours import with_item_term
 
 
 def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
@@ -31,4 +32,5 @@ def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
         )
         return Verification(False, fitted.outcome.certificate, None, reason)
     frame = PairFrame(replace(own.pairs, marks=marks), fitted.outcome.settings)
-    return fitted.outcome.verify(frame.objective(), fitted.parameters)
+    objective = with_item_term(frame.objective(), frame.pairs.links, fitted.item_weights)
+    return fitted.outcome.verify(objective, fitted.parameters)

@@ -54,9 +54,12 @@ class View:
         # Not the count alone, or the few rarest targets would be offered to everyone.
         logs = (-discount * np.log1p(counts / counts.mean())).astype(scorer.targets.dtype)
         if linear:
-            return replace(
-                self, scorer=replace(scorer, targets=scorer.targets * np.exp(logs)[:, None])
+            factors = np.exp(logs)
+            targets, lift = (
+                scorer.targets * factors[:, None],
+                scorer.lift and scorer.lift.scaled(factors),
             )
+            return replace(self, scorer=replace(scorer, targets=targets, lift=lift))
         queries = np.column_stack([scorer.queries, np.ones(len(scorer.queries), logs.dtype)])
         targets = np.column_stack([scorer.targets, logs])
         return replace(self, scorer=replace(scorer, queries=queries, targets=targets))

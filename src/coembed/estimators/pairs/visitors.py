@@ -91,11 +91,15 @@ class Question:
         if folded:
             points = np.array([fitted.fold_in.point(each) for each in folded.values()])
             queries[list(folded)], embedded[list(folded)] = _vectors(fitted, points), True
+        seen, lift = Pattern.of(marks), view.scorer.lift
+        if lift:
+            lift = replace(lift, likes=seen.where(marks.data > 0))
+            embedded |= lift.likes.counts > 0
         view = replace(
             view,
             queries=ids,
-            seen=Pattern.of(marks),
-            scorer=replace(view.scorer, queries=queries),
+            seen=seen,
+            scorer=replace(view.scorer, queries=queries, lift=lift),
             embedded=(embedded, view.embedded[1]),
         )
         return replace(self, view=view, named=(visitors, self.named[1]), folded=folded)
