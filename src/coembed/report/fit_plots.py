@@ -18,9 +18,10 @@ from coembed.core.errors import InputError
 from coembed.core.trace import Step
 from coembed.estimators.description import metric_table
 from coembed.estimators.portraits import portrait_of
-from coembed.report.style import BLUE, COLOURS, GREEN, GREY, ORANGE, label, new_figure, tidy
+from coembed.report.style import BLUE, COLOURS, GREEN, GREY, ORANGE, label, new_figure, shown, tidy
 
 _LEAST_LINE = 3  # Trials of the same settings that make a path.
+_SELF_EXPLAINING = ("penalty", "loss", "kernel")
 _ROUNDING = 1e-6  # Smaller singular values, relative to the largest, are noise.
 _ERRORS = ("rmse", "mae", "hamming", "log_loss", "owa_error", "owa_prediction_error", "mean_rank")
 
@@ -91,16 +92,18 @@ def plot_path(model: Any) -> Figure:
     trials, figure = portrait.trials().with_row_index("trial"), new_figure(10.5, 3.6)
     scores, ranks = panels = figure.subplots(1, 2, width_ratios=[2, 1])
     settings = [name for name in trials.columns if name not in ("trial", "lam", "rank", "score")]
-    groups = trials.partition_by(settings, maintain_order=True) if settings else [trials]
-    lines = [group.sort("lam") for group in groups if len(group) >= _LEAST_LINE]
-    differing = [name for name in settings if len({line[name][0] for line in lines}) > 1]
-    for line, colour in zip(lines, cycle(COLOURS)):
-        name = ", ".join(_setting(name, line[name][0]) for name in differing) or "path in lam"
+    alike: dict[tuple[str, ...], list[int]] = {}
+    for row in trials.iter_rows(named=True):
+        alike.setdefault(tuple(_setting(n, row[n]) for n in settings), []).append(row["trial"])
+    lines = {key: trials[own].sort("lam") for key, own in alike.items() if len(own) >= _LEAST_LINE}
+    for (key, line), colour in zip(lines.items(), cycle(COLOURS)):
+        differing = (word for word in key if not all(word in other for other in lines))
+        name = ", ".join(differing) or "path in lam"
         style: Any = {"color": colour, "markersize": 4, "linewidth": 1.4}
         scores.plot(line["lam"], line["score"], "o-", label=label(name, 60), **style)
         ranks.plot(line["lam"], line["rank"], "o-", **style)
-    if others := [group for group in groups if len(group) < _LEAST_LINE]:
-        rest = pl.concat(others)
+    if others := [k for key, own in alike.items() if key not in lines for k in own]:
+        rest = trials[others]
         scores.plot(rest["lam"], rest["score"], "x", color=GREY, label="other settings")
         ranks.plot(rest["lam"], rest["rank"], "x", color=GREY)
     own = [k for k, trial in enumerate(outcome.trials) if trial.settings == outcome.settings]
@@ -125,11 +128,9 @@ def plot_path(model: Any) -> Figure:
 
 
 def _setting(name: str, value: Any) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else f"{name} {value if type(value) is bool else f'{value:g}'}"
-    )
+    if isinstance(value, bool):
+        return name if value else f"no {name}"
+    return value if name in _SELF_EXPLAINING else f"{name} {shown(value)}"
 
 
 def plot_spectrum(model: Any) -> Figure:
@@ -153,7 +154,7 @@ def plot_spectrum(model: Any) -> Figure:
     for axes in panels:
         axes.set_xlabel("direction")
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    if len(spectra) > 1:
+    if list(spectra) != ["model"]:
         sizes.legend(frameon=False, fontsize=8.5)
     tidy(panels)
     return figure

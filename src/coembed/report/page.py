@@ -28,11 +28,10 @@ from coembed.report.fit_plots import (
 )
 from coembed.report.maps import Map, check_max_points, maps_of, read_names, spaces_of
 from coembed.report.slices import plot_slices
-from coembed.report.style import COLOURS, shortened
+from coembed.report.style import COLOURS, shown
 from coembed.report.words import percent, verdict
 from coembed.storage.atomic import atomic_writer, check_writable
 
-_LONGEST_VALUE = 200
 _SAID_ELSEWHERE = ("objective", "lower_bound", "gap", "status", "bound", "violation", "guarantee")
 
 
@@ -92,7 +91,7 @@ def write_report(
     outcome, script = portrait.outcome, _asset("map.js")
     has_slices = isinstance(portrait.state, Completed)
     page = _template().render(
-        title=shortened(title or model._kind, _LONGEST_VALUE),
+        title=shown(title or model._kind),
         kind=model._kind,
         version=__version__,
         verdict=verdict(outcome.certificate, outcome.tol),
@@ -123,21 +122,9 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["shown"] = _shown
+    environment.filters["shown"] = shown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.from_string(_asset("page.html"))
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, Mapping):
-        value = ", ".join(f"{name} = {each}" for name, each in value.items())
-    elif isinstance(value, list | tuple):
-        value = ", ".join(map(_shown, value))
-    elif isinstance(value, bool):
-        value = "yes" if value else "no"
-    elif isinstance(value, int | float):
-        value = f"{value:,}" if isinstance(value, int) else f"{value:,.5g}"
-    return shortened(value, _LONGEST_VALUE)
 
 
 def _worth_listing(name: str, value: Any) -> bool:
@@ -200,7 +187,7 @@ def _map_data(each: Map) -> dict[str, Any]:
     ]
     layers = [
         {
-            "side": shortened(layer.objects.side, _LONGEST_VALUE),
+            "side": shown(layer.objects.side),
             "colour": COLOURS[len(each.layers) - 1 - k],
             "total": len(layer.objects.ids),
             "names": [layer.name(row) for row in numbers[k]],

@@ -1,6 +1,6 @@
 """What all plots share: colours, blank axes, and users' text as plain labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,12 +11,26 @@ from coembed.core.text import printable
 BLUE, ORANGE, GREEN, GREY, INK = "#2563b8", "#d9730d", "#1a8a5a", "#98a2b0", "#3d4757"
 COLOURS = (BLUE, ORANGE, GREEN, "#9350b8", "#c93f5b", "#1598b0", "#8a6d1f", "#5b6573")
 _LONGEST_LABEL = 40
+_LONGEST_VALUE = 200
 
 
 def shortened(value: Any, length: int) -> str:
     """Return any value as one printable line of at most `length` characters."""
     text = printable(str(value)[: length + 1])
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def shown(value: Any) -> str:
+    """Format a setting or a size for reading."""
+    if isinstance(value, Mapping):
+        value = ", ".join(f"{name} = {each}" for name, each in value.items())
+    elif isinstance(value, list | tuple):
+        value = ", ".join(map(shown, value))
+    elif isinstance(value, bool):
+        value = "yes" if value else "no"
+    elif isinstance(value, int | float):
+        value = f"{value:,}" if isinstance(value, int) else f"{value:,.5g}"
+    return shortened(value, _LONGEST_VALUE)
 
 
 def label(value: Any, length: int = _LONGEST_LABEL) -> str:

@@ -54,8 +54,8 @@ class TensorPortrait(Portrait[State]):
             if math.prod(estimate.shape) > _MOST_DENSE_CELLS:
                 raise InputError("The tensor's unfoldings are too large to decompose for a plot.")
         dense = estimate.dense().astype(np.float64)
-        modes = range(len(names) if len(names) > 2 else 1)
-        return {names[m]: scale * spectrum(unfold(dense, (m,)), exact=False) for m in modes}
+        modes = enumerate(names if len(names) > 2 else ["model"])
+        return {name: scale * spectrum(unfold(dense, (m,)), exact=False) for m, name in modes}
 
     @property
     def _too_large(self) -> bool:
