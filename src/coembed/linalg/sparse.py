@@ -55,6 +55,16 @@ class Pattern:
         """Return `cells` for a range of rows, renumbered from 0."""
         return self.starts[rows.start : rows.stop + 1], self.columns
 
+    @property
+    def column_counts(self) -> IntArray:
+        """The number of entries in each column."""
+        return np.bincount(self.columns, minlength=self.n_columns)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return int(self.starts[-1])
+
     def take(self, rows: IntArray) -> "Pattern":
         """Return the given rows in their order; -1 gives an empty row."""
         counts = np.where(rows >= 0, self.starts[rows + 1] - self.starts[rows], 0)

@@ -88,14 +88,27 @@ class Pairs:
         return Pattern.of(self.marks).where(self.marks.data != 0)
 
     @cached_property
+    def counts(self) -> tuple[IntArray, IntArray]:
+        """How many links each query and each target has, with any that are on workers alone."""
+        return self.links.counts, self.links.column_counts
+
+    @property
+    def kept(self) -> "Pairs":
+        """What a model that was fitted on these pairs holds of them."""
+        return self
+
+    def loss_elsewhere(self, settings: PairSettings) -> Loss | None:
+        """Return the loss, if workers hold the pairs and `marks` is only a sample."""
+        return None
+
+    @cached_property
     def trained(self) -> tuple[BoolArray, BoolArray]:
         """Who is in the objective: all but those known only by features.
 
         Their pairs would all count as negatives, which would teach that being new is bad.
         """
-        n_queries, used = self.marks.shape[0], np.zeros(sum(self.marks.shape), np.bool_)
-        used[:n_queries] = self.seen.counts > 0
-        used[n_queries:][self.seen.columns] = True
+        n_queries = self.seen.shape[0]
+        used = np.append(self.seen.counts, self.seen.column_counts) > 0
         if self.closer is not None:
             used[self.closer] = True
         queries, targets = used[:n_queries], used[n_queries:]
@@ -190,8 +203,7 @@ class PairFrame:
 
     @cached_property
     def sides(self) -> tuple[Side, Side]:
-        links, settings = self.pairs.links, self.settings
-        counts = links.counts, np.bincount(links.columns, minlength=links.n_columns)
+        counts, settings = self.pairs.counts, self.settings
         trained, described = self.pairs.trained, self.pairs.described
         scales = (
             frequency_indicators(counts[k][trained[k]] * 1.0, settings.frequency_exponent)
@@ -221,9 +233,11 @@ class PairFrame:
             places = np.cumsum(np.concatenate(self.pairs.trained)) - 1
             objects = Joined((model.queries, model.targets), stacked=True)
             closer = closer_constraints(objects, places[triples])
-        return Objective(model, self._loss(), self.settings.ridge, closer=closer)
+        return Objective(model, self.loss(), self.settings.ridge, closer=closer)
 
-    def _loss(self) -> Loss:
+    def loss(self) -> Loss:
+        if (elsewhere := self.pairs.loss_elsewhere(self.settings)) is not None:
+            return elsewhere
         settings, pairs = self.settings, self.pairs
         marks = pairs.marks.astype(np.float64)
         if not all(side.all() for side in pairs.trained):

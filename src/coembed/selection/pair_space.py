@@ -147,7 +147,7 @@ class PairSpace:
             settings = replace(settings, weight_exponent=min(steps * _EXPONENT_STEP, 1.0))
         if "confidence" in axes:
             cells = math.prod(int(side.sum()) for side in self.validation.rest.trained)
-            wanted = 0.6 / math.sqrt(self._weights.size / cells)
+            wanted = 0.6 / math.sqrt(self.validation.rest.counts[0].sum() / cells)
             settings = self._with_mean_weight(settings, max(wanted, 1.0))
         return [settings]
 

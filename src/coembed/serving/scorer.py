@@ -112,4 +112,4 @@ def nearest(
 
 def popularity(likes: Pattern) -> FloatArray:
     """Return the share of queries that like each target."""
-    return np.bincount(likes.columns, minlength=likes.n_columns) / likes.shape[0]
+    return likes.column_counts / likes.shape[0]

@@ -17,6 +17,7 @@ from coembed.data.kept import KeptRows
 from coembed.data.packing import inside, nested, packed, unpacked
 from coembed.estimators.outcome import Outcome
 from coembed.estimators.pairs.dataset import Catalogue, Dataset, Source
+from coembed.estimators.pairs.folder_pairs import FolderPairs
 from coembed.estimators.pairs.view import View, fallback_scores
 from coembed.linalg.features import features_of
 from coembed.linalg.sparse import Pattern, SparseMatrix
@@ -52,7 +53,7 @@ class Fitted:
     def sizes(self) -> dict[str, Any]:
         source, pairs = self.data.source, self.data.pairs
         n_pairs, n_liked = (
-            each.columns.size // (1 + pairs.symmetric) for each in (pairs.seen, pairs.links)
+            each.size // (1 + pairs.symmetric) for each in (pairs.seen, pairs.links)
         )
         own: dict[str, Any] = {
             "positive_threshold": source.rules.positive_threshold,
@@ -101,7 +102,7 @@ class Fitted:
         lift = Lift.of(links, self.item_weights, self.outcome.settings.item_to_item)
         scores_differ = embedding.rank > 0 or self.outcome.settings.biases or lift is not None
         embedded = []
-        counts = links.counts, np.bincount(links.columns, minlength=shape[1])
+        counts = links.counts, links.column_counts
         for count, described in zip(counts, data.pairs.described, strict=True):
             usable = (count > 0) | data.source.of_links
             if described is not None:
@@ -165,13 +166,13 @@ class Fitted:
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         data, pairs, (block,) = self.data, self.data.pairs, self.parameters.blocks
+        about, of_pairs = (
+            pairs.to_file() if isinstance(pairs, FolderPairs) else ({}, _arrays_of(pairs))
+        )
         arrays: Arrays = {
             **data.queries.to_arrays("user_ids"),
             **data.targets.to_arrays("item_ids"),
-            "seen_starts": pairs.marks.indptr.astype(np.int64),
-            "seen_items": pairs.marks.indices.astype(np.int32),
-            "liked": pairs.marks.data > 0,
-            **({} if pairs.marks.data.all() else {"unknown": pairs.marks.data == 0}),
+            **of_pairs,
             **{f"{name}_factors": side for name, side in zip(_SIDES, block.arrays(), strict=False)},
             **({"free": self.parameters.free} if self.parameters.free.size else {}),
             **packed("closer", pairs.closer),
@@ -182,7 +183,7 @@ class Fitted:
             "outcome": asdict(self.outcome),
             "cut": self.cut,
         }
-        header["unlisted_are_negative"] = pairs.unlisted_are_negative
+        header |= {"unlisted_are_negative": pairs.unlisted_are_negative, **about}
         if data.ledger is not None:
             header["batches"], weights = data.batches, pairs.marks.data[pairs.marks.data > 0]
             arrays |= nested("ledger", data.ledger) | packed("weights", _unless_ones(weights))
@@ -218,6 +219,16 @@ def _item_weights_from(arrays: Arrays, n_items: int, factor: float) -> SparseMat
     return SparseMatrix(Pattern.of(matrix), matrix.data)
 
 
+def _arrays_of(pairs: Pairs) -> Arrays:
+    marks = pairs.marks
+    return {
+        "seen_starts": marks.indptr.astype(np.int64),
+        "seen_items": marks.indices.astype(np.int32),
+        "liked": marks.data > 0,
+        **({} if marks.data.all() else {"unknown": marks.data == 0}),
+    }
+
+
 def _unless_ones(weights: FloatArray) -> FloatArray | None:
     return None if np.all(weights == 1) else weights
 
@@ -236,15 +247,6 @@ def _dataset_from(header: dict[str, Any], arrays: Arrays) -> Dataset:
     fields["rules"] = rules = Rules(**fields["rules"])
     fields["layout"] = fields["layout"] and Layout(**fields["layout"])
     ids = [IdMap.from_arrays(arrays, f"{name}_ids") for name in _SIDES]
-    values = np.where(arrays["liked"], 1.0, np.where(arrays.get("unknown", False), 0.0, -1.0))
-    values[values > 0] = weights = arrays.get("weights", np.ones(1))
-    ledger = inside("ledger", arrays)
-    shapes = {each.shape for each in ledger.values()} - {(np.count_nonzero(values),)}
-    if shapes or not np.all((weights > 0) & (weights < np.inf)):
-        raise ValueError("The weights or the ledger do not fit the pairs.")
-    parts = values, arrays["seen_items"], arrays["seen_starts"]
-    marks = sparse.csr_array(parts, shape=(len(ids[0]), len(ids[1])))
-    marks.check_format()
     describers: list[Describer | None] = [None, None]
     described: list[Described | None] = [None, None]
     kept: list[Catalogue | None] = [None, None]
@@ -258,6 +260,21 @@ def _dataset_from(header: dict[str, Any], arrays: Arrays) -> Dataset:
                 raise ValueError("The features do not fit the ids.")
         elif side and rules.same_entities:
             describers[1], described[1], kept[1] = describers[0], described[0], kept[0]
+    if "folder" in header:
+        source, known = Source(**fields), (ids[0], ids[1])
+        left = FolderPairs.from_file(header, arrays, source, known, (described[0], described[1]))
+        return Dataset(
+            *known, left, source, (describers[0], describers[1]), None, (kept[0], kept[1])
+        )
+    values = np.where(arrays["liked"], 1.0, np.where(arrays.get("unknown", False), 0.0, -1.0))
+    values[values > 0] = weights = arrays.get("weights", np.ones(1))
+    ledger = inside("ledger", arrays)
+    shapes = {each.shape for each in ledger.values()} - {(np.count_nonzero(values),)}
+    if shapes or not np.all((weights > 0) & (weights < np.inf)):
+        raise ValueError("The weights or the ledger do not fit the pairs.")
+    parts = values, arrays["seen_items"], arrays["seen_starts"]
+    marks = sparse.csr_array(parts, shape=(len(ids[0]), len(ids[1])))
+    marks.check_format()
     kinds = header.get("unlisted_are_negative", True), rules.same_entities, rules.symmetric
     pairs = Pairs(marks, (described[0], described[1]), *kinds, arrays.get("closer"))
     data = Dataset(ids[0], ids[1], pairs, Source(**fields), (describers[0], describers[1]))

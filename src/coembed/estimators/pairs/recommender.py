@@ -19,6 +19,7 @@ from coembed.estimators.pairs.answers import Answers
 from coembed.estimators.pairs.base import PairEstimator
 from coembed.estimators.pairs.dataset import Dataset, Source, assemble
 from coembed.estimators.pairs.explanation import explain
+from coembed.estimators.pairs.from_folder import first_rows, folder_of, read_on_workers
 from coembed.estimators.pairs.verification import verify
 from coembed.estimators.pairs.visitors import Question
 from coembed.evaluation.ranking import METRICS
@@ -106,6 +107,9 @@ class Recommender(PairEstimator):
         With a numeric `lam`, start from the previous fit's embeddings.
     verbose
         Log progress to the logger "coembed", which shows on standard error unless configured.
+    client
+        A Dask client, on whose workers the fit, `verify` and large rankings run. They read a
+        Parquet folder themselves, and the model then holds no pairs: see `docs/scale.md`.
     checkpoint
         A file that a fit keeps its progress in, goes on from if it was cut off, and then removes.
     """
@@ -234,8 +238,14 @@ class Recommender(PairEstimator):
         )
         by_time = isinstance(self.validation, str) and self.validation == "time"
         rules = replace(rules, use_times=by_time or "time" in asked or self.half_life is not None)
+        folder = None if self.client is None else folder_of(interactions)
         read = read_interactions(
-            interactions, "interactions", rules, asked, expected, self.half_life
+            first_rows(folder) if folder else interactions,
+            "interactions",
+            rules,
+            asked,
+            expected,
+            self.half_life,
         )
         if asked and read.layout is None:
             raise InputError(f"A matrix has no named columns. Leave out {', '.join(asked)}.")
@@ -246,7 +256,7 @@ class Recommender(PairEstimator):
                 f"{read.source}: positive_threshold needs a column of ratings, and none has a "
                 "usual name. Choose one with --value (value= in Python)."
             )
-        if not read.weights.any():
+        if not (folder or read.weights.any()):
             raise InputError(
                 f"{read.source}: no pair is liked, so there is nothing to learn. Check that it has "
                 "entries, that not all weights are 0, and that positive_threshold is low enough."
@@ -254,10 +264,11 @@ class Recommender(PairEstimator):
         source = Source(
             replace(rules, half_life=read.half_life), read.layout, read.backend, read.n_merged
         )
+        features, arguments = (user_features, item_features), self.get_params(deep=False)
         with self._threads():
-            return assemble(
-                read, source, (user_features, item_features), None, self.get_params(deep=False)
-            )
+            if folder:
+                return read_on_workers(folder, source, features, arguments)
+            return assemble(read, source, features, None, arguments)
 
     def recommend(
         self,

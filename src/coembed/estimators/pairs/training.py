@@ -64,13 +64,19 @@ def _form(data: Dataset, arguments: Mapping[str, Any]) -> Form:
 def _item_to_item(data: Dataset, form: Form, arguments: Mapping[str, Any]) -> Any:
     """Return the weight of the item-to-item term, or "auto" if a search may choose it."""
     asked = arguments.get("item_to_item", 0.0)
-    if form.loss != "squared" and asked not in ("auto", 0):
+    pairs, wanted = data.pairs, asked not in ("auto", 0)
+    if wanted and form.loss != "squared":
         raise InputError(
             f"item_to_item needs loss='squared', not {form.loss!r}. Change one, or leave it out."
         )
+    if wanted and pairs.kept is not pairs:
+        raise InputError(
+            "item_to_item needs all pairs on one machine. Leave it out, or give one file instead "
+            "of a folder."
+        )
     # The term knows no ages, and would push out the items that are known by features alone.
-    suits = form.loss == "squared" and not (data.source.rules.half_life or data.pairs.described[1])
-    return asked if suits or asked != "auto" else 0.0
+    misfits = data.source.rules.half_life or pairs.described[1] or pairs.kept is not pairs
+    return asked if wanted or (form.loss == "squared" and not misfits) else 0.0
 
 
 def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings, list[str]]:
@@ -167,7 +173,7 @@ def _train(
         space = PairSpace(validation, fixed, open_settings, parse_metric(arguments["metric"]), cut)
         choice = checkpoint.search(space, options, report)
         candidate = choice.for_more_data(
-            pairs.links.columns.size / validation.rest.links.columns.size
+            float(pairs.counts[0].sum() / validation.rest.counts[0].sum())
         )
         embedding, trials = choice.state.embedding, choice.trials
         # Links still to be found were trained on as negatives, so a learned threshold is too high.
@@ -186,6 +192,7 @@ def _train(
     solution = solve(problem, candidate.lam, start, checkpoint.watching(options), arguments, report)
     if solution.certificate.status == "optimal" and not (solution.parameters.rank or weights):
         _explain_rank_zero(candidate.lam, problem.lam_max(options.seed))
+    data = replace(data, pairs=pairs.kept)
     fitted = Fitted(
         data, solution.parameters, Outcome.of(candidate, options, solution, trials), cut, weights
     )
