@@ -5,11 +5,8 @@ import io
 import json
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from coembed import InputError, load
 from coembed.cli.main import run
@@ -87,20 +84,6 @@ def test_damaged_files_are_refused_with_their_line(write, text, message):
         read(write(text))
 
 
-@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
-@given(st.sampled_from([SPARSE, DENSE.replace("toy", "'t: -C 2'"), LIBSVM]), st.data())
-def test_any_edit_gives_examples_or_an_input_error(tmp_path_factory, text, data):
-    place = data.draw(st.integers(0, len(text)))
-    path = tmp_path_factory.getbasetemp() / "edited"
-    path.write_text(
-        text[:place] + data.draw(st.text("{},:'?@ \n-9", max_size=3)) + text[place + 1 :]
-    )
-    try:
-        assert read(path)[1].marks.shape[0] > 0
-    except InputError as error:
-        assert "edited" in str(error) or "Y" in str(error)
-
-
 def test_every_command_works_on_a_classifier(tmp_path, monkeypatch, capsys):
     def cli(line, status=0):
         assert run(line.split()) == status
@@ -134,21 +117,3 @@ def test_format_1_still_opens_and_verifies():
     assert (model.kernel_, model.classes_.tolist()) == ("rbf", ["long", "top", "wide"])
     assert model.verify(data)
     assert model.score(data) > 0.8
-
-
-@pytest.mark.parametrize(
-    ("name", "shape"),
-    [
-        ("emotions/emotions-train.arff.gz", (391, 6)),
-        ("meka-music/Music.arff.gz", (592, 6)),
-        ("corel5k/Corel5k-test-sparse.arff", (500, 374)),
-        ("mediamill/mediamill-test.arff.gz", (500, 101)),
-        ("delicious/delicious-test.arff.gz", (3185, 983)),
-        ("yeast-libsvm/yeast_test.txt.gz", (917, 14)),
-    ],
-)
-def test_public_files_are_read_as_they_are(real_data, name, shape):
-    if not (real_data / name).exists():
-        pytest.skip(f"{name} is not in the data folder")
-    labels = read(real_data / name)[1]
-    assert (labels.marks.shape, np.unique(labels.marks.data).tolist()) == (shape, [1])

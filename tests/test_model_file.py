@@ -1,9 +1,13 @@
 """Saving, loading and verifying."""
 
+import errno
 import io
 import json
 import os
 import pickle
+import signal
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -147,3 +151,60 @@ def test_verify_notices_an_altered_model(saved, shop, member, change, reason):
     result = load(saved).verify(shop)
     assert not result
     assert reason in result.reason
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_no_code_in_a_file_is_run(saved, tmp_path, write):
+    trap = np.array([Trap(tmp_path / "ran")])
+    rewrite(saved, "user_factors.npy", lambda _: trap)
+    np.savez(tmp_path / "data.npz", trap)
+    for path in (saved, write(pickle.dumps(trap)), tmp_path / "data.npz"):
+        for read in (load, Recommender().fit):
+            with pytest.raises(InputError):
+                read(path)
+    assert not (tmp_path / "ran").exists()
+
+
+# For each line, a child saves under a limit on the size of files, and may be killed on reaching it.
+SAVING = """
+import os, resource, signal, sys
+from coembed import load
+model = load(sys.argv[1])
+for how, size in (line.split() for line in sys.stdin):
+    if (child := os.fork()) == 0:
+        if how == "kill":
+            signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(size), int(size)))
+        try:
+            model.save(sys.argv[2])
+        except OSError as error:
+            os._exit(error.errno)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+def test_a_full_disk_or_a_kill_while_saving_leaves_the_previous_model(saved):
+    before, other = saved.read_bytes(), FIXTURES / "completer-overlapped-format-1.coembed"
+    line = [sys.executable, "-c", SAVING, other, saved]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+
+        def save(how, size):
+            print(how, size, file=child.stdin, flush=True)
+            return int(child.stdout.readline())
+
+        sizes = (0, 100, 5000, other.stat().st_size - 10)
+        assert [save("fill", size) for size in sizes] == [errno.EFBIG] * 4
+        assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+        assert [save("kill", size) for size in sizes] == [-signal.SIGKILL] * 4
+        assert saved.read_bytes() == before
+        assert save("fill", 10**9) == 0
+    assert load(saved).certificate_ == load(other).certificate_

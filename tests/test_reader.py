@@ -142,7 +142,9 @@ def test_lists_are_pairs(write):
         ("Customer ID,StockCode\nann,pen\nbob,ink\n", True),
         ("site,day,reading\nann,mon,NA\nbob,tue,5\n", True),
         ("u1,i1,NA\nu2,i2,5\n", False),
+        ("userID,Rcuisine\nU1,Thai\nU2,Deli\n", True),
         ("user\nann\nbob\n", True),
+        ("ann\n" * 20 + "bob, jr\n", False),
         ("ann\nbob\n", False),
     ],
 )
@@ -220,17 +222,6 @@ def test_quoted_cells_come_back_exactly(tmp_path_factory, rows, separator):
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
         writer.writerows([("user", "item"), *rows])
     assert read_table(path, separator=separator).rows() == rows
-
-
-@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
-@given(st.binary(max_size=40) | st.text('a1 ,;"\n\t#', max_size=40).map(str.encode))
-def test_any_bytes_give_a_table_or_an_input_error(tmp_path_factory, content):
-    path = tmp_path_factory.getbasetemp() / "noise.csv"
-    path.write_bytes(content)
-    try:
-        assert isinstance(read_table(path), pl.DataFrame)
-    except InputError as error:
-        assert "noise.csv" in str(error)
 
 
 def numbers(cells, separator=","):

@@ -133,7 +133,9 @@ def _detect(text: str, name: str, spaces: Spaces) -> str:
             by_spaces = 0.0
         if by_spaces > best:
             return " "
-        if best == 0:
+        # In a list, a few ids may hold a comma.
+        telling = {"\t", *sample.lstrip().partition("\n")[0]}
+        if best == 0 or (best < 0.1 and telling.isdisjoint(fits)):
             return "\t"  # One column: any separator that does not occur will do.
     close = [mark for mark, share in fits.items() if share == best]
     if len(close) > 1 and "," in close and not re.search(r"\D,|,\D", sample):

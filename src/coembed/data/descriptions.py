@@ -60,9 +60,8 @@ def read_descriptions(data: Any, what: str, role: str, column: str | None = None
     ids = id_column(table, position).alias("id")
     rest = table.keeping([k for k in range(len(table.names)) if k != position])
     if len(repeats := ids.is_first_distinct().not_().arg_true()):
-        if len(rest.names) > 1 or (
-            not table.of_lists and kind_of(rest, 0, None) in ("number", "list")
-        ):
+        are_terms = table.of_lists or kind_of(rest, 0, None) not in ("number", "list")
+        if len(rest.names) > 1 or not are_terms:
             problem = f"{ids[repeats[0]]!r} is described twice. Give one row for each id."
             raise table.error(position, repeats[0], problem)
         rows = pl.DataFrame([ids, rest.column(0).cast(pl.String).alias("terms")])
@@ -107,6 +106,11 @@ class Describer:
         seed = int(arguments["random_state"] or 0)
         kernel_map = KernelMap.of(rows, kernel, float(arguments["gamma"]), seed)
         return cls(encoder, kernel_map), kernel_map.apply_to_own(rows)
+
+    @property
+    def width(self) -> int:
+        """Of its rows. Raises ValueError if its two parts do not fit."""
+        return self.kernel_map.width(self.encoder.spread.size)
 
     def rows(self, given: Descriptions) -> Matrix:
         return self.kernel_map.apply(self.encoder.encode(given.examples, given.what))

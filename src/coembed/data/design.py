@@ -272,6 +272,9 @@ class Design:
         ]
         names, shape = header["task_names"], tuple(header["shape"])
         levels = [IdMap.from_arrays(arrays, f"levels_{k}") for k in range(len(names))]
+        widths = tuple(describer.width + header["intercept"] for describer in describers)
+        if widths != shape[: len(widths)]:
+            raise ValueError("The features do not fit the tensor.")
         return cls(
             describers, header["intercept"], names, levels, shape, TaskColumns(*header["columns"])
         )

@@ -48,6 +48,12 @@ def _numbers_the_rows(table: Table, index: int) -> bool:
     return bool(cells.is_unique().all() and cells.str.contains(r"^\d+$").all())
 
 
+def _are_codes(cells: pl.Series, name: str) -> bool:
+    """Say whether a column of digits and a few letters holds something like postcodes."""
+    padded = cells.str.contains(r"^0\d+$").any() and cells.str.len_chars().n_unique() == 1
+    return padded or plain(name) in ("zip", "zipcode", "postcode", "postalcode")
+
+
 def kind_of(table: Table, index: int, separator: str | None) -> str:
     """Infer which of `KINDS` a column is."""
     dtype = table.column(index).dtype
@@ -62,8 +68,10 @@ def kind_of(table: Table, index: int, separator: str | None) -> str:
     cells = _cells(table, index)
     cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
     # A column of numbers with a few typing errors must be refused, not taken for categories.
-    if cells.str.contains(_NUMERAL).sum() > 0.7 * len(cells):
-        return "number"
+    if (numerals := cells.str.contains(_NUMERAL)).sum() > 0.7 * len(cells):
+        return (
+            "number" if numerals.all() or not _are_codes(cells, table.names[index]) else "category"
+        )
     varied, mark = cells.n_unique() > len(cells) / 2, _separator_of(cells, separator)
     entries = cells if mark is None else cells.str.split(mark).explode()
     if varied and entries.str.count_matches(r"\S+").sum() >= 2.5 * len(entries):
@@ -118,6 +126,15 @@ class ColumnCode:
         rows = [] if kind == "ignore" else _terms(table, index, kind, separator or ";")
         terms = sorted({term for row in rows for term in row})
         return cls(name, kind if terms else "ignore", terms, separator=separator or ";")
+
+    @property
+    def width(self) -> int:
+        """How many features it gives. Raises ValueError if its parts do not agree."""
+        n_numbers = {"number": 2, "text": len(self.terms)}.get(self.kind, 0)
+        distinct = len(set(self.terms)) == len(self.terms)
+        if self.kind not in KINDS or len(self.numbers) != n_numbers or not distinct:
+            raise ValueError(f"The code of {self.name!r} is not whole.")
+        return {"number": 1, "ignore": 0}.get(self.kind, len(self.terms))
 
     def encode(self, table: Table, index: int) -> Matrix:
         if self.kind == "number":
@@ -243,8 +260,11 @@ class Encoder:
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Mapping[str, FloatArray]) -> Self:
         columns = header["columns"] and [ColumnCode(**code) for code in header["columns"]]
-        parts = arrays["centre"], arrays["spread"], header["is_sparse"]
-        return cls(columns, *parts)
+        centre, spread = arrays["centre"], arrays["spread"]
+        width = sum(code.width for code in columns) if columns else spread.size
+        if {centre.shape, spread.shape} != {(width,)} or not np.all(spread > 0):
+            raise ValueError("The scaling does not fit the columns.")
+        return cls(columns, centre, spread, header["is_sparse"])
 
 
 def _rescaled(matrix: Matrix, centre: FloatArray, spread: FloatArray) -> Matrix:

@@ -11,7 +11,7 @@ import polars as pl
 from coembed.core import limits
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.delimited import Grid, Spaces
-from coembed.data.names import plain, role_of, unnamed
+from coembed.data.names import USER_SIDES, plain, role_of, unnamed
 from coembed.data.numbers import MISSING
 from coembed.data.table import Table
 
@@ -175,7 +175,7 @@ def _looks_like_names(row: list[str], below: Grid) -> bool | None:
         column = column.filter(~column.str.to_lowercase().is_in(MISSING))
         if cell.lower() in MISSING or not (len(column) and column.str.contains(r"\d").all()):
             continue
-        if column.str.contains(_NUMBER).all():
+        if column.str.contains(_NUMBER).all() or role_of(cell) in USER_SIDES:
             return True
         same_form = (column.str.replace_all(r"\d+", "0") == re.sub(r"\d+", "0", cell)).any()
         has_digit = re.search(r"\d", cell) is not None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -107,11 +108,20 @@ class IdMap:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]], name: str) -> Self:
-        if f"{name}_ends" not in arrays:
-            return cls(pl.Series("id", arrays[name]))
-        text, ends = arrays[name].tobytes(), arrays[f"{name}_ends"].tolist()
-        pieces = [text[first:last].decode() for first, last in zip([0, *ends], ends, strict=False)]
-        return cls(pl.Series("id", pieces, dtype=pl.String))
+        """Undo `to_arrays`, or raise KeyError or ValueError."""
+        own, ends = arrays[name], arrays.get(f"{name}_ends")
+        if own.ndim != 1 or own.dtype.kind not in "iu":
+            raise ValueError("Ids are integers, or the bytes of text.")
+        if ends is None:
+            ids = pl.Series("id", own)
+        else:
+            text, cuts = own.tobytes(), [0, *ends.tolist()]
+            if cuts[-1] != len(text) or np.any(np.diff(cuts) < 0):
+                raise ValueError("The ends do not fit the text.")
+            ids = pl.Series("id", [text[a:b].decode() for a, b in pairwise(cuts)], pl.String)
+        if ids.n_unique() < len(ids):
+            raise ValueError("An id occurs twice.")
+        return cls(ids)
 
 
 def some_of(ids: pl.Series) -> str:

@@ -82,7 +82,29 @@ class KernelMap:
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         parts = unpacked("landmarks", arrays), unpacked("projection", arrays)
-        return cls(header["kind"], header["gamma"], *parts)
+        own = cls(header["kind"], header["gamma"], *parts)
+        landmarks, projection = parts
+        whole = own.kind in KERNELS and (projection is None or projection.ndim == 2)
+        if own.kind != "linear":
+            whole &= own.gamma > 0 and landmarks.shape[0] == projection.shape[0]
+            whole &= landmarks.ndim == (1 if own.kind == "precomputed" else 2)
+        if not whole:
+            raise ValueError("The kernel's parts do not agree.")
+        return own
+
+    def width(self, n_inputs: int) -> int:
+        """Return how many features come from `n_inputs`, or raise ValueError for a misfit."""
+        if self.projection is None:
+            return n_inputs
+        if self.kind == "precomputed":
+            places = self.landmarks
+            fits = places.dtype.kind == "i" and 0 <= places.min() <= places.max() < n_inputs
+        else:
+            taker = self.projection.T if self.kind == "linear" else self.landmarks
+            fits = taker.shape[1] == n_inputs
+        if not fits:
+            raise ValueError("The kernel does not fit the features.")
+        return int(self.projection.shape[1])
 
 
 def _dense(matrix: Matrix) -> FloatArray:

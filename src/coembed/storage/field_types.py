@@ -1,6 +1,6 @@
 """Holding what was rebuilt from a file against the types that its classes declare."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Real
 from types import NoneType, UnionType
@@ -11,22 +11,23 @@ import numpy as np
 _NUMBERS = (Real, np.bool_)
 
 
-def check_fields(value: Any, seen: set[int] | None = None) -> None:
-    """Raise TypeError if a dataclass in `value`, however deep, has a field of the wrong kind.
+def checked_parts(value: Any) -> Iterator[Any]:
+    """Yield each dataclass in `value`, however deep. Raise TypeError for a field of a wrong kind.
 
     The kinds are those of JSON, so a list passes for a tuple and one number for another.
     """
-    seen = set() if seen is None else seen
-    if isinstance(value, list | tuple | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            check_fields(each, seen)
-    elif is_dataclass(value) and id(value) not in seen:
-        seen.add(id(value))
-        for field in fields(value):
-            own = getattr(value, field.name, None)
-            if field.init and not _fits(own, field.type):
-                raise TypeError(f"{type(value).__name__}.{field.name} is not {field.type}.")
-            check_fields(own, seen)
+    waiting, seen = [value], set[int]()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, list | tuple | dict):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif is_dataclass(part) and id(part) not in seen:
+            seen.add(id(part))
+            for field in (field for field in fields(part) if field.init):
+                waiting.append(getattr(part, field.name))
+                if not _fits(waiting[-1], field.type):
+                    raise TypeError(f"{type(part).__name__}.{field.name} is not {field.type}.")
+            yield part
 
 
 def _fits(value: Any, kind: Any) -> bool:

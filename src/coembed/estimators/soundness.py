@@ -1,0 +1,77 @@
+"""Refusing a model file whose checksums are right but whose contents make no model.
+
+Each state's `from_file` holds its arrays against each other. What is checked here is common to
+all. Numbers that are merely wrong cannot be noticed without the data: that is what `verify` does.
+"""
+
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from coembed.core.arrays import Arrays
+from coembed.data.columns import Layout
+from coembed.data.descriptions import Describer
+from coembed.data.observations import Observations
+from coembed.estimators.multilabel.fitted import Fitted as Tagger
+from coembed.estimators.pairs.dataset import Source
+from coembed.estimators.tensors.fitted import Fit
+from coembed.models.offsets import Offsets
+from coembed.models.splits import Split
+from coembed.objective.pairs import Described
+from coembed.storage.field_types import checked_parts
+from coembed.storage.model_file import damaged
+
+
+def rebuilt(estimator: Any, header: dict[str, Any], arrays: Arrays, file: Path) -> Any:
+    """Return the fitted `estimator` that `file` held, or raise `InputError`."""
+    try:
+        if not all(map(_is_sound, arrays.values())):
+            raise ValueError("An array is not of the kind that models hold.")
+        model = estimator._from_file(header, arrays)
+        state = model._state
+        nw.Implementation(state.backend)
+        if not all(map(_agrees, checked_parts(state))):
+            raise ValueError("The parts do not agree.")
+        _describe(copy(model))
+    except MemoryError:
+        raise
+    except Exception as error:  # The contents are anyone's, so they can fail in any way.
+        raise damaged(file) from error
+    return model
+
+
+def _describe(model: Any) -> tuple[Any, ...]:
+    """Do what `inspect` does, which reads the settings and every trial."""
+    model._backend = "polars"
+    return model.path_, model._state.sizes()
+
+
+def _is_sound(array: Any) -> bool:
+    return array.dtype.kind != "f" or (array.itemsize in (4, 8) and not np.isnan(array).any())
+
+
+def _agrees(part: Any) -> bool:
+    match part:
+        case Layout(names=names, positions=positions):
+            return all(place in range(len(names)) for place in positions.values())
+        case Describer():
+            return part.width > 0
+        case Observations(places=places, values=values):
+            return all(own.dtype.kind == "i" and own.shape == values.shape for own in places)
+        case Fit(limits=limits):
+            return limits is None or len(limits) == 2
+        case Tagger(mean=mean, encoder=encoder, kernel_map=kernel_map, classes=classes):
+            one_type = len({isinstance(name, str) for name in classes}) == 1 and classes.ndim == 1
+            return one_type and (mean is None or mean.size == kernel_map.width(encoder.spread.size))
+        case Source(layout=Layout(positions=positions), roles=roles):
+            return set(roles) <= set(positions)
+        case Offsets(effects=effects):
+            return all(effect.ndim == 1 for effect in effects)
+        case Split(rows=rows, columns=columns):
+            return bool(rows.ndim == columns.ndim == 1)
+        case Described(present=present):
+            return bool(present.dtype == np.bool_)
+    return True
