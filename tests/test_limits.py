@@ -3,6 +3,7 @@
 import gzip
 import io
 import struct
+import sys
 import zipfile
 import zlib
 
@@ -51,11 +52,12 @@ def test_what_unpacks_out_of_proportion(tight, write, tmp_path, shop_model):
         load(write(deflated(model)))
 
 
-def test_a_file_that_is_too_large_is_not_read(tmp_path):
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(limits.FILE_BYTES + 1)
-    with pytest.raises(InputError, match="larger than the limit of 4 GB"):
-        read_table(tmp_path / "huge.csv")
+def test_a_file_or_a_stream_that_is_too_large(write, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", len(ROWS) - 1)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(ROWS.encode())))
+    for path in (write(ROWS), "-"):
+        with pytest.raises(InputError, match="larger than the limit"):
+            read_table(path)
 
 
 def test_lines_and_columns(write, monkeypatch):
