@@ -7,11 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from coembed.core.certificate import Progress, ProgressCallback
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which could recolour, rewrite or reorder a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from coembed.core.text import printable
 
 
 def note(message: str) -> None:

@@ -185,7 +185,10 @@ class Design:
     columns: TaskColumns
 
     @classmethod
-    def of(cls, sample: Sample, arguments: Mapping[str, Any]) -> Self:
+    def of(
+        cls, sample: Sample, arguments: Mapping[str, Any], settled: Sequence[Mapping[str, str]] = ()
+    ) -> Self:
+        """Fit the encoders. `settled` has the kinds of each mode's columns, from an earlier fit."""
         if sample.operator is not None:
             shape = tuple(map(int, sample.cell_shape or arguments["shape"] or ()))
             if len(shape) < 2 or sample.tasks is not None:
@@ -205,7 +208,7 @@ class Design:
             )
         describers, sizes = [], []
         for examples, kind in zip(sample.features, kernels, strict=True):
-            kinds = arguments["feature_types"] or {}
+            kinds = settled[len(describers)] if settled else arguments["feature_types"] or {}
             encoder = Encoder.of(examples, scaled, kinds, arguments["label_separator"])
             kernel_map, width = KernelMap("linear"), encoder.spread.size
             if kind != "linear":

@@ -113,15 +113,11 @@ class IdMap:
         if own.ndim != 1 or own.dtype.kind not in "iu":
             raise ValueError("Ids are integers, or the bytes of text.")
         if ends is None:
-            ids = pl.Series("id", own)
-        else:
-            text, cuts = own.tobytes(), [0, *ends.tolist()]
-            if cuts[-1] != len(text) or np.any(np.diff(cuts) < 0):
-                raise ValueError("The ends do not fit the text.")
-            ids = pl.Series("id", [text[a:b].decode() for a, b in pairwise(cuts)], pl.String)
-        if ids.n_unique() < len(ids):
-            raise ValueError("An id occurs twice.")
-        return cls(ids)
+            return cls(pl.Series("id", own))
+        text, cuts = own.tobytes(), [0, *ends.tolist()]
+        if cuts[-1] != len(text) or np.any(np.diff(cuts) < 0):
+            raise ValueError("The ends do not fit the text.")
+        return cls(pl.Series("id", [text[a:b].decode() for a, b in pairwise(cuts)], pl.String))
 
 
 def some_of(ids: pl.Series) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from coembed.core.arrays import Arrays
 from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer
+from coembed.data.ids import IdMap
 from coembed.data.observations import Observations
 from coembed.estimators.multilabel.fitted import Fitted as Tagger
 from coembed.estimators.pairs.dataset import Source
@@ -24,11 +25,13 @@ from coembed.objective.pairs import Described
 from coembed.storage.field_types import checked_parts
 from coembed.storage.model_file import damaged
 
+_AS_GIVEN = {"rows", "given", "ledger"}  # Folders that keep the user's data, missing cells and all.
+
 
 def rebuilt(estimator: Any, header: dict[str, Any], arrays: Arrays, file: Path) -> Any:
     """Return the fitted `estimator` that `file` held, or raise `InputError`."""
     try:
-        if not all(map(_is_sound, arrays.values())):
+        if not all(_is_sound(name, array) for name, array in arrays.items()):
             raise ValueError("An array is not of the kind that models hold.")
         model = estimator._from_file(header, arrays)
         state = model._state
@@ -49,8 +52,11 @@ def _describe(model: Any) -> tuple[Any, ...]:
     return model.path_, model._state.sizes()
 
 
-def _is_sound(array: Any) -> bool:
-    return array.dtype.kind != "f" or (array.itemsize in (4, 8) and not np.isnan(array).any())
+def _is_sound(name: str, array: Any) -> bool:
+    if array.dtype.kind != "f":
+        return True
+    may_have_gaps = not _AS_GIVEN.isdisjoint(name.split("/")[:-1])
+    return array.itemsize in (4, 8) and (may_have_gaps or not np.isnan(array).any())
 
 
 def _agrees(part: Any) -> bool:
@@ -59,6 +65,8 @@ def _agrees(part: Any) -> bool:
             return all(place in range(len(names)) for place in positions.values())
         case Describer():
             return part.width > 0
+        case IdMap(ids=ids):
+            return ids.n_unique() == len(ids)
         case Observations(places=places, values=values):
             return all(own.dtype.kind == "i" and own.shape == values.shape for own in places)
         case Fit(limits=limits):
