@@ -9,18 +9,23 @@ from coembed.core.errors import CoembedWarning, DataWarning, InputError, NotOpti
 if TYPE_CHECKING:
     from coembed.cluster.session import local_cluster
     from coembed.data.reader import read_table
+    from coembed.estimators.export import export
     from coembed.estimators.loading import load
     from coembed.estimators.multilabel.estimator import MultiLabelClassifier
     from coembed.estimators.pairs.link_predictor import LinkPredictor
     from coembed.estimators.pairs.recommender import Recommender
     from coembed.estimators.tensors.completer import TensorCompleter
     from coembed.estimators.tensors.regressor import TensorRegressor
+    from coembed.estimators.triples.context_recommender import ContextRecommender
+    from coembed.evaluation.posts import core_at_level, leave_one_post_out
+    from coembed.evaluation.splits import split_by_item, split_by_pair, split_by_time, split_by_user
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Certificate",
     "CoembedWarning",
+    "ContextRecommender",
     "DataWarning",
     "InputError",
     "LinkPredictor",
@@ -31,9 +36,16 @@ __all__ = [
     "TensorCompleter",
     "TensorRegressor",
     "Verification",
+    "core_at_level",
+    "export",
+    "leave_one_post_out",
     "load",
     "local_cluster",
     "read_table",
+    "split_by_item",
+    "split_by_pair",
+    "split_by_time",
+    "split_by_user",
 ]
 
 # Imported on first use, so that `coembed --help` does not wait for NumPy, Numba and Polars.
@@ -44,8 +56,16 @@ _LAZY = {
     "TensorCompleter": "coembed.estimators.tensors.completer",
     "TensorRegressor": "coembed.estimators.tensors.regressor",
     "local_cluster": "coembed.cluster.session",
+    "export": "coembed.estimators.export",
     "load": "coembed.estimators.loading",
     "read_table": "coembed.data.reader",
+    "ContextRecommender": "coembed.estimators.triples.context_recommender",
+    "core_at_level": "coembed.evaluation.posts",
+    "leave_one_post_out": "coembed.evaluation.posts",
+    "split_by_item": "coembed.evaluation.splits",
+    "split_by_pair": "coembed.evaluation.splits",
+    "split_by_time": "coembed.evaluation.splits",
+    "split_by_user": "coembed.evaluation.splits",
 }
 
 

@@ -1,18 +1,13 @@
 """`coembed evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 from coembed.cli import cluster, options
 from coembed.cli.output import write_table
 from coembed.cli.terminal import busy, note, say_json
-
-if TYPE_CHECKING:
-    import polars as pl
-
-_CUT_OFF = ("precision", "recall", "ndcg", "map", "coverage")
 
 
 def evaluate(
@@ -24,9 +19,16 @@ def evaluate(
     item_features: options.Features = None,
     source_features: options.Features = None,
     target_features: options.Features = None,
+    relation_features: options.Features = None,
+    features: options.ColumnFeatures = None,
     label_features: options.Features = None,
+    history: options.History = None,
+    popularity_discount: options.PopularityDiscount = 0.0,
+    known: Annotated[
+        Path | None, Option(metavar="FILE", help="Relations: further true links to filter out.")
+    ] = None,
     mask: options.Mask = None,
-    exclude_seen: options.ExcludeSeen = True,
+    exclude_seen: options.ExcludeSeen = None,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
     scheduler: cluster.Scheduler = None,
@@ -39,15 +41,23 @@ def evaluate(
 ) -> None:
     """Measure a model on held-out data, beside popularity or the mean."""
     from coembed.data.reader import TableFile
+    from coembed.estimators.description import metric_table
 
     estimator = options.open_model(model, context)
     file = TableFile(test, header, separator, encoding, sheet)
     if options.has_tensor(estimator):
         options.refuse(context, ["k"], "a tensor")
     how = options.count(k) | options.features_for(estimator, context)
+    how |= options.given(context, "exclude_seen", "popularity_discount")
+    for name, path in (("history", history), ("known", known)):
+        how |= {name: TableFile(path, header, separator, encoding)} if path else {}
     with busy("evaluating"):
-        result = estimator.evaluate(
-            file, **how, **({} if exclude_seen else {"exclude_seen": False})
+        result = estimator.evaluate(file, **how)
+    if options.has_events(estimator):
+        filtered = f" Filtered by: {', '.join(result['filter'])}." if "filter" in result else ""
+        note(
+            f"Read {result['n_rows']:,} rows and ranked for {result['n_queries']:,} queries. "
+            f"{result['n_unknown_rows']:,} rows have an unknown id.{filtered}"
         )
     if options.has_pairs(estimator):
         role, other = estimator._fitted.data.source.roles
@@ -60,16 +70,3 @@ def evaluate(
         say_json(result)
     else:
         write_table(metric_table(result), None)
-
-
-def metric_table(result: dict[str, Any]) -> "pl.DataFrame":
-    """Put the model's metrics beside the baseline's."""
-    import polars as pl
-
-    rows = [
-        (f"{name}@{result['k']}" if name in _CUT_OFF else name, result[name], popular)
-        for name, popular in result["baseline"].items()
-    ]
-    return pl.DataFrame(
-        rows, ["metric", "model", "mean" if "rmse" in result else "popularity"], orient="row"
-    )

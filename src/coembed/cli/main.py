@@ -12,13 +12,19 @@ from coembed import __version__
 from coembed.cli import (
     demo,
     evaluate,
+    explain,
+    export,
+    fit_context,
     fit_link,
     fit_multilabel,
     fit_recommend,
     fit_tensors,
     inspect,
     predict,
+    report,
     similar,
+    split,
+    update,
     verify,
 )
 from coembed.cli.terminal import note
@@ -36,15 +42,21 @@ fit = typer.Typer(help="Fit a model to a file.", no_args_is_help=True, rich_mark
 fit.command()(fit_recommend.recommend)
 fit.command()(fit_multilabel.multilabel)
 fit.command()(fit_link.link)
+fit.command()(fit_context.context)
 fit.command()(fit_tensors.complete)
 fit.command()(fit_tensors.regress)
 app.add_typer(fit, name="fit")
 for command in (
     predict.predict,
     similar.similar,
+    explain.explain,
     evaluate.evaluate,
     inspect.inspect,
     verify.verify,
+    update.update,
+    export.export,
+    report.report,
+    split.split,
     demo.demo,
 ):
     app.command()(command)

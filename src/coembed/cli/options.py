@@ -10,11 +10,15 @@ from typer import Argument, Context, Option
 from coembed.cli.cluster import client_for
 from coembed.core.errors import InputError
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".jsonl", ".ndjson")
 _OF_PAIRS = ("user", "allow", "block", "pairs", "exclude_seen", "unknown")
 _OWN_OPTIONS = {
-    "Recommender": (*_OF_PAIRS, "user_features", "item_features"),
-    "LinkPredictor": (*_OF_PAIRS, "side", "above_threshold", "source_features", "target_features"),
+    "Recommender": (*_OF_PAIRS, "user_features", "item_features", "history", "popularity_discount"),
+    "LinkPredictor": (
+        *(*_OF_PAIRS, "side", "above_threshold", "known"),
+        *("source_features", "target_features", "relation_features"),
+    ),
+    "ContextRecommender": (*_OF_PAIRS, "above_threshold", "features"),
     "MultiLabelClassifier": ("label_features",),
     "TensorCompleter": ("mask", "mode"),
     "TensorRegressor": ("mode",),
@@ -24,13 +28,24 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `coemb
 Features = Annotated[
     Path | None, Option(metavar="FILE", help="A table of ids, and columns that describe them.")
 ]
+ColumnFeatures = Annotated[
+    list[str] | None, Option(metavar="COLUMN=FILE", help="Describe a context or target column.")
+]
+History = Annotated[
+    Path | None, Option(metavar="FILE", help="Pairs of visitors, or one visitor's items.")
+]
+PopularityDiscount = Annotated[
+    float, Option(metavar="X", help="From 0 to about 0.5: favour rarer items.")
+]
 Count = Annotated[int | None, Option("-k", "--k", metavar="N", help="How many to rank for each.")]
 Output = Annotated[
     Path | None,
-    Option("-o", "--output", metavar="FILE", help="Write .csv, .tsv (or .gz), .parquet or .xlsx."),
+    Option("-o", "--output", metavar="FILE", help="Write .csv, .tsv, .jsonl, .parquet or .xlsx."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-ExcludeSeen = Annotated[bool, Option(help="Leave out the pairs that training had.")]
+ExcludeSeen = Annotated[
+    bool | None, Option(help="Leave out what training had: the default, but for context models.")
+]
 Unknown = Annotated[
     str | None, Option(metavar="RULE", help="For ids without an embedding: fallback or error.")
 ]
@@ -66,20 +81,47 @@ def refuse(context: Context, names: list[str], owner: str) -> None:
     """Raise `InputError` if one of these options was given."""
     for option in context.command.params:
         if option.name in names and context.params[option.name] not in (option.default, ()):
-            flag = option.secondary_opts[0] if option.default is True else option.opts[0]
+            flag = (option.secondary_opts if context.params[option.name] is False else option.opts)[
+                0
+            ]
             raise InputError(f"{flag} does not apply to {owner}. Leave it out.")
 
 
 def features_for(model: Any, context: Context) -> dict[str, Any]:
     """Return the command's feature and mask files that this model takes, as keyword arguments."""
-    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith(("_features", "mask")))
-    given = {name: context.params[name] for name in names if name in context.params}
-    return {name: path and Path(path) for name, path in given.items()}
+    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith(("features", "mask")))
+    paths = {name: context.params[name] for name in names if name in context.params}
+    if "features" in paths:
+        return {"features": by_column(paths["features"])}
+    return {name: Path(path) for name, path in paths.items() if path}
+
+
+def by_column(words: list[str] | None) -> dict[str, Path] | None:
+    """Read the values of --features."""
+    if odd := [word for word in words or () if "=" not in word]:
+        raise InputError(f"--features {odd[0]} cannot be used. Write it as COLUMN=FILE.")
+    return {word.partition("=")[0]: Path(word.partition("=")[2]) for word in words or ()} or None
+
+
+def files_of(features: dict[str, Any]) -> list[Any]:
+    """Return the paths in what `features_for` or `by_column` gave."""
+    return [p for f in features.values() for p in (f.values() if isinstance(f, dict) else [f])]
+
+
+def given(context: Context, *names: str) -> dict[str, Any]:
+    """Return those of these options that were given, so that a method's own defaults hold."""
+    defaults = {option.name: option.default for option in context.command.params}
+    return {name: context.params[name] for name in names if context.params[name] != defaults[name]}
+
+
+def has_events(model: Any) -> bool:
+    """Say whether this is a context recommender, or a link predictor with relations."""
+    return bool(model._kind == "ContextRecommender" or getattr(model, "_graph", None))
 
 
 def has_pairs(model: Any) -> bool:
-    """Say whether this is a recommender or a link predictor, without importing either."""
-    return bool(model._kind in ("Recommender", "LinkPredictor"))
+    """Say whether this is a recommender or a link predictor of pairs, without importing either."""
+    return bool(model._kind in ("Recommender", "LinkPredictor")) and not has_events(model)
 
 
 def has_links(model: Any) -> bool:
@@ -104,7 +146,8 @@ def ids_or_file(
     if words and len(words) == 1:
         path = Path(words[0])
         # A mistyped file name must not pass for a new user.
-        named_like_file = path.suffix.lower() in _TABLE_SUFFIXES and words[0] not in known
+        suffixed = words[0] == "-" or path.suffix.lower() in _TABLE_SUFFIXES
+        named_like_file = suffixed and words[0] not in known
         if named_like_file or (os.path.exists(path) and not path.is_dir()):  # noqa: PTH110
             if ids:
                 raise InputError(f"{path}: give a file or ids, not both.")

@@ -35,15 +35,19 @@ def predict(
         str | None, Option(metavar="NAME", help="Links: rank target or source.")
     ] = None,
     above_threshold: Annotated[
-        bool, Option("--above-threshold", help="Links: list all that are predicted.")
+        bool, Option("--above-threshold", help="List all targets that are predicted.")
     ] = False,
     pairs: Annotated[bool, Option("--pairs", help="Score the pairs in the file QUERIES.")] = False,
     user_features: options.Features = None,
     item_features: options.Features = None,
     source_features: options.Features = None,
     target_features: options.Features = None,
+    relation_features: options.Features = None,
+    features: options.ColumnFeatures = None,
     label_features: options.Features = None,
-    exclude_seen: options.ExcludeSeen = True,
+    history: options.History = None,
+    popularity_discount: options.PopularityDiscount = 0.0,
+    exclude_seen: options.ExcludeSeen = None,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
     scheduler: cluster.Scheduler = None,
@@ -55,22 +59,22 @@ def predict(
 ) -> None:
     """Rank items or targets, give labels or values to rows, or fill in a tensor's cells.
 
+    A query of a context model or a knowledge graph is several values, as in: u7 film42.
     Without -k, all predicted labels are listed. Without QUERIES, -o may also name a .npy, .npz,
     .mat, .tns or image file for the whole tensor.
     """
     from coembed.data.reader import TableFile
 
     estimator = options.open_model(model, context)
-    features = options.features_for(estimator, context)
+    described = options.features_for(estimator, context)
     if (
         estimator._kind == "TensorCompleter"
         and not queries
         and _write_whole(estimator, output, model)
     ):
         return
-    check_table_destination(
-        output, model, allow, block, *features.values(), *map(Path, (queries or [])[:1])
-    )
+    inputs = model, allow, block, history, *options.files_of(described)
+    check_table_destination(output, *inputs, *map(Path, (queries or [])[:1]))
 
     def opened(given: Any) -> Any:
         return (
@@ -89,21 +93,21 @@ def predict(
             options.refuse(context, ["k"], "a tensor")
             whole = estimator._kind == "TensorCompleter" and not queries
             table = estimator.predict() if whole else _values(estimator, one_file("rows"))
-        elif not options.has_pairs(estimator):
-            table = estimator.predict_labels(one_file("rows"), k, **features)
+        elif estimator._kind == "MultiLabelClassifier":
+            table = estimator.predict_labels(one_file("rows"), k, **described)
         elif pairs:
-            options.refuse(
-                context, ["k", "user", "allow", "block", "side", "above_threshold"], "--pairs"
-            )
+            others = ["k", "user", "allow", "block", "side", "above_threshold"]
+            options.refuse(context, [*others, "popularity_discount"], "--pairs")
             with estimator._threads():
-                table = estimator._answers(*features.values()).score_pairs(one_file("pairs"))
+                table = _answers(estimator, described, opened(history)).score_pairs(
+                    one_file("pairs")
+                )
             if options.has_links(estimator):
                 table = table.with_columns(linked=table["score"] > 0)
         else:
-            data = estimator._fitted.data
-            known = data.targets if side == "source" else data.queries
-            asked = opened(options.ids_or_file(queries, user, known))
-            how = {"exclude_seen": exclude_seen, **features, **({"side": side} if side else {})}
+            asked = opened(_asked(estimator, queries, user, side))
+            how = options.given(context, "exclude_seen", "side", "popularity_discount") | described
+            how |= {"history": opened(history)} if history else {}
             if above_threshold:
                 options.refuse(context, ["k", "allow", "block"], "--above-threshold")
                 table = estimator.predict(asked, **how)
@@ -113,6 +117,34 @@ def predict(
                     asked, **options.count(k), allow=opened(allow), block=opened(block), **how
                 )
     write_table(table, output)
+
+
+def _asked(estimator: Any, words: list[str] | None, ids: list[str] | None, side: str | None) -> Any:
+    """Return a file, or ids. For events, so many ids in a row make up one query."""
+    data = estimator._fitted.data
+    if not options.has_events(estimator):
+        return options.ids_or_file(words, ids, data.targets if side == "source" else data.queries)
+    asked, names = options.ids_or_file(words, ids, data.ids[0]), data.source.names
+    if not isinstance(asked, list):
+        return asked
+    names = names[1:] if side == "source" else names[:-1]
+    if len(asked) % len(names):
+        raise InputError(
+            f"A query is {len(names)} values: {', '.join(names)}. Give that many, or a file."
+        )
+    return {name: asked[place :: len(names)] for place, name in enumerate(names)}
+
+
+def _answers(estimator: Any, described: dict[str, Any], history: Any) -> Any:
+    from coembed.estimators.pairs.visitors import Question
+
+    if options.has_events(estimator) and not options.has_links(estimator):
+        return estimator._answers(**described)
+    roles = ("source", "target", "relation") if options.has_links(estimator) else ("user", "item")
+    features = [described.get(f"{role}_features") for role in roles]
+    if options.has_links(estimator):
+        return estimator._answering(*features)
+    return estimator._answers_to(Question.of(estimator._fitted, *features).with_history(history))
 
 
 def _write_whole(completer: Any, output: Path | None, model: Path) -> bool:

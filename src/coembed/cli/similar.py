@@ -37,18 +37,19 @@ def similar(
 
     check_table_destination(output, model, *map(Path, (items or [])[:1]))
     estimator = options.open_model(model, context)
-    if not options.has_pairs(estimator):
+    if not (options.has_pairs(estimator) or options.has_events(estimator)):
         labels = [*(items or ()), *(item or ())] or None
         if options.has_tensor(estimator):
             write_table(estimator.similar_levels(labels, **options.count(k), mode=mode), output)
         else:
             write_table(estimator.similar_labels(labels, **options.count(k)), output)
         return
-    ids = options.ids_or_file(items, item, estimator._fitted.data.targets)
+    data = estimator._fitted.data
+    ids = options.ids_or_file(
+        items, item, data.targets if options.has_pairs(estimator) else data.ids[-1]
+    )
     asked = TableFile(ids, header, separator, encoding, sheet) if isinstance(ids, Path) else ids
     with busy("ranking"):
-        near = (
-            estimator.similar_targets if options.has_links(estimator) else estimator.similar_items
-        )
+        near = getattr(estimator, "similar_targets", None) or estimator.similar_items
         table = near(asked, **options.count(k))
     write_table(table, output)

@@ -1,6 +1,5 @@
 """What the commands say about a model."""
 
-from dataclasses import asdict
 from typing import Any
 
 from coembed.cli.output import show_table
@@ -9,16 +8,9 @@ from coembed.cli.terminal import say, say_fields, say_json
 
 def describe(model: Any) -> dict[str, Any]:
     """Return the certificate, the settings and the sizes."""
-    outcome = model._fitted.outcome
-    return {
-        **asdict(outcome.certificate),
-        "tol": outcome.tol,
-        "rank": model.rank_,
-        "lam": model.lam_,
-        **asdict(outcome.settings),
-        "n_trials": len(outcome.trials),
-        **model._fitted.sizes(),
-    }
+    from coembed.estimators import description
+
+    return description.describe(model)
 
 
 def columns_in_words(columns: dict[str, str]) -> str:
@@ -36,6 +28,8 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         readable.pop("violation", None)
     if "gap" in readable:
         readable["gap"] = f"{readable['gap']:.3g}"
+    if "n_values" in readable:
+        readable["n_values"] = columns_in_words(readable["n_values"])
     if "columns" in readable:
         readable["columns"] = columns_in_words(readable["columns"])
     say_fields(readable)

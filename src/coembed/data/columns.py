@@ -46,7 +46,7 @@ def choose_columns(
         if table.separator is not None:
             remedy = "If it has more, give --separator (separator= in read_table)."
         wanted = "a user and an item" if sides[0] == "user" else "a source and a target"
-        raise InputError(f"{table.source}: it needs {wanted}, but has {_listing(table)}. {remedy}")
+        raise InputError(f"{table.source}: it needs {wanted}, but has {listing(table)}. {remedy}")
     found = {role: locate(table, role, column) for role, column in asked.items()}
     roles = [*sides, *optional]
     for role in roles:
@@ -57,9 +57,9 @@ def choose_columns(
             found[role] = position
     _fill_by_position(table, found, sides, "value" in optional)
     positions = list(found.values())  # A rating may be both the value and the weight.
-    if sum(positions.count(found[role]) for role in sides) > 2:
+    if sum(positions.count(found[role]) for role in sides) > len(sides):
         raise InputError(
-            f"{table.source}: one column was chosen for two roles. It has {_listing(table)}."
+            f"{table.source}: one column was chosen for two roles. It has {listing(table)}."
         )
     return Layout(table.names, {role: found[role] for role in roles if role in found})
 
@@ -74,7 +74,7 @@ def locate(table: Table, role: str, column: Column) -> int:
     if str(column).isdecimal() and int(column) < len(table.names):
         return int(column)
     raise InputError(
-        f"{table.source}: {role}={column!r} does not pick one column. It has {_listing(table)}. "
+        f"{table.source}: {role}={column!r} does not pick one column. It has {listing(table)}. "
         "Give one of these names, or a position from 0."
     )
 
@@ -105,7 +105,7 @@ def _fill_by_position(
         options = " and ".join(f"--{role}" for role in missing)
         raise InputError(
             f"{table.source}: it is not clear which column is the {' or the '.join(missing)}. "
-            f"It has {_listing(table)}. Choose with {options} "
+            f"It has {listing(table)}. Choose with {options} "
             f"({', '.join(f'{role}=' for role in missing)} in Python)."
         )
     found.update(zip(missing, spare, strict=False))
@@ -115,6 +115,7 @@ def _fill_by_position(
             found["value"] = others[0]
 
 
-def _listing(table: Table) -> str:
+def listing(table: Table) -> str:
+    """Name the columns, for a message."""
     shown = ", ".join(repr(name) for name in table.names[:30])
     return f"the columns {shown}" if len(table.names) > 1 else f"only the column {shown}"

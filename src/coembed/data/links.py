@@ -38,8 +38,11 @@ def _signs(table: Table, index: int) -> FloatArray:
     return words.replace_strict(_SIGNS, default=np.nan, return_dtype=pl.Float64).to_numpy()
 
 
-def _labels(table: Table, index: int) -> FloatArray:
+def label_signs(table: Table, index: int, strict: bool = True) -> FloatArray:
+    """Return 1 for yes, -1 for no and 0 for unknown. Unless `strict`, anything else is NaN."""
     signs = _signs(table, index)
+    if not strict:
+        return signs
     if (odd := np.flatnonzero(np.isnan(signs))).size:
         cell = table.column(index)[int(odd[0])]
         problem = f"{cell!r} is not yes or no. Use 1 and 0, and leave unknown pairs empty."
@@ -55,30 +58,38 @@ def _layout(table: Table, asked: Mapping[str, Column], rules: Rules, labelled: b
     layout = choose_columns(table, asked, LINK_SIDES, optional)
     spare = [k for k in range(len(table.names)) if k not in layout.positions.values()]
     if "label" in optional and "label" not in layout.positions:
-        for place in spare:
-            signs = _signs(table, place)
-            if np.any(signs < 0) and not np.isnan(signs).any():
-                if not table.named and len(table.names) == 3:
-                    return Layout(layout.names, {**layout.positions, "label": place})
-            elif not _is_signed_rating(table, place):
-                continue
-            problem = (
-                "it could say which pairs are links. If so, choose it with --label (label= in "
-                "Python); if not, give --no-label (label=False)."
-            )
-            raise table.error(place, None, problem)
+        if not table.named and len(table.names) == 3 and spare and _holds_labels(table, spare[0]):
+            return Layout(layout.names, {**layout.positions, "label": spare[0]})
+        refuse_unnamed_labels(table, layout)
     rivals = [table.names[k] for k in spare if role_of(table.names[k]) == "target"]
     if rivals and "target" not in asked:
         problem = (
             f"the target could be this or {rivals[0]!r}. Choose with --target (target= in Python)."
         )
         raise table.error(layout.positions["target"], None, problem)
-    if not set(LINK_SIDES) <= set(asked) and any(_holds_relations(table, k) for k in spare):
+    if spare and not table.named and not set(LINK_SIDES) <= set(asked):
         raise InputError(
-            f"{table.source}: its rows look like (source, relation, target), and relations are not "
-            "modelled. To ignore them, choose --source and --target (source=, target= in Python)."
+            f"{table.source}: it has {len(table.names)} columns without names, so it is not clear "
+            "which are the source and the target. Choose with --source and --target, and any "
+            "--relation or --weight (source=, ... in Python)."
         )
     return layout
+
+
+def _holds_labels(table: Table, index: int) -> bool:
+    signs = _signs(table, index)
+    return bool(np.any(signs < 0) and not np.isnan(signs).any())
+
+
+def refuse_unnamed_labels(table: Table, layout: Layout) -> None:
+    """Raise `InputError` if a column that is not used looks like yes and no."""
+    for place in (k for k in range(len(table.names)) if k not in layout.positions.values()):
+        if _holds_labels(table, place) or _is_signed_rating(table, place):
+            problem = (
+                "it could say which pairs are links. If so, choose it with --label (label= in "
+                "Python); if not, give --no-label (label=False)."
+            )
+            raise table.error(place, None, problem)
 
 
 def _is_signed_rating(table: Table, index: int) -> bool:
@@ -90,13 +101,6 @@ def _is_signed_rating(table: Table, index: int) -> bool:
         return False
 
 
-def _holds_relations(table: Table, index: int) -> bool:
-    if table.named:
-        return role_of(table.names[index]) == "relation"
-    words = table.column(index).cast(pl.String).str.contains(r"\p{L}").all()
-    return len(table.names) == 3 and bool(words and np.isnan(_signs(table, index)).any())
-
-
 def read_links(
     data: Any,
     what: str,
@@ -106,7 +110,7 @@ def read_links(
     labels: Any = None,
 ) -> Interactions:
     """Read pairs as `read_interactions` does. A must-not-link gets weight 0."""
-    source = read_pairs_source(data, what, expected)
+    source = data if isinstance(data, Cells) else read_pairs_source(data, what, expected)
     if isinstance(source, Cells):
         if labels is not None:
             raise InputError("y goes with a table of pairs. In a matrix, write -1 for no.")
@@ -116,11 +120,11 @@ def read_links(
     positions = layout.positions
     signs: FloatArray = np.ones(len(source))
     if labels is not None:
-        signs = _labels(Table.of_rows(np.ravel(labels).tolist(), "y"), 0)
+        signs = label_signs(Table.of_rows(np.ravel(labels).tolist(), "y"), 0)
         if signs.size != len(source):
             raise InputError(f"y has {signs.size} labels for {len(source)} pairs. Give one each.")
     elif "label" in positions:
-        signs = _labels(source, positions["label"])
+        signs = label_signs(source, positions["label"])
     weights = np.abs(signs)
     if "weight" in positions:
         weights = number_column(source, positions["weight"], allow_missing=True)

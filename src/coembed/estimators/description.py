@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-_CUT_OFF = ("precision", "recall", "ndcg", "map", "coverage")
+_CUT_OFF = ("f1", "precision", "recall", "ndcg", "map", "coverage")
 
 
 def describe(model: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from coembed.estimators.pairs.link_predictor import LinkPredictor
 from coembed.estimators.pairs.recommender import Recommender
 from coembed.estimators.tensors.completer import TensorCompleter
 from coembed.estimators.tensors.regressor import TensorRegressor
+from coembed.estimators.triples.context_recommender import ContextRecommender
 from coembed.storage.model_file import damaged, read_model
 
 
@@ -21,6 +22,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         Recommender,
         MultiLabelClassifier,
         LinkPredictor,
+        ContextRecommender,
         TensorCompleter,
         TensorRegressor,
     ):

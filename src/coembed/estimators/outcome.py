@@ -154,7 +154,11 @@ class Outcome(Generic[Settings]):
         """Return the trials as a table, with the settings `names`."""
         rows = [row | row["settings"] for row in map(asdict, self.trials)]
         own = {"lam": 0.0, **{n: getattr(self.settings, n) for n in names}, "rank": 0, "score": 0.0}
-        schema = {name: type(example) for name, example in own.items()}
+        lists = [name for name, example in own.items() if isinstance(example, list)]
+        rows = [
+            row | {name: ",".join(f"{x:g}" for x in row[name]) for name in lists} for row in rows
+        ]
+        schema = {name: str if name in lists else type(example) for name, example in own.items()}
         return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
 
     @property

@@ -26,7 +26,7 @@ def find_rows(table: IntArray, wanted: IntArray) -> IntArray:
     distinct, places = distinct_rows(np.vstack([table, wanted]))
     rows = np.full(len(distinct), -1)
     rows[places[: len(table)]] = np.arange(len(table))
-    return rows[places[len(table) :]]
+    return rows.take(places[len(table) :])
 
 
 def runs(starts: IntArray, counts: IntArray) -> IntArray:

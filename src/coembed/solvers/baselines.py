@@ -1,12 +1,13 @@
-"""The solvers that the paper compares with, for one alignment block under a smooth loss.
+"""The solvers that the paper compares with, for alignment under a smooth loss.
 
-Each is a stream of iterates. One driver stops them, on the same certificate as the default solver.
+Only alternating descent takes several blocks. Each solver is a stream of iterates. One driver
+stops them, on the same certificate as the default solver.
 """
 
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -16,7 +17,7 @@ from coembed.core.arrays import DOUBLE, FloatArray, Precision
 from coembed.core.certificate import Progress, ProgressCallback, Status
 from coembed.linalg.features import Features, Zeros
 from coembed.linalg.lbfgs import minimise
-from coembed.models.alignment import Alignment
+from coembed.models.alignment import Alignment, Block
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Objective
 from coembed.solvers.certify import certify
@@ -61,23 +62,31 @@ class _Held:
 
 
 def _improve_side(objective: Objective, at: Parameters, lam: float, side: int) -> Parameters:
-    """Lower the convex problem in one factor (0 is the left) and the free variables."""
+    """Lower the convex problem in one side's factors (0 is the left) and the free variables."""
     model = objective.model
     if not isinstance(model, Alignment):
         raise TypeError("Only an alignment block has two factors.")
-    name = ("targets", "queries")[side]
-    features = getattr(model.blocks[0], name)
-    held: Features = _Held(features.product(at.arrays()[1 - side]), Zeros(features.shape))
-    block = replace(model.blocks[0], **{name: held})
-    objective = replace(objective, model=replace(model, blocks=(block,)))
-    size, n_done = at.arrays()[side].size, 0
+    name, n_done = ("targets", "queries")[side], 0
+
+    def held(block: Block, factors: Factors) -> Block:
+        features = getattr(block, name)
+        fixed: Features = _Held(features.product(factors.arrays()[1 - side]), Zeros(features.shape))
+        return replace(block, **{name: fixed})
+
+    blocks = tuple(map(held, model.blocks, at.blocks))
+    objective = replace(objective, model=replace(model, blocks=blocks))
+    moving = [*range(side, 2 * len(blocks), 2), -1]
 
     def pack(parameters: Parameters) -> FloatArray:
-        return np.concatenate([parameters.arrays()[side].ravel(), parameters.free])
+        return np.concatenate([parameters.arrays()[k].ravel() for k in moving])
 
     def unpack(vector: FloatArray) -> Parameters:
         arrays = at.arrays()
-        arrays[side], arrays[-1] = vector[:size].reshape(arrays[side].shape), vector[size:]
+        for k in moving:
+            arrays[k], vector = (
+                vector[: arrays[k].size].reshape(arrays[k].shape),
+                vector[arrays[k].size :],
+            )
         return at.with_arrays(arrays)
 
     def function(vector: FloatArray) -> tuple[float, FloatArray]:
@@ -100,15 +109,18 @@ def _alternating(objective: Objective, lam: float, at: Parameters) -> Iterates:
             yield at, objective.value(at, lam)
 
 
-def _first_factors(zero: Parameters, start: str, options: Options, kind: Precision) -> Parameters:
-    heights = [len(side) for side in zero.arrays()[:-1]]
-    rank, random = min(options.max_rank, *heights), np.random.default_rng(options.seed)
-    sides = [
-        random.normal(0, 0.1 / math.sqrt(height), (height, rank))
-        if start == "random"
-        else np.full((height, rank), float(start == "ones"))
-        for height in heights
-    ]
+def _first_factors(
+    zero: Parameters, start: str, ranks: Sequence[int], seed: int, kind: Precision
+) -> Parameters:
+    random, sides = np.random.default_rng(seed), list[FloatArray]()
+    for block, most in zip(zero.blocks, ranks, strict=True):
+        rank = min(most, len(block.left), len(block.right))
+        sides += [
+            random.normal(0, 0.1 / math.sqrt(height), (height, rank))
+            if start == "random"
+            else np.full((height, rank), float(start == "ones"))
+            for height in map(len, block.arrays())
+        ]
     return zero.with_arrays([*sides, zero.free]).astype(kind)
 
 
@@ -176,11 +188,14 @@ def solve_by(
     lam: float,
     options: Options,
     report: ProgressCallback,
+    ranks: Sequence[int] | None = None,
 ) -> Solution:
-    """Run one of `SOLVERS`. Only "alternating" has a `start`, and its rank is `max_rank`."""
+    """Run one of `SOLVERS`. Only "alternating" has a `start`, and `ranks` beside `max_rank`."""
     zero = objective.model.zero(DOUBLE)
     if solver == "alternating":
-        first = _first_factors(zero, start, options, working_precision(objective, options.tol))
+        ranks = ranks or [options.max_rank] * len(zero.blocks)
+        kind = working_precision(objective, options.tol)
+        first = _first_factors(zero, start, ranks, options.seed, kind)
         iterates = _alternating(objective, lam, first)
     else:
         iterates = (_proximal if solver == "proximal" else _variational)(objective, lam, zero)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,7 +42,7 @@ class Side:
         if settings.embeds_null and (column < 0 or one_set):
             special = np.eye(size + 1, 1, -size) * (column < 0)
         own = sparse.diags_array(scale * math.sqrt(1 - weight), shape=(size + 1, size))
-        rows = _attribute_rows(attributes, math.sqrt(weight), copies)
+        rows: Any = _attribute_rows(attributes, math.sqrt(weight), copies)
         rows.resize((size + 1, rows.shape[1]))
         matrix = sparse.csr_array(sparse.hstack([rows, sparse.csr_array(special), own]))
         matrix.eliminate_zeros()
@@ -58,7 +58,7 @@ class Side:
 
     def with_new(self, attributes: Matrix) -> "Side":
         """Add objects that are known by their attributes alone."""
-        rows = _attribute_rows(attributes, self.attribute_scale, self.copies)
+        rows: Any = _attribute_rows(attributes, self.attribute_scale, self.copies)
         rows = sparse.csr_array(sparse.hstack([rows, np.ones((rows.shape[0], int(self.constant)))]))
         rows.resize((rows.shape[0], self.width))
         matrix = sparse.csr_array(sparse.vstack([self.matrix[:-1], rows, self.matrix[-1:]]))
@@ -75,6 +75,6 @@ class Side:
         return Product(SparseMatrix.of(picks), SparseMatrix.of(self.matrix))
 
 
-def _attribute_rows(attributes: Matrix, scale: float, copies: int) -> SparseRows:
+def _attribute_rows(attributes: Any, scale: float, copies: int) -> SparseRows:
     rows = sparse.csr_array(attributes, dtype=np.float64) * scale
     return sparse.csr_array(sparse.kron(rows, sparse.eye_array(copies), format="csr"))

@@ -124,7 +124,7 @@ class CopiedProblem(ABC):
         report: ProgressCallback | None,
     ) -> tuple[DenseTensor, bool]:
         """Iterate to this `gap`. Return the best estimate, and whether progress had stalled."""
-        return _Iteration(self, lam, start).run(gap, options.deadline, report)
+        return _Iteration(self, lam, start).run(gap, options, report)
 
     def approach(
         self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
@@ -215,13 +215,13 @@ class _Iteration:
         return DenseTensor([tensor], self.multipliers, self.ranks)
 
     def run(
-        self, tol: float, deadline: float, report: ProgressCallback | None
+        self, tol: float, options: Options, report: ProgressCallback | None
     ) -> tuple[DenseTensor, bool]:
         """Return the best iterate that was checked, and whether progress had stalled."""
         best, least, found_at, n_changes, next_check = self._estimate(), math.inf, 0, 0, 8
         for count in range(1, _MAX_ITERATIONS + 1):
             n_changes += self._step(count % _ADAPT_EVERY == 0 and n_changes < _MAX_ADAPTATIONS)
-            late = time.monotonic() >= deadline
+            late = time.monotonic() >= options.deadline
             if count < next_check and not late:
                 continue
             next_check, at = count + 6 + count // 16, self._estimate()
@@ -231,6 +231,8 @@ class _Iteration:
                 best, least = at, bracket.gap
             if report is not None:
                 report(Progress("fit", self.lam, max(at.ranks), bracket.objective, bracket.gap))
+            if options.keep is not None:
+                options.keep(at)
             if least <= tol or late or count > found_at + _PATIENCE:
                 break
         return best, count > found_at + _PATIENCE

@@ -74,6 +74,8 @@ class FixedRankProblem:
             before, value = value, self.fit.value(network, lam)
             if report is not None:
                 report(Progress("fit", lam, max(self.ranks), value, None))
+            if options.keep is not None:
+                options.keep(network)
             if before - value <= gain * value or time.monotonic() >= options.deadline:
                 break
         return network, value

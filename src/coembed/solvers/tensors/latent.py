@@ -1,6 +1,6 @@
 """Latent trace norms on observed cells, as blocks of the grow-and-refine solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -62,6 +62,10 @@ class SplitProblem:
     def solve(
         self, lam: float, start: Estimate | None, options: Options, report: ProgressCallback | None
     ) -> TensorSolution:
+        if (keep := options.keep) is not None:
+            options = replace(
+                options, keep=lambda at: keep(SplitTensor(self.shape, self.splits, at))
+            )
         found = self.factored.solve(lam, self._parameters(start), options, report)
         estimate = SplitTensor(self.shape, self.splits, found.parameters)
         return TensorSolution(estimate, found.certificate, found.stalled, found.out_of_time)

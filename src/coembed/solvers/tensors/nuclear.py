@@ -117,6 +117,8 @@ class GrownTerms:
             value = self.fit.value(network, lam)
             if report is not None:
                 report(Progress("fit", lam, network.ranks[0], value, None))
+            if options.keep is not None:
+                options.keep(network)
             if before - value <= least_gain * value or time.monotonic() >= options.deadline:
                 break
             if room := options.max_rank - network.ranks[0]:

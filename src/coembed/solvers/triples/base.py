@@ -1,15 +1,16 @@
 """What every score model for events offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray
 from coembed.core.certificate import Certificate, ProgressCallback, Status
+from coembed.models.tensors import with_numbers
 from coembed.objective.triples.frame import Asked, TripleFrame
 from coembed.solvers.options import Options
 
@@ -57,6 +58,16 @@ class TripleProblem(ABC):
     ) -> Certificate:
         """Judge any fit. `stop` is its status unless it is proved optimal."""
 
+    def check(self, fit: Fit) -> Fit:
+        """Return a fit from a file, or raise ValueError unless it has this model's shapes."""
+        floats = {each.dtype for each in fit if each.dtype.kind != "i"}
+        if floats not in ({SINGLE}, {DOUBLE}) or not self._fits([each.shape for each in fit]):
+            raise ValueError("The arrays do not fit the model.")
+        return fit
+
+    @abstractmethod
+    def _fits(self, shapes: list[tuple[int, ...]]) -> bool: ...
+
     @abstractmethod
     def ranks(self, fit: Fit) -> tuple[int, ...]:
         """Return the rank of each block or unfolding."""
@@ -88,3 +99,18 @@ def padded(array: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     if not any(after for _, after in lack):
         return array
     return np.pad(array, lack + [(0, 0)] * (array.ndim - len(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    fit: Fit
+
+    def to_arrays(self) -> Arrays:
+        return with_numbers("array", self.fit)
+
+
+def keeping(options: Options, fit_of: Callable[[Any], Fit]) -> Options:
+    """Return options under which a solver's iterates reach `options.keep` as fits."""
+    if (keep := options.keep) is None:
+        return options
+    return replace(options, keep=lambda at: keep(_Iterate(fit_of(at))))

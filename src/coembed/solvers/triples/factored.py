@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -19,9 +20,10 @@ from coembed.models.parameters import Parameters
 from coembed.objective.assembly import Product, beside_zeros, threshold_terms
 from coembed.objective.objective import Objective
 from coembed.objective.triples.frame import Asked
+from coembed.objective.triples.history import N_FREQUENCY_TERMS
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options, affordable_rank
-from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, padded
+from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, keeping, padded
 
 _WORK_PER_PASS = 1 << 30  # Cells times rank.
 
@@ -58,6 +60,7 @@ class GrownProblem(TripleProblem):
         self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
     ) -> TripleSolution:
         warm = None if start is None else self.parameters(start)
+        options = keeping(options, self.fit_of)
         found = FactoredProblem(self.objective).solve(lam, warm, options, report)
         stage = found.objective.stage() if found.objective.staged else None
         rest = found.certificate, found.stalled, found.out_of_time, stage
@@ -136,6 +139,16 @@ class VectorProblem(GrownProblem):
         for term in asked.terms:
             own, weights = np.split(weights, [term.values.shape[1]])
             scores[term.pattern.rows, term.pattern.columns] += term.values @ own
+
+    def _fits(self, shapes: list[tuple[int, ...]]) -> bool:
+        events, settings = self.frame.events, self.frame.settings
+        heights, n_blocks = list(chain(*self._heights())), max(len(self._heights()) // 2, 1)
+        each = len(heights) // n_blocks
+        wanted = [(height, shapes[k - k % each][-1]) for k, height in enumerate(heights)]
+        wanted += [(events.sizes[-1], 1)] * settings.biases
+        wanted += [(side.width, 1) for side in self.frame.sides[:-1] if settings.frees_threshold]
+        n_terms = N_FREQUENCY_TERMS * settings.frequency + settings.recency
+        return shapes == wanted + [(1, n_terms * events.n_columns)] * bool(n_terms)
 
     def bytes_needed(self) -> float:
         return 0.0

@@ -12,7 +12,7 @@ from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.cells import Cells
 from coembed.losses.ruled_cells import RuledSum
-from coembed.models.alignment import Block
+from coembed.models.alignment import Alignment, Block
 from coembed.models.free import FreeTerms
 from coembed.models.parameters import Factors, Parameters
 from coembed.models.splits import Split, SplitModel
@@ -38,9 +38,7 @@ class Unfoldings:
         return None
 
     def zero(self, precision: Precision) -> Parameters:
-        sides = ((block.queries, block.targets) for block in self.blocks)
-        blocks = (Factors(*(np.zeros((f.shape[1], 0), precision) for f in own)) for own in sides)
-        return Parameters(tuple(blocks), np.zeros(0, precision))
+        return Alignment(self.blocks).zero(precision)
 
     def embed(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
         points = (
@@ -125,6 +123,13 @@ class Latent(GrownProblem):
 
     def ranks(self, fit: Fit) -> tuple[int, ...]:
         return tuple(factor.shape[1] for factor in fit[::4])
+
+    def _fits(self, shapes: list[tuple[int, ...]]) -> bool:
+        halves, wanted = [half for *both, _ in self._modes for half in both], []
+        for k, modes in enumerate(halves):
+            height, rank = shapes[2 * k][0], shapes[k // 2 * 4][-1]
+            wanted += [(height, rank), (height, len(modes))]
+        return shapes == wanted
 
     def _half(self, fit: Fit, asked: Asked, block: int, half: int, keys: IntArray) -> FloatArray:
         """Return one factor's vectors for rows of the values of its modes."""

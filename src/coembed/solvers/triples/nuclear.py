@@ -1,6 +1,6 @@
 """The full tensor as CP factors under the nuclear norm: scalable, but only locally optimal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, FloatArray, Precision
 from coembed.core.certificate import Certificate, ProgressCallback, Status
+from coembed.linalg.dense import column_dots
 from coembed.linalg.features import Features
 from coembed.linalg.unfolding import Shape
 from coembed.losses.base import Loss
@@ -16,7 +17,7 @@ from coembed.objective.triples.frame import Asked
 from coembed.solvers.options import Options, affordable_rank
 from coembed.solvers.tensors.network_fit import FactorFit
 from coembed.solvers.tensors.nuclear import GrownTerms
-from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, padded
+from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, keeping, padded
 
 _WORK_PER_PASS = 1 << 30  # Cells times rank.
 _MOST_TERMS = 256
@@ -35,7 +36,7 @@ def _vectors(points: list[FloatArray]) -> tuple[FloatArray, FloatArray]:
 
 
 def _pulled(
-    features: list[Features], points: list[FloatArray], mode: int, derivative: FloatArray
+    features: list[Features], points: Sequence[FloatArray], mode: int, derivative: FloatArray
 ) -> FloatArray:
     """Carry a derivative in the query vectors, or for the last mode the targets', to a factor."""
     others = [] if mode == len(points) - 1 else [*points[:mode], *points[mode + 1 : -1]]
@@ -87,8 +88,7 @@ class _Ruled(FactorFit):
         # With the terms' target columns at zero the scores are the network's own.
         own, new = (_vectors(_points(self.features, each.factors)) for each in (network, terms))
         probe = np.hstack([own[0], new[0]]), np.hstack([own[1], np.zeros_like(new[1])])
-        bends: FloatArray = self.loss.curvature(*probe)[1][:, own[1].shape[1] :] * new[1] ** 2
-        return bends.sum(axis=0)
+        return column_dots(self.loss.curvature(*probe)[1][:, own[1].shape[1] :], new[1] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class Nuclear(TripleProblem):
         self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
     ) -> TripleSolution:
         warm = None if start is None else self._network(start)
-        found = self._terms.solve(lam, warm, options, report)
+        found = self._terms.solve(lam, warm, keeping(options, lambda at: at.factors), report)
         if not isinstance(found.estimate, Network):
             raise TypeError("The estimate has no factors.")
         return TripleSolution(
@@ -133,6 +133,9 @@ class Nuclear(TripleProblem):
 
     def ranks(self, fit: Fit) -> tuple[int, ...]:
         return (fit[0].shape[1],)
+
+    def _fits(self, shapes: list[tuple[int, ...]]) -> bool:
+        return shapes == [(side.width, shapes[0][-1]) for side in self.frame.sides]
 
     def vectors(self, fit: Fit, asked: Asked) -> tuple[FloatArray, FloatArray]:
         return _vectors(_points(_features(asked), self._network(fit).factors))

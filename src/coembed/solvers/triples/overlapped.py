@@ -12,7 +12,7 @@ from coembed.linalg.features import Features
 from coembed.linalg.keys import joint_features
 from coembed.linalg.lbfgs import minimise
 from coembed.linalg.sparse import SparseMatrix
-from coembed.linalg.unfolding import Shape, balanced_factors, unfold
+from coembed.linalg.unfolding import Modes, Shape, balanced_factors, unfold
 from coembed.losses.ruled_cells import RuledCells
 from coembed.models.tensors import DenseTensor
 from coembed.objective.triples.frame import Asked
@@ -21,7 +21,7 @@ from coembed.solvers.certify import Bracket
 from coembed.solvers.options import Options
 from coembed.solvers.tensors.admm import CopiedProblem
 from coembed.solvers.tensors.base import ROUNDING
-from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, padded
+from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, keeping, padded
 
 _INNER_ITERATIONS = 2
 _ROUGH_GAP = 0.03
@@ -125,9 +125,9 @@ class Overlapped(TripleProblem):
 
     def _problem(self, tol: float) -> _Ruled:
         settings = self.frame.settings
-        weights = {(mode,): w for mode, w in enumerate(settings.mode_weights)}
+        weights: dict[Modes, float] = {(mode,): w for mode, w in enumerate(settings.mode_weights)}
         rest = self._shape, *self._parts, settings.ridge, tol >= 1e-4
-        return _Ruled({**weights}, SupportNorm(), False, *rest)
+        return _Ruled(weights, SupportNorm(), False, *rest)
 
     def _tensor(self, fit: Fit) -> DenseTensor:
         tensor, *multipliers = (padded(each, self._shape) for each in fit[1:])
@@ -146,7 +146,7 @@ class Overlapped(TripleProblem):
         self, lam: float, start: Fit | None, options: Options, report: ProgressCallback | None
     ) -> TripleSolution:
         warm = None if start is None else self._tensor(start)
-        found = self._problem(options.tol).solve(lam, warm, options, report)
+        found = self._problem(options.tol).solve(lam, warm, keeping(options, _fit_of), report)
         if not isinstance(found.estimate, DenseTensor):
             raise TypeError("The estimate is not dense.")
         fit = _fit_of(found.estimate)
@@ -159,6 +159,9 @@ class Overlapped(TripleProblem):
 
     def ranks(self, fit: Fit) -> tuple[int, ...]:
         return tuple(fit[0].tolist())
+
+    def _fits(self, shapes: list[tuple[int, ...]]) -> bool:
+        return shapes == [(len(self._shape),), *[self._shape] * (1 + len(self._shape))]
 
     def vectors(self, fit: Fit, asked: Asked) -> tuple[FloatArray, FloatArray]:
         tensor, width = padded(fit[1], self._shape), self._shape[-1]

@@ -1,0 +1,214 @@
+"""From a table to events: rows of several ids, of which the last is the one to be ranked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.columns import Column, Layout, by_name, choose_columns, listing, locate
+from coembed.data.ids import IdMap, id_column, some_of
+from coembed.data.links import label_signs
+from coembed.data.names import is_unnamed, role_of
+from coembed.data.numbers import MISSING, number_column
+from coembed.data.table import Table
+from coembed.data.times import time_column
+
+GRAPH_ROLES = ("source", "relation", "target")
+NUMBER_ROLES = ("weight", "value", "time", "label")
+_MOST_CONTEXT_COLUMNS = 30
+
+
+def id_roles(layout: Layout) -> list[str]:
+    """Return the roles of the query columns in order, and then "target"."""
+    return [role for role in layout.positions if role not in NUMBER_ROLES]
+
+
+def context_layout(
+    table: Table, context: Sequence[Column] | None, asked: Mapping[str, Column], wanted: list[str]
+) -> Layout:
+    """Find the columns of a table of events. The `wanted` optional roles may go by usual names.
+
+    Only where exactly three columns are left, or one beside the context, are any chosen unasked.
+    """
+    found = {role: locate(table, role, column) for role, column in asked.items()}
+    queries = [locate(table, "context", column) for column in context or ()]
+    for role in (role for role in wanted if role not in found):
+        if (position := by_name(table, role, {*found.values(), *queries})) is not None:
+            found[role] = position
+    spare = [k for k in range(len(table.names)) if k not in (*found.values(), *queries)]
+    lacking = [*["context"] * (not queries), *["target"] * ("target" not in found)]
+    n_wanted = 2 * ("context" in lacking) + ("target" in lacking)
+    measures = [table.names[k] for k in spare if role_of(table.names[k]) == "value"]
+    if lacking and (len(spare) != n_wanted or measures):
+        raise InputError(
+            f"{table.source}: it is not clear which columns are the {' and the '.join(lacking)}. "
+            f"It has {listing(table)}. Choose with {' and '.join(f'--{r}' for r in lacking)} "
+            f"({', '.join(f'{role}=' for role in lacking)} in Python)."
+        )
+    target = found.pop("target") if "target" in found else spare.pop()
+    ids = [*(queries or spare), target]
+    if len(set(ids)) < len(ids) or set(ids) & {k for r, k in found.items() if r != "time"}:
+        raise InputError(f"{table.source}: one column was chosen twice. It has {listing(table)}.")
+    if len(ids) > _MOST_CONTEXT_COLUMNS + 1:
+        raise InputError(f"context can have up to {_MOST_CONTEXT_COLUMNS} columns. Choose fewer.")
+    roles = [*(f"context {k + 1}" for k in range(len(ids) - 1)), "target"]
+    return Layout(table.names, dict(zip(roles, ids, strict=True)) | found)
+
+
+def has_relations(table: Table, asked: Mapping[str, Column]) -> bool:
+    """Say whether a table of links has a relation column, by its name or as the middle of three."""
+    if "relation" in asked:
+        return True
+    taken = {locate(table, role, column) for role, column in asked.items()}
+    if table.named:
+        return by_name(table, "relation", taken) is not None
+    if len(table.names) != 3 or taken or not np.isnan(label_signs(table, 2, strict=False)).any():
+        return False
+    first, middle, last = (table.column(k).cast(pl.String) for k in range(3))
+
+    def wordy(cells: pl.Series) -> bool:
+        return bool(cells.str.contains(r"\p{L}").any())
+
+    if wordy(last):
+        return not last.str.contains(r"^(\d{4}-\d\d-\d\d|[-+]?[\d.]+([eE][-+]?\d+)?$)").all()
+    # Numbered entities are told from weights by turning up as sources too.
+    one_set = 2 * last.unique().is_in(first.implode()).sum() > last.n_unique() > middle.n_unique()
+    return wordy(middle) and not wordy(first) and bool(one_set)
+
+
+def graph_layout(table: Table, asked: Mapping[str, Column], optional: Sequence[str]) -> Layout:
+    """Find the source, relation and target, and those `optional` roles that the table has."""
+    n_spare = len(table.names) - len({*asked, *GRAPH_ROLES})
+    if n_spare < 0 or (n_spare and not table.named and set(GRAPH_ROLES) - set(asked)):
+        raise InputError(
+            f"{table.source}: it has {listing(table)}, and needs a source, a relation and a "
+            "target. Choose with --source, --relation and --target (source=, ... in Python)."
+        )
+    return choose_columns(table, asked, GRAPH_ROLES, optional)
+
+
+def layout_like(
+    table: Table, model: Layout, roles: Sequence[str], may_lack: bool = False
+) -> Layout:
+    """Find in another table the columns of these id `roles`, and any optional ones of `model`.
+
+    If it `may_lack` some, a table with names need have only one of them.
+    """
+    found = {role: locate(table, role, own) for role, own in model.carried_to(table).items()}
+    if table.named:
+        for role in (role for role in model.positions if role not in found):
+            if (position := by_name(table, role, set(found.values()))) is not None:
+                found[role] = position
+    if not set(roles) & set(found) and not (table.named and not is_unnamed(model.names[0])):
+        # By position: as in the training table, or else in the order of the roles.
+        for own in (roles, id_roles(model)):
+            if len(own) == len(table.names):
+                found = {role: k for k, role in enumerate(own)}
+    lacking = [role for role in roles if role not in found]
+    if lacking and not (may_lack and len(lacking) < len(roles)):
+        names = [role if is_unnamed(model.chosen[role]) else model.chosen[role] for role in roles]
+        raise InputError(
+            f"{table.source}: it needs the columns {', '.join(map(repr, names))}, by name or in "
+            f"this order, and has {listing(table)}."
+        )
+    kept = (*roles, *NUMBER_ROLES)
+    return Layout(table.names, {role: found[role] for role in kept if role in found})
+
+
+def missing_markers(table: Table, layout: Layout, given: Any) -> list[list[str]]:
+    """Return the lower-case spellings of a missing value in each context column.
+
+    Unless some are `given`, the usual ones count in all but the columns of users and items.
+    """
+    places = [layout.positions[role] for role in id_roles(layout)[:-1]]
+    if given is not None:
+        listed = given if isinstance(given, list | tuple) else [given]
+        return [[str(each).strip().lower() for each in listed]] * len(places)
+    markers = []
+    for count, place in enumerate(places):
+        of_ids = role_of(table.names[place]) in ("user", "item") if table.named else count < 2
+        markers.append([] if of_ids else [each for each in MISSING if each not in ("", "none")])
+        cells = table.column(place)
+        if cells.dtype == pl.String and len(odd := cells.filter(_marked(cells, markers[-1]))):
+            warn(
+                f"{table.source}, column {table.names[place]!r}: took {some_of(odd)} for a missing "
+                "value. If it is a value, give --missing-values '' (missing_values=[] in Python).",
+                DataWarning,
+            )
+    return markers
+
+
+def _marked(cells: pl.Series, markers: list[str]) -> pl.Series:
+    return cells.cast(pl.String).str.to_lowercase().is_in(markers).fill_null(False)
+
+
+def optional_ids(table: Table, position: int, markers: list[str]) -> pl.Series:
+    """Return a column of ids, with null for an empty cell or one of the `markers`."""
+    cells = table.column(position)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        return id_column(table, position)
+    missing = cells.is_null() | _marked(cells, ["", *markers])
+    if not missing.any():
+        return id_column(table, position)
+    if missing.all():
+        return pl.Series([None] * len(cells), dtype=pl.String)
+    stand_in = int(missing.not_().arg_true()[0])
+    filled = cells.gather(np.where(missing.to_numpy(), stand_in, np.arange(len(cells))))
+    own = Table.of_frame(filled.to_frame(table.names[position]), table.source, lines=table.lines)
+    return id_column(own, 0).scatter(missing.arg_true(), None)
+
+
+@dataclass(frozen=True, eq=False)
+class EventRows:
+    """A table's events, one for each row. `numbers` has those of `NUMBER_ROLES` that it gave."""
+
+    table: Table
+    layout: Layout
+    ids: list[pl.Series]
+    numbers: dict[str, FloatArray]
+
+
+def read_events(
+    table: Table, layout: Layout, markers: list[list[str]] | None, labels: Any = None
+) -> EventRows:
+    """Read the columns of `layout`. Without `markers`, no id may be missing."""
+    positions, roles = layout.positions, id_roles(layout)
+    if not len(table):
+        raise InputError(f"{table.source}: it has no rows. It needs one row for each event.")
+    ids = [
+        id_column(table, positions[role])
+        if markers is None or role == "target"
+        else optional_ids(table, positions[role], markers[place])
+        for place, role in enumerate(roles)
+    ]
+    numbers: dict[str, FloatArray] = {}
+    if labels is not None:
+        numbers["label"] = label_signs(Table.of_rows(np.ravel(labels).tolist(), "y"), 0)
+        if numbers["label"].size != len(table):
+            raise InputError(
+                f"y has {numbers['label'].size} labels for {len(table)} rows. Give one each."
+            )
+    elif "label" in positions:
+        numbers["label"] = label_signs(table, positions["label"])
+    for role in ("weight", "value"):
+        if role in positions:
+            numbers[role] = number_column(table, positions[role])
+    if "weight" in numbers:
+        weights = numbers["weight"]
+        if (odd := np.flatnonzero((weights != 0) & ((weights < 1e-12) | (weights > 1e12)))).size:
+            problem = "a weight is 0, or between 1e-12 and 1e12. Correct it."
+            raise table.error(positions["weight"], int(odd[0]), problem)
+    if "time" in positions:
+        numbers["time"] = time_column(table, positions["time"])
+    return EventRows(table, layout, ids, numbers)
+
+
+def places_of(ids: IdMap, wanted: pl.Series) -> IntArray:
+    """Return the row of each id, with -1 for one that is unknown or missing."""
+    places = np.full(len(wanted), -1, np.int32)
+    places[wanted.is_not_null().to_numpy()] = ids.find(wanted.drop_nulls())
+    return places

@@ -1,0 +1,1 @@
+"""The context recommender, and the link predictor's form with relations."""

@@ -1,0 +1,34 @@
+"""What the context recommender shares with a link predictor that has relations."""
+
+from typing import Any
+
+from coembed.core.errors import InputError
+from coembed.estimators.triples.dataset import EventData, Features
+from coembed.estimators.triples.fitted import FittedEvents
+
+GRAPH_SEARCHED = ("penalty", "loss", "frequency_exponent", "mode_weights", "feature_weights")
+SEARCHED = (*GRAPH_SEARCHED, "frequency", "recency")
+
+
+def usable(fitted: FittedEvents, given: Features) -> Features:
+    """Refuse features for a column that had none in training."""
+    data = fitted.data
+    for each, describer in zip(given, data.describers, strict=True):
+        if each is not None and describer is None:
+            raise InputError(
+                f"This model was fitted without {each.what}, and cannot use any. Refit with them."
+            )
+    return given
+
+
+def updated(
+    fitted: FittedEvents, rows: Any, labels: Any, given: Features, whole: bool
+) -> EventData:
+    """Add rows and features to a model's data. If they are the `whole`, the old rows go."""
+    data = fitted.data.redescribed(usable(fitted, given))
+    if rows is None:
+        if whole or not any(given):
+            raise InputError("update needs new rows, or new features. Give some.")
+        return data
+    read = data.read_alike(rows, "new_rows", labels)
+    return data.without_rows().followed_by(read).pruned() if whole else data.followed_by(read)

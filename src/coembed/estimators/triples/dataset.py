@@ -1,0 +1,272 @@
+"""Every row that a model of events was given, numbered, with its ids and features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.columns import Layout, by_name
+from coembed.data.descriptions import Describer, Descriptions, read_descriptions
+from coembed.data.events import EventRows, id_roles, layout_like, places_of, read_events
+from coembed.data.header import Expectation
+from coembed.data.ids import IdMap
+from coembed.data.interactions import Rules, distinct_pairs
+from coembed.data.names import is_unnamed, plain, role_of
+from coembed.data.reader import as_table
+from coembed.data.table import Table
+from coembed.estimators.batches import digest, with_batch
+from coembed.estimators.pairs.dataset import aligned, check_match
+from coembed.linalg.keys import distinct_rows, find_rows
+from coembed.objective.pairs import Described
+from coembed.objective.triples.events import Events
+
+Features = Sequence[Descriptions | None]  # Of each query column, and of the targets.
+
+
+@dataclass(frozen=True, slots=True)
+class EventSource:
+    """How the training data was read. Only a graph has no `markers` of missing values."""
+
+    layout: Layout
+    backend: str
+    rules: Rules
+    markers: list[list[str]] | None
+    unlisted_are_negative: bool = True
+
+    @property
+    def graph(self) -> bool:
+        return self.markers is None
+
+    @property
+    def roles(self) -> list[str]:
+        return id_roles(self.layout)
+
+    @property
+    def names(self) -> list[str]:
+        """What the query columns and the target are called in answers."""
+        if self.graph:
+            return self.roles
+        own = (self.layout.chosen[role].strip() for role in self.roles)
+        return [f"{name}_" if name in ("rank", "score") else name for name in own]
+
+    def descriptions(self, data: Any, column: int) -> Descriptions:
+        role, name = self.roles[column], self.layout.chosen[self.roles[column]]
+        what = f"{role}_features" if self.graph else f"the features of {name!r}"
+        return read_descriptions(data, what, role_of(name) or role, name)
+
+
+@dataclass(frozen=True, eq=False)
+class EventData:
+    """`rows` and `numbers` are unmerged, so that more can be added. Later ids come last."""
+
+    source: EventSource
+    ids: list[IdMap]
+    rows: IntArray
+    numbers: dict[str, FloatArray]
+    describers: list[Describer | None]
+    described: list[Described | None]
+    batches: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, read: EventRows, source: EventSource, given: Features, arguments: Mapping[str, Any]
+    ) -> Self:
+        """Give the ids numbers. Features may describe further objects."""
+        listed = [IdMap.of(*own) for own in _by_set(read.ids, source.graph)]
+        ids, describers, described = listed[:], list[Describer | None](), list[Described | None]()
+        columns = {
+            plain(name) for each in given if each and each.table for name in each.table.names
+        }
+        if odd := [name for name in arguments["feature_types"] or () if plain(name) not in columns]:
+            raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
+        for column, each in enumerate(given[:2] if source.graph else given):
+            describer, rows = None, None
+            if each is not None:
+                check_match(each, listed[column], source.names[column])
+                ids[column] = IdMap.of(listed[column].ids, each.ids)
+                describer, matrix = Describer.fit(each, arguments["kernel"], arguments)
+                rows = aligned(matrix, each, ids[column])
+            describers.append(describer)
+            described.append(rows)
+        if source.graph:
+            ids[2], describers, described = (
+                ids[0],
+                [*describers, describers[0]],
+                [*described, described[0]],
+            )
+        empty = cls(source, ids, np.zeros((0, len(ids)), np.int32), {}, describers, described)
+        return empty.followed_by(read)
+
+    @property
+    def expectation(self) -> Expectation:
+        names = tuple(name for name in self.source.layout.chosen.values() if not is_unnamed(name))
+        return Expectation(names, lambda text: any(text in own for own in self.ids))
+
+    def table(self, data: Any, what: str) -> Table:
+        return as_table(data, what, self.expectation)
+
+    def read_alike(self, data: Any, what: str, labels: Any = None) -> EventRows:
+        """Read more events as the training data was read."""
+        source, table = self.source, self.table(data, what)
+        layout = layout_like(table, source.layout, source.roles)
+        if source.graph and source.rules.use_labels and labels is None:
+            layout = _with_label(table, layout)
+        return read_events(table, layout, source.markers, labels)
+
+    def followed_by(self, read: EventRows) -> Self:
+        """Add rows. A later yes or no overrules the opposite one."""
+        source, ids, numbers = self.source, self.ids[:], dict(read.numbers)
+        for column, own in enumerate(_by_set(read.ids, source.graph)):
+            ids[column] = ids[column].extended(IdMap.of(*own).ids)
+        ids[-1] = ids[0] if source.graph else ids[-1]
+        rows = np.column_stack([places_of(*pair) for pair in zip(ids, read.ids, strict=True)])
+        if source.rules.symmetric:
+            rows[:, ::2] = np.sort(rows[:, ::2], axis=1)
+        for role in ("value", "time"):
+            if role in source.layout.positions and role not in numbers:
+                raise InputError(
+                    f"{read.table.source}: the model was fitted with the column "
+                    f"{source.layout.chosen[role]!r}, which these rows lack. Add it."
+                )
+        signs = numbers.get("label", np.ones(len(rows)))
+        _check_repeats(read, rows, signs, source.rules)
+        if source.rules.same_entities and (n_loops := int(np.sum(rows[:, 0] == rows[:, 2]))):
+            warn(f"Left out {n_loops:,} links from an object to itself.", DataWarning)
+        stays, before = np.ones(len(self.rows), np.bool_), self.numbers.get("label", 1.0)
+        for sign in (1, -1) if "label" in {*numbers, *self.numbers} else ():
+            overruled = find_rows(distinct_rows(rows[signs == sign])[0], self.rows) >= 0
+            stays &= ~(overruled & (before == -sign))
+        joined = {
+            role: np.append(
+                self.numbers.get(role, np.ones(stays.size))[stays],
+                numbers.get(role, np.ones(len(rows))),
+            )
+            for role in {**self.numbers, **numbers}
+        }
+        batch = digest(pl.DataFrame(_as_text(read)).sort(pl.all()))
+        return replace(
+            self,
+            ids=ids,
+            rows=np.vstack([self.rows[stays], rows]).astype(np.int32),
+            numbers=joined,
+            described=[
+                _grown(each, len(own)) for each, own in zip(self.described, ids, strict=True)
+            ],
+            batches=with_batch(self.batches, batch, read.table.source),
+        )
+
+    def without_rows(self) -> Self:
+        return replace(self, rows=self.rows[:0], numbers={}, batches=())
+
+    def pruned(self) -> Self:
+        """Forget the ids that have neither rows nor features."""
+        ids, described, rows = self.ids[:], self.described[:], self.rows.copy()
+        for column, own in enumerate(self.described):
+            ends = [0, 2] if self.source.graph and column != 1 else [column]
+            used = np.isin(np.arange(len(ids[column])), self.rows[:, ends])
+            kept = np.flatnonzero(used if own is None else used | own.present)
+            ids[column] = IdMap(ids[column].ids.gather(kept))
+            described[column] = own and Described(own.matrix[kept], own.present[kept])
+            old = self.rows[:, column]
+            rows[:, column] = np.where(old < 0, -1, np.searchsorted(kept, old))
+        return replace(self, ids=ids, rows=rows, described=described)
+
+    def redescribed(self, given: Features) -> Self:
+        """Take features of new objects, or anew of known ones, encoded as in the first fit."""
+        ids, described = self.ids[:], self.described[:]
+        for column, (each, describer) in enumerate(zip(given, self.describers, strict=True)):
+            if each is None or describer is None:
+                continue
+            ids[column] = ids[column].extended(each.ids)
+            if (old := _grown(described[column], len(ids[column]))) is not None:
+                new = aligned(describer.rows(each), each, ids[column])
+                kept: Any = sparse.diags_array(1.0 - new.present) @ old.matrix
+                described[column] = Described(kept + new.matrix, old.present | new.present)
+        return replace(self, ids=ids, described=described)
+
+    @cached_property
+    def _merged(self) -> tuple[Events, int]:
+        source, rules, rows = self.source, self.source.rules, self.rows
+        signs = self.numbers.get("label", np.ones(len(rows)))
+        proper = (rows[:, 0] != rows[:, -1]) | (not rules.same_entities)
+        known = proper & (signs != 0)
+        numbers = {role: own[known] for role, own in self.numbers.items() if role != "label"}
+        numbers["weight"] = numbers.get("weight", 1.0) * (signs[known] > 0)
+        keys, places = distinct_rows(rows[known, :-1])
+        rules = replace(
+            rules, duplicates="max" if rules.duplicates == "error" else rules.duplicates
+        )
+        cells, numbered = (places, rows[known, -1]), IdMap.of_range(len(keys))
+        pairs = distinct_pairs(
+            numbered, self.ids[-1], cells, numbers, rules, lambda *where: InputError(where[-1])
+        )
+        merged = np.column_stack([keys[pairs.seen.rows], pairs.seen.columns])
+        unknown = distinct_rows(rows[proper & ~known])[0]
+        unknown = unknown[find_rows(merged, unknown) < 0]
+        events = Events(
+            np.vstack([merged, unknown]).astype(np.int32),
+            np.pad(np.where(pairs.weights > 0, pairs.weights, -1.0), (0, len(unknown))),
+            pairs.ledger.get("time"),
+            tuple(map(len, self.ids)),
+            tuple(self.described),
+            source.unlisted_are_negative,
+            source.graph,
+            rules.symmetric,
+            not rules.same_entities,
+        )
+        return events, pairs.n_merged
+
+    @property
+    def events(self) -> Events:
+        return self._merged[0]
+
+    @property
+    def n_merged(self) -> int:
+        return self._merged[1]
+
+
+def _by_set(columns: list[pl.Series], graph: bool) -> list[list[pl.Series]]:
+    """Return, for each column, all the columns that hold ids of its set."""
+    sets = [[column.drop_nulls()] for column in columns]
+    return [sets[0] + sets[2], sets[1], sets[0] + sets[2]] if graph else sets
+
+
+def _as_text(read: EventRows) -> dict[str, Any]:
+    return {str(k): ids.cast(pl.String) for k, ids in enumerate(read.ids)} | read.numbers
+
+
+def _with_label(table: Table, layout: Layout) -> Layout:
+    """Test links may be labelled, even if the training links were not."""
+    place = by_name(table, "label", set(layout.positions.values()))
+    if place is None or "label" in layout.positions:
+        return layout
+    return Layout(layout.names, {**layout.positions, "label": place})
+
+
+def _check_repeats(read: EventRows, rows: IntArray, signs: FloatArray, rules: Rules) -> None:
+    places, column = distinct_rows(rows)[1], read.layout.positions["target"]
+    if (clash := np.flatnonzero((signs < 0) & np.isin(places, places[signs > 0]))).size:
+        problem = "this link is marked both yes and no. Remove one of the two."
+        raise read.table.error(column, int(clash[0]), problem)
+    if rules.duplicates == "error" and len(
+        again := pl.Series(places).is_first_distinct().not_().arg_true()
+    ):
+        problem = "this row is a repeat. Remove it, or choose another rule for duplicates."
+        raise read.table.error(column, again[0], problem)
+
+
+def _grown(described: Described | None, size: int) -> Described | None:
+    """Add rows of zeros for objects that have no features."""
+    if described is None or not (lack := size - described.present.size):
+        return described
+    matrix, present = described.matrix, np.pad(described.present, (0, lack))
+    if isinstance(matrix, np.ndarray):
+        return Described(np.pad(matrix, ((0, lack), (0, 0))), present)
+    zeros = sparse.csr_array((lack, matrix.shape[1]))
+    return Described(sparse.csr_array(sparse.vstack([matrix, zeros])), present)
