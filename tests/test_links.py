@@ -187,7 +187,7 @@ def test_neighbours_are_the_nearest_points(graph_model):
 
 def test_a_melted_matrix_is_flagged():
     with pytest.warns(DataWarning, match="every possible pair"):
-        LinkPredictor(lam=0.1, label=False).fit(
+        LinkPredictor(lam=0.1, source=0, target=1, label=False).fit(
             [(a, b, a == b) for a in range(6) for b in range(6)]
         )
 
@@ -201,7 +201,8 @@ def test_self_links_are_left_out_with_a_note():
 @pytest.mark.parametrize(
     ("links", "arguments", "message"),
     [
-        ([("a", "likes", "b"), ("b", "knows", "c")], {}, "relations are not modelled"),
+        ([(1, 7, 2), (2, 8, 3)], {}, "not clear which are the source and the target"),
+        (TRAIN, {"penalty": "nuclear"}, "is for links with relations"),
         ([("a", "b", 1), ("b", "a", 0)], {"symmetric": True}, "both yes and no"),
         ({"from": ["a", "b"], "to": ["b", "c"], "ok": [1, 0]}, {}, "'ok'.*--label"),
         ({"from": "ab", "to": "bc", "value": [1, 0]}, {}, "'value'.*--label"),

@@ -47,7 +47,7 @@ def read_test(
     labels: Any = None,
     known: Any = None,
 ) -> EventTest:
-    """Read held-out rows. Those `known` are no rivals, nor with `exclude_seen` the training rows."""
+    """Read held-out rows. Those `known` are no rivals, nor if `exclude_seen` the training rows."""
     events, read = data.events, data.read_alike(test, what, labels)
     rows, numbers, least = (
         _numbered(ids, read.ids),
