@@ -64,6 +64,7 @@ def test_options_reach_the_model(cli, shop):
     [
         ("recommend", "Recommender"),
         ("link", "LinkPredictor"),
+        ("context", "ContextRecommender"),
         ("multilabel", "MultiLabelClassifier"),
         ("complete", "TensorCompleter"),
         ("regress", "TensorRegressor"),
@@ -71,7 +72,7 @@ def test_options_reach_the_model(cli, shop):
 )
 def test_every_constructor_argument_is_an_option(cli, task, kind):
     shown = cli(f"fit {task} --help").out.split()
-    names = set(getattr(coembed, kind)().get_params()) - {"warm_start", "shape"}
+    names = set(getattr(coembed, kind)().get_params()) - {"warm_start", "shape", "client"}
     assert [name for name in names if f"--{name.replace('_', '-')}" not in shown] == []
 
 

@@ -8,10 +8,11 @@ from coembed.core.errors import InputError
 from coembed.estimators.multilabel.estimator import MultiLabelClassifier
 from coembed.estimators.pairs.link_predictor import LinkPredictor
 from coembed.estimators.pairs.recommender import Recommender
+from coembed.estimators.soundness import rebuilt
 from coembed.estimators.tensors.completer import TensorCompleter
 from coembed.estimators.tensors.regressor import TensorRegressor
 from coembed.estimators.triples.context_recommender import ContextRecommender
-from coembed.storage.model_file import damaged, read_model
+from coembed.storage.model_file import read_model
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -27,10 +28,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         TensorRegressor,
     ):
         if header.get("estimator") == estimator._kind:
-            try:
-                return estimator._from_file(header, arrays)
-            except (IndexError, KeyError, TypeError, ValueError):
-                raise damaged(file) from None
+            return rebuilt(estimator, header, arrays, file)
     raise InputError(
         f"{file}: it holds a {header.get('estimator')!r}, which this release does not have. "
         "Upgrade coembed."

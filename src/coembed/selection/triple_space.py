@@ -53,6 +53,8 @@ class TripleSpace:
         return self.entrants
 
     def lam_max(self, settings: TripleSettings, seed: int) -> float:
+        if settings.thresholded:  # There the first direction only sets the threshold's level.
+            settings = replace(settings, loss="softmax", surrogate=None, owa_weights=None)
         return self._problem(settings).lam_max(seed)
 
     def scores(self, trial: TripleTrial) -> Scores:
