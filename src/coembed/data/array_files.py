@@ -69,8 +69,9 @@ def _of_matlab(content: bytes, name: str) -> dict[str, Any]:
     limits.check_unpacked(size, len(content), name, "Save it with -v6, which does not compress.")
     found = loadmat(file, simplify_cells=True)
     variables = dict(_flattened({k: v for k, v in found.items() if not k.startswith("__")}, ""))
-    for matrix in filter(sparse.issparse, variables.values()):
-        matrix.check_format()
+    for matrix in variables.values():
+        if isinstance(matrix, sparse.csc_array | sparse.csc_matrix):
+            matrix.check_format()
     return variables
 
 

@@ -206,7 +206,7 @@ class Design:
             raise InputError(
                 f"kernel names {len(kernels)} kernels for {len(sample.features)} modes of features."
             )
-        describers, sizes = [], []
+        describers, sizes = list[Describer](), list[int]()
         for examples, kind in zip(sample.features, kernels, strict=True):
             kinds = settled[len(describers)] if settled else arguments["feature_types"] or {}
             encoder = Encoder.of(examples, scaled, kinds, arguments["label_separator"])

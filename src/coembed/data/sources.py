@@ -7,7 +7,7 @@ import sys
 import zlib
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 from coembed.core import limits
 from coembed.core.errors import InputError
@@ -53,7 +53,7 @@ def _file(path: Path) -> bytes | None:
 
 
 @lru_cache(maxsize=1)  # A stream gives its bytes only once.
-def _standard_input(stream: io.TextIOWrapper | None) -> bytes | None:
+def _standard_input(stream: TextIO | None) -> bytes | None:
     return b"" if stream is None else _at_most(stream.buffer, limits.FILE_BYTES)
 
 
