@@ -7,7 +7,16 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from coembed import DataWarning, InputError, LinkPredictor, Recommender, load
+from coembed import (
+    DataWarning,
+    InputError,
+    LinkPredictor,
+    MultiLabelClassifier,
+    Recommender,
+    TensorCompleter,
+    TensorRegressor,
+    load,
+)
 
 RANDOM = np.random.default_rng(0)
 USERS = RANDOM.integers(30, size=400)
@@ -152,3 +161,139 @@ def test_an_early_file_can_only_have_its_data_replaced():
     model = load(next(Path(__file__).parent.glob("fixtures/*ecommend*.coembed")))
     with pytest.raises(InputError, match="--replace"):
         model.update([("a", "b")])
+
+
+X = RANDOM.normal(size=(120, 5)) * [1, 10, 1, 0.1, 1] + 3
+Y = ((X - X.mean(axis=0)) / X.std(axis=0) @ RANDOM.normal(size=(5, 6)) > 0.3).astype(int)
+Y[:110, 5] = 0
+
+
+def assert_started_warm(steps, model, within=1.1):
+    assert steps[0].objective < within * model.certificate_.objective
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"kernel": "rbf", "residual": 1.0},
+        {"geometry": "distance"},
+        {"threshold": "free", "residual": 1.0},
+    ],
+    ids=str,
+)
+def test_a_tagger_takes_rows_and_a_new_label(how, kind, saved):
+    model, steps = saved(MultiLabelClassifier(lam=1, **how).fit(kind(X[:110]), Y[:110, :5])), []
+    model.update(kind(X[110:]), Y[110:], progress=steps.append)
+    assert_same_optimum(model, MultiLabelClassifier(lam=1, **how).fit(kind(X), Y))
+    assert saved(model).verify(kind(X), Y)
+    assert_started_warm(steps, model, 1.35)
+    with pytest.raises(InputError, match="already has this batch"):
+        saved(model).update(kind(X[110:]), Y[110:])
+
+
+def test_a_tagger_takes_a_file_with_new_words_and_tags(saved, tmp_path):
+    tags = [";".join(f"t{5 - k}" for k in np.flatnonzero(row)) for row in Y]
+    notes = [
+        f"a note on thing{k // 4} and {'good' if y else 'bad'} w{k}" for k, y in enumerate(Y[:, 0])
+    ]
+    rows = pl.DataFrame(
+        {"id": range(120), "x": X[:, 0], "note": notes, "tags": tags, "w": 1 + Y[:, 1]}
+    )
+    rows = rows.with_columns(shop=pl.Series([f"s{k // 28}" for k in range(120)]))
+    rows[110:].select(reversed(rows.columns)).write_csv(tmp_path / "new.csv")
+    model = MultiLabelClassifier(lam=1, label_separator=";").fit(rows[:110], sample_weight="w")
+    model = saved(model).update(tmp_path / "new.csv")
+    fresh = MultiLabelClassifier(lam=1, label_separator=";").fit(rows, sample_weight="w")
+    assert_same_optimum(model, fresh)
+    assert model.classes_.tolist() == fresh.classes_.tolist()
+    assert model.feature_types_ == fresh.feature_types_
+    assert model.update(rows[20:], replace=True).verify(rows[20:])
+
+
+def test_a_tagger_keeps_its_label_features_and_classes():
+    classes, described = Y[:, 0] + 2 * Y[:, 1] + 4 * (np.arange(120) > 115), RANDOM.random((8, 3))
+    model = MultiLabelClassifier(lam=1).fit(X[:100], classes[:100], label_features=described[:4])
+    assert model.update(X[100:110], classes[100:110]).verify(X[:110], classes[:110])
+    with pytest.raises(InputError, match="label_features for all"):
+        model.update(X[110:], classes[110:])
+    described = described[np.unique(classes)]
+    model.update(X[110:], classes[110:], label_features=described)
+    assert_same_optimum(
+        model, MultiLabelClassifier(lam=1).fit(X, classes, label_features=described)
+    )
+    assert model.predict(X).dtype == classes.dtype
+
+
+TENSOR = np.einsum("ia,ja,ka->ijk", *(RANDOM.normal(size=(n, 2)) for n in (12, 6, 5)))
+TENSOR = np.where(
+    RANDOM.random(TENSOR.shape) < 0.7, TENSOR + 0.1 * RANDOM.normal(size=TENSOR.shape), np.nan
+)
+CELLS = np.argwhere(~np.isnan(TENSOR))
+READINGS = pl.DataFrame(
+    {
+        "site": [f"s{11 - k}" for k in CELLS[:, 0]],
+        "hour": CELLS[:, 1],
+        "kind": CELLS[:, 2],
+        "value": TENSOR[tuple(CELLS.T)],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    "penalty", ["overlapped", "envelope", "scaled_latent", "nuclear", "tucker"]
+)
+def test_a_completer_takes_cells_of_a_new_index(penalty, saved):
+    how, old = {"penalty": penalty, "lam": 0.5}, READINGS["site"] != "s0"
+    model, steps = saved(TensorCompleter(**how).fit(READINGS.filter(old))), []
+    model.update(READINGS.filter(~old), progress=steps.append)
+    fresh = TensorCompleter(**how).fit(READINGS)
+    if penalty in ("nuclear", "tucker"):
+        assert model.certificate_.objective < 1.02 * fresh.certificate_.objective
+    else:
+        assert_same_optimum(model, fresh)
+    assert model.index_levels_[0].tolist() == fresh.index_levels_[0].tolist()
+    assert saved(model).verify(READINGS)
+    assert_started_warm(steps, model)
+    with pytest.raises(InputError, match="already has this batch"):
+        saved(model).update(READINGS.filter(~old).reverse())
+
+
+def test_a_completer_takes_slices_or_the_grown_array():
+    def fitted(data):
+        return TensorCompleter(penalty="latent", lam=0.5).fit(data)
+
+    fresh = fitted(TENSOR)
+    assert_same_optimum(fitted(TENSOR[:10]).update(TENSOR[10:]), fresh)
+    assert_same_optimum(fitted(TENSOR[:10, :, :4]).update(TENSOR), fresh)
+    assert_same_optimum(fitted(TENSOR[:10] + 1).update(TENSOR, replace=True), fresh)
+    with pytest.raises(InputError, match="observed before, with other values"):
+        fresh.update(TENSOR + 1)
+    with pytest.raises(InputError, match="its shape is"):
+        fresh.update(TENSOR[:, :3])
+
+
+TASKS = np.column_stack([np.arange(120) // 28, np.arange(120) % 3])
+VALUES = X[:, 0] * (1 + TASKS[:, 0]) - X[:, 2] * TASKS[:, 1] + RANDOM.normal(size=120)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_regressor_takes_rows_of_new_tasks(kernel, saved):
+    how = {"penalty": "scaled_latent", "lam": 1, "kernel": kernel}
+    model = saved(TensorRegressor(**how).fit(X[:110], VALUES[:110], tasks=TASKS[:110]))
+    model.update(X[110:], VALUES[110:], tasks=TASKS[110:])
+    assert_same_optimum(model, TensorRegressor(**how).fit(X, VALUES, tasks=TASKS))
+    assert saved(model).verify(X, VALUES, tasks=TASKS)
+    with pytest.raises(InputError, match="already has this batch"):
+        saved(model).update(X[110:], VALUES[110:], tasks=TASKS[110:])
+    with pytest.raises(InputError, match="other modes"):
+        model.update(X[:5], VALUES[:5])
+
+
+def test_a_regressor_takes_rows_that_are_tensors(saved):
+    rows = np.random.default_rng(0).normal(size=(120, 3, 4))
+    model = saved(TensorRegressor(lam=1).fit(rows[:100], VALUES[:100]))
+    assert_same_optimum(
+        model.update(rows[100:], VALUES[100:]), TensorRegressor(lam=1).fit(rows, VALUES)
+    )

@@ -1,5 +1,6 @@
 """The public multi-label classifier."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -18,8 +19,10 @@ from coembed.data.examples import Examples, Labels, label_ids
 from coembed.data.header import Expectation
 from coembed.estimators.arguments import check_arguments
 from coembed.estimators.base import Estimator
+from coembed.estimators.batches import cannot_append, with_batch
+from coembed.estimators.multilabel.appending import LabelledRows
 from coembed.estimators.multilabel.fitted import Fitted
-from coembed.estimators.multilabel.training import TrainingData, check_classifier, train
+from coembed.estimators.multilabel.training import TrainingData, check_classifier, retrain, train
 from coembed.evaluation.labels import by_row, measure_labels, predicted
 from coembed.linalg.features import centred
 from coembed.objective.labels import label_objective
@@ -167,6 +170,42 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         previous = vars(self).get("_state") if self.warm_start else None
         with self._threads():
             self._state = train(data, self.get_params(), previous, self._reporter(progress))
+        return self
+
+    def update(
+        self,
+        new_rows: Any,
+        Y: Any = None,
+        *,
+        sample_weight: Any = None,
+        label_features: Any = None,
+        replace: bool = False,
+        progress: ProgressCallback | None = None,
+    ) -> Self:
+        """Add rows, given as to `fit`, and refit from the present model at its settings.
+
+        They may have new labels, which the earlier rows count as not having. A batch that the
+        model already has is refused. With `replace`, `new_rows` is all the data.
+        """
+        fitted, arguments, batches = self._fitted, self.get_params(), None
+        check_classifier({**arguments, "replace": replace})
+        weights = fitted.columns.weight if sample_weight is None else sample_weight
+        known = list(self.feature_types_), list(map(str, fitted.classes.tolist()))
+        examples, labels, columns = read_examples(new_rows, Y, weights, fitted.columns, *known)
+        with self._threads():
+            if not replace:
+                if fitted.kept is None:
+                    similar = self.kernel_ == "precomputed"
+                    raise cannot_append("has similarities for rows") if similar else cannot_append()
+                new = LabelledRows.of(examples, labels, fitted.encoder, own=False)
+                batches = with_batch(fitted.batches, new.digest, "new_rows")
+                both = fitted.kept.followed_by(new)
+                examples = dataclasses.replace(both.rows.examples("X"), weights=both.weights)
+                labels, columns = both.labels, fitted.columns
+                arguments["feature_types"] = both.rows.kinds
+            data = TrainingData(examples, labels, columns, label_features, None)
+            state = retrain(data, arguments, fitted, self._reporter(progress))
+        self._state = dataclasses.replace(state, batches=batches or state.batches)
         return self
 
     def _read(self, X: Any, Y: Any, weights: Any, label_features: Any, closer: Any) -> TrainingData:

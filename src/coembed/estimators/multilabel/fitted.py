@@ -10,17 +10,19 @@ from scipy import sparse
 
 from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray, Matrix, SparseRows
 from coembed.core.errors import InputError
-from coembed.data.descriptions import read_descriptions
+from coembed.data.descriptions import Describer, read_descriptions
 from coembed.data.encoder import Encoder
 from coembed.data.example_reader import LabelColumns
 from coembed.data.examples import Examples, label_ids
 from coembed.data.kernel_map import KernelMap
 from coembed.data.packing import inside, nested, packed, unpacked
+from coembed.estimators.multilabel.appending import LabelledRows
 from coembed.estimators.outcome import Outcome
+from coembed.estimators.transfer import selection, transferred
 from coembed.evaluation.labels import Calibration
 from coembed.linalg.features import centred
 from coembed.models.base import Model
-from coembed.models.parameters import Parameters
+from coembed.models.parameters import Factors, Parameters
 from coembed.objective.labels import LabelSettings, Targets, label_model, label_scores
 
 _BATCH_ROWS = 4096  # Bounds the kernel features held at once.
@@ -57,6 +59,8 @@ class Fitted:
     columns: LabelColumns
     backend: str
     outcome: Outcome[LabelSettings]
+    kept: LabelledRows | None  # None for an early model file, or a precomputed kernel.
+    batches: tuple[str, ...]
 
     @property
     def rank(self) -> int:
@@ -113,17 +117,56 @@ class Fitted:
         features: SparseRows = sparse.csr_array(sparse.hstack(parts))
         return Targets(features, own), given.ids.to_numpy()
 
+    def moved_to(self, describer: Describer, classes: NDArray[Any]) -> Parameters:
+        """Return the parameters for another encoding and other labels. New ones start at zero."""
+        settings, own = self.outcome.settings, Describer(self.encoder, self.kernel_map)
+        places = label_ids(self.classes).find(label_ids(classes).ids)
+
+        def of_rows(weights: FloatArray) -> FloatArray:
+            return transferred(weights, own, describer)
+
+        def of_labels(weights: FloatArray) -> FloatArray:
+            moved = selection(places, len(self.classes)) @ weights[: len(self.classes)]
+            return np.vstack([moved, weights[len(self.classes) :]], dtype=weights.dtype)
+
+        blank = _blank_row(self.encoder, self.kernel_map)
+        (block,), width = self.parameters.blocks, blank.shape[1]
+        left, right = of_rows(block.left[:width]), block.right[width * block.semidefinite :]
+        right = of_labels(right) if self.label_encoder is None else right
+        block = (
+            Factors.of_root(np.vstack([left, right]))
+            if block.semidefinite
+            else Factors(left, right)
+        )
+        # Biases, a free threshold and the residual, as `label_model` lists them.
+        sides: list[Any] = [(None, of_labels)] * settings.biases + [
+            (of_rows, None)
+        ] * settings.frees_threshold
+        terms = label_model(blank, self.targets, settings).free.split(self.parameters.free)
+        free = [self.parameters.free[:0]]
+        for (term, stored), (rows, labels) in zip(
+            terms, [*sides, (of_rows, of_labels)], strict=False
+        ):
+            matrix = stored.T if term.on_targets else stored
+            matrix = rows(matrix) if rows else matrix
+            matrix = labels(matrix.T).T if labels else matrix
+            by_label = term.resident or len(matrix) <= matrix.shape[1]
+            free.append((matrix.T if by_label else matrix).ravel())
+        return Parameters((block,), np.concatenate(free))
+
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {
             f"parameters_{k}": part for k, part in enumerate(self.parameters.arrays())
         }
         arrays |= packed("labels", self.targets.features) | packed("mean", self.mean)
         arrays["frequencies"] = self.frequencies
+        arrays |= {} if self.kept is None else nested("rows", self.kept.to_arrays())
         header: dict[str, Any] = {
             "classes": self.classes.tolist(),
             "classes_dtype": self.classes.dtype.str,
             "closer": None if self.targets.closer is None else self.targets.closer.tolist(),
             "n_rows": self.n_rows,
+            "batches": self.batches,
             "backend": self.backend,
             **{name: asdict(getattr(self, name)) for name in ("calibration", "columns", "outcome")},
         }
@@ -161,4 +204,6 @@ class Fitted:
             LabelColumns(**header["columns"]),
             header["backend"],
             outcome,
+            LabelledRows.from_arrays(inside("rows", arrays), encoder, classes),
+            tuple(header.get("batches", ())),
         )

@@ -19,7 +19,7 @@ from coembed.estimators.memory import check_memory
 from coembed.estimators.outcome import Outcome
 from coembed.estimators.tensors.fitted import Fit
 from coembed.estimators.tensors.settings import as_list, modes_named
-from coembed.estimators.tensors.training import train
+from coembed.estimators.tensors.training import retrain, train
 from coembed.evaluation.values import measure_values
 from coembed.linalg.unfolding import balanced_factors, unfold
 from coembed.models.measurements import Measurement
@@ -76,6 +76,19 @@ class TensorEstimator(Estimator[State]):
         with self._threads():
             return train(
                 measurement, values, names, self.get_params(), previous, self._reporter(progress)
+            )
+
+    def _retrain(
+        self,
+        measurement: Measurement,
+        values: FloatArray,
+        names: Sequence[str],
+        start: Fit,
+        progress: ProgressCallback | None,
+    ) -> Fit:
+        with self._threads():
+            return retrain(
+                measurement, values, names, self.get_params(), start, self._reporter(progress)
             )
 
     def _measured(self, measurement: Measurement, values: FloatArray) -> dict[str, Any]:

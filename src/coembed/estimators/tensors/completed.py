@@ -37,6 +37,7 @@ class Completed(TensorState):
     """A fit, and the cells that it was fitted to."""
 
     observed: Observations
+    batches: tuple[str, ...] = ()
 
     def whole(self) -> FloatArray:
         """Return every cell: the mean of its observations, or else its prediction."""
@@ -97,9 +98,9 @@ class Completed(TensorState):
         )
 
     def read_alike(
-        self, data: Any, what: str, missing_values: Sequence[float], mask: Any
+        self, data: Any, what: str, missing_values: Sequence[float], mask: Any, grown: bool = False
     ) -> Observations:
-        """Read more cells of the same tensor, in any form."""
+        """Read more cells of the same tensor, in any form. A `grown` one may have another shape."""
         own, order = self.observed, len(self.names)
         given, what = load_tensor(
             data, what, Reading(self.names, own.value_name) if own.value_name else Reading()
@@ -112,7 +113,9 @@ class Completed(TensorState):
                 value = own.value_name if own.value_name in given.names else None
                 reading = Reading(self._positions(given), value, missing_values)
         read = read_observations(given, what, reading, mask)
-        if len(read.shape) == order and (read.value_name or (read.is_wide and own.is_wide)):
+        if len(read.shape) == order and (
+            grown or read.value_name or (read.is_wide and own.is_wide)
+        ):
             return read
         # Other cells go by position. A FROSTT file does not show indices that go unused at the end.
         inside = len(read.shape) == order and all(map(int.__le__, read.shape, own.shape))
@@ -164,7 +167,7 @@ class Completed(TensorState):
         for mode, levels in self.levels.items():
             arrays |= levels.to_arrays(f"levels_{mode}")
         header = {"names": self.names, "value_name": observed.value_name, "backend": self.backend}
-        return {"fit": fit, **header}, arrays
+        return {"fit": fit, **header, "batches": self.batches}, arrays
 
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
@@ -181,7 +184,9 @@ class Completed(TensorState):
         inside = places.min() >= 0 and np.all(places.max(axis=1) < fit.shape)
         if not (inside and observed.shape == fit.shape and places.shape[1] == values.size):
             raise ValueError("The cells do not fit the shape.")
-        return cls(fit, names, dict(enumerate(levels)), backend, observed)
+        return cls(
+            fit, names, dict(enumerate(levels)), backend, observed, tuple(header.get("batches", ()))
+        )
 
 
 def _keeping(tensor: FloatArray, observed: Observations) -> FloatArray:

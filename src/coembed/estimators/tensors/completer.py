@@ -12,14 +12,27 @@ from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ids import some_of
-from coembed.data.observations import Observations, Reading, read_observations
+from coembed.data.observations import Observations, Reading, is_frostt, read_observations
+from coembed.estimators.arguments import check_arguments
+from coembed.estimators.batches import digest, with_batch
 from coembed.estimators.tensors.base import TensorEstimator
 from coembed.estimators.tensors.completed import Completed
+from coembed.estimators.tensors.growing import appended, moved_to_levels
 from coembed.estimators.tensors.settings import as_list, check_tensor_arguments, modes_named
 from coembed.models.measurements import Probes
 
 Auto = Literal["auto"]
 Columns = str | int | Sequence[str | int] | None
+
+
+def _require_cells(read: Observations) -> None:
+    if not read.values.size:
+        raise InputError(f"{read.source}: no cell is observed. Check any mask and missing_values.")
+
+
+def _digest_of(read: Observations) -> str:
+    order = np.lexsort((read.values, *read.places))
+    return digest(read.levels, [at[order] for at in read.places], read.values[order])
 
 
 class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ignore[misc]
@@ -158,7 +171,46 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
             raise InputError("y is not used, and this one looks like a mask. Give it as mask=.")
         read = data if isinstance(data, Observations) else self._read(data, mask)
         fit = self._train(Probes(read.places, read.shape), read.values, read.names, progress)
-        self._state = Completed(fit, read.names, dict(enumerate(read.levels)), read.backend, read)
+        levels, batches = dict(enumerate(read.levels)), (_digest_of(read),)
+        self._state = Completed(fit, read.names, levels, read.backend, read, batches)
+        return self
+
+    def update(
+        self,
+        new_rows: Any,
+        *,
+        mask: Any = None,
+        replace: bool = False,
+        progress: ProgressCallback | None = None,
+    ) -> Self:
+        """Add observed cells, and refit from the present model at its settings.
+
+        A table may have new indices. An array that is shorter than the model's first mode holds
+        further slices; any other is the whole tensor, perhaps grown, whose new cells are added.
+        A batch that the model already has is refused. With `replace`, `new_rows` is all the data.
+        """
+        check_tensor_arguments(self.get_params())
+        check_arguments({"replace": replace})
+        state = self._fitted
+        if replace:
+            read = self._read(new_rows, mask, wide=state.observed.is_wide)
+            if len(read.shape) != len(state.names):
+                raise InputError(
+                    f"{read.source}: it has {len(read.shape)} modes, and the model "
+                    f"{len(state.names)}. Give the same ones, or fit a new model."
+                )
+            batches: tuple[str, ...] = (_digest_of(read),)
+        else:
+            new = state.read_alike(new_rows, "new_rows", as_list(self.missing_values), mask, True)
+            _require_cells(new)
+            batches = with_batch(state.batches, _digest_of(new), new.source)
+            by_position = is_frostt(new_rows) and state.observed.value_name is None
+            read = self._ordered(appended(state.observed, new, by_position))
+        start = moved_to_levels(state.fit, state.observed.levels, read.levels)
+        cells = Probes(read.places, read.shape)
+        fit = self._retrain(cells, read.values, read.names, start, progress)
+        levels = dict(enumerate(read.levels))
+        self._state = Completed(fit, read.names, levels, state.backend, read, batches)
         return self
 
     def _read(self, data: Any, mask: Any, wide: bool = False) -> Observations:
@@ -166,10 +218,11 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
         check_tensor_arguments(self.get_params())
         reading = Reading(as_list(self.index), self.value, as_list(self.missing_values), wide)
         read = read_observations(data, "data", reading, mask)
-        if not read.values.size:
-            raise InputError(
-                f"{read.source}: no cell is observed. Check any mask and missing_values."
-            )
+        _require_cells(read)
+        return self._ordered(read)
+
+    def _ordered(self, read: Observations) -> Observations:
+        """Sort the smooth modes, and flag indices of the others that have no cell."""
         smooth = modes_named(self.smooth_modes, read.names, "smooth_modes")
         for mode, (name, levels) in enumerate(zip(read.names, read.levels, strict=True)):
             empty = levels.ids.filter(np.bincount(read.places[mode], minlength=len(levels)) == 0)

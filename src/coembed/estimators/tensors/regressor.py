@@ -2,55 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
+from coembed.core.errors import InputError
 from coembed.data.design import Design, Sample, TaskColumns, read_sample
-from coembed.estimators.tensors.base import TensorEstimator, TensorState
-from coembed.estimators.tensors.fitted import Fit
+from coembed.estimators.arguments import check_arguments
+from coembed.estimators.batches import cannot_append, with_batch
+from coembed.estimators.tensors.base import TensorEstimator
+from coembed.estimators.tensors.regressed import KeptSample, Regressed, mode_names
 from coembed.estimators.tensors.settings import as_list, check_tensor_arguments
 from coembed.models.measurements import Measurement
 
 Auto = Literal["auto"]
 Columns = str | int | Sequence[str | int] | None
-
-
-def _mode_names(design: Design) -> list[str]:
-    n_others = len(design.shape) - len(design.levels)
-    return [f"mode_{mode}" for mode in range(n_others)] + design.task_names
-
-
-@dataclass(frozen=True, eq=False)
-class Regressed(TensorState):
-    """A fit, and how rows become measurements of it."""
-
-    design: Design
-
-    @classmethod
-    def of(cls, fit: Fit, design: Design, backend: str) -> Self:
-        levels = dict(enumerate(design.levels, len(design.describers)))
-        return cls(fit, _mode_names(design), levels, backend, design)
-
-    def to_file(self) -> tuple[dict[str, Any], Arrays]:
-        (fit, own), (design, more) = self.fit.to_file(), self.design.to_file()
-        return {"fit": fit, "design": design, "backend": self.backend}, own | more
-
-    @classmethod
-    def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        fit, design = (
-            Fit.from_file(header["fit"], arrays),
-            Design.from_file(header["design"], arrays),
-        )
-        if fit.shape != design.shape or design.shape[len(design.describers) :][
-            : len(design.levels)
-        ] != tuple(map(len, design.levels)):
-            raise ValueError("The design does not fit the tensor.")
-        return cls.of(fit, design, header["backend"])
 
 
 class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: ignore[misc]
@@ -164,9 +133,55 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
         with self._threads():
             design = Design.of(sample, self.get_params())
             measurement = design.measurement(sample)
-        fit = self._train(measurement, sample.values, _mode_names(design), progress)
-        self._state = Regressed.of(fit, design, sample.backend)
+        fit = self._train(measurement, sample.values, mode_names(design), progress)
+        kept = KeptSample.of(sample, design)
+        batches = () if kept is None else (kept.digest,)
+        self._state = Regressed.of(fit, design, sample.backend, kept, batches)
         return self
+
+    def update(
+        self,
+        new_rows: Any,
+        y: Any = None,
+        *,
+        tasks: Any = None,
+        replace: bool = False,
+        progress: ProgressCallback | None = None,
+    ) -> Self:
+        """Add rows, given as to `fit`, and refit from the present model at its settings.
+
+        They may be of new tasks. A batch that the model already has is refused. With `replace`,
+        `new_rows` is all the data.
+        """
+        check_tensor_arguments(self.get_params())
+        check_arguments({"replace": replace})
+        state, kinds, batches = self._fitted, [], tuple[str, ...]()
+        sample = read_sample(new_rows, y, tasks, state.design.columns, True)
+        with self._threads():
+            if not replace:
+                rows, batches = self._appended(sample)
+                sample = rows.sample(state.design, state.backend)
+                kinds = [each.kinds for each in rows.features]
+            design = Design.of(sample, self.get_params(), kinds)
+            measurement, start = design.measurement(sample), state.moved_to(design)
+        fit = self._retrain(measurement, sample.values, mode_names(design), start, progress)
+        kept = KeptSample.of(sample, design)
+        batches = batches or (() if kept is None else (kept.digest,))
+        self._state = Regressed.of(fit, design, state.backend, kept, batches)
+        return self
+
+    def _appended(self, sample: Sample) -> tuple[KeptSample, tuple[str, ...]]:
+        state, design = self._fitted, self._fitted.design
+        if state.kept is None:
+            raise cannot_append()
+        n_tasks = 0 if sample.tasks is None else len(sample.tasks.names)
+        alike = (len(sample.features), n_tasks) == (len(design.describers), len(design.levels))
+        alike &= sample.cell_shape in (None, design.shape)
+        if (new := KeptSample.of(sample, design, own=False) if alike else None) is None:
+            raise InputError(
+                "These rows have other modes than the model. Give X and tasks as in training."
+            )
+        return state.kept.followed_by(new), with_batch(state.batches, new.digest, "new_rows")
 
     def _read(self, X: Any, y: Any, tasks: Any) -> Sample:
         """Do the first part of `fit`, for a caller that reports on the data before the rest."""

@@ -11,16 +11,18 @@ import numpy as np
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import DataWarning, InputError, NotOptimalWarning, warn
+from coembed.core.trace import Recorder
+from coembed.estimators.checkpoint import Checkpoint, checkpointed
 from coembed.estimators.outcome import Outcome, advise, options_of
 from coembed.estimators.tensors.fitted import Fit
 from coembed.estimators.tensors.settings import as_list, entrants, modes_named
 from coembed.evaluation.folds import folds_of, group_numbers, missing_pattern
 from coembed.linalg.unfolding import Modes
 from coembed.models.measurements import Measurement, Probes
-from coembed.selection.search import Candidate, rounded, search
+from coembed.selection.search import Candidate, rounded
 from coembed.selection.tensor_space import TensorSpace, Values
 from coembed.solvers.options import Options
-from coembed.solvers.tensors.catalogue import TensorSettings, default_rank
+from coembed.solvers.tensors.catalogue import TensorSettings, default_rank, estimate_from
 
 _LEAST_GROUPS = 8
 _ONE_FOLD_FROM = 8000  # With fewer values, one held-out part is too small to judge by.
@@ -79,6 +81,37 @@ def train(
     report: ProgressCallback,
 ) -> Fit:
     """Settle whatever is "auto", and solve. `names` has one for each mode."""
+    with checkpointed(arguments, measurement, values) as checkpoint:
+        return _train(measurement, values, names, arguments, previous, report, checkpoint)
+
+
+def retrain(
+    measurement: Measurement,
+    values: FloatArray,
+    names: Sequence[str],
+    arguments: Mapping[str, Any],
+    previous: Fit,
+    report: ProgressCallback,
+) -> Fit:
+    """Solve for other values at the settings of `previous`, starting from it."""
+    outcome = previous.outcome
+    # An alpha that no search chose is estimated from the values, as a fresh fit would do.
+    chosen = ["penalty", "biases", "smoothness", *["alpha"] * bool(outcome.trials)]
+    settled = {"lam": outcome.lam} | {name: getattr(outcome.settings, name) for name in chosen}
+    fit = train(measurement, values, names, {**arguments, **settled}, previous, report)
+    outcome = replace(fit.outcome, trials=outcome.trials)
+    return replace(fit, gain=previous.gain, held_out=previous.held_out, outcome=outcome)
+
+
+def _train(
+    measurement: Measurement,
+    values: FloatArray,
+    names: Sequence[str],
+    arguments: Mapping[str, Any],
+    previous: Fit | None,
+    report: ProgressCallback,
+    checkpoint: Checkpoint,
+) -> Fit:
     options, standardize = options_of(arguments, 1), bool(arguments["standardize"])
     spread = values.std() if isinstance(measurement, Probes) else np.sqrt(np.mean(values**2))
     data = Values(measurement, values, (float(spread) if standardize else 0.0) or 1.0, standardize)
@@ -108,7 +141,7 @@ def train(
         ]
         rescale = bool(arguments["rescale"] and not arguments["certified"])
         space = TensorSpace(data, folds, field, axes, arguments["metric"], rescale, cap)
-        choice = search(space, options, report, race=True)
+        choice = checkpoint.search(space, options, report, race=True)
         candidate = choice.for_more_data(values.size / (values.size - folds[0].size))
         start, gain, trials = choice.state.estimates[0], choice.state.gain, choice.trials
         del space, choice
@@ -117,7 +150,9 @@ def train(
         replace(options, max_rank=cap or default_rank(measurement, settings)),
         data.offsets(settings),
     )
-    solution = data.problem(offsets, settings).solve(lam, start, options, report)
+    saved = checkpoint.start(lambda arrays: estimate_from(arrays, settings, measurement.shape))
+    problem, recorder = data.problem(offsets, settings), Recorder(lam, report)
+    solution = problem.solve(lam, saved or start, checkpoint.watching(options), recorder)
     certificate = solution.certificate
     if certificate.violation > options.tol:
         raise InputError("No tensor fits these values exactly, as lam=0 asks. Use a lam above 0.")
@@ -139,5 +174,7 @@ def train(
         float(values.mean()),
         values.size,
         [names[mode] for mode in hidden],
-        Outcome(settings, lam, options.tol, options.seed, certificate, trials),
+        Outcome(
+            settings, lam, options.tol, options.seed, certificate, trials, trace=recorder.steps
+        ),
     )
