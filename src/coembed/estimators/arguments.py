@@ -69,10 +69,10 @@ def parse_metric(
 _count = _number(1, math.inf, Integral)
 _switch: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False")
 _is_column = _either(one_of(None), lambda v: isinstance(v, str), _number(0, math.inf, Integral))
-_column: Rule = (_is_column, "a column's name, or its position from 0")
-_optional_column: Rule = (
+COLUMN: Rule = (_is_column, "a column's name, or its position from 0")
+OPTIONAL_COLUMN: Rule = (
     _either(_is_column, lambda v: v is False),
-    f"{_column[1]}, or False for none",
+    f"{COLUMN[1]}, or False for none",
 )
 
 _RULES: dict[str, Rule] = {
@@ -95,13 +95,13 @@ _RULES: dict[str, Rule] = {
     "frequency_exponent": auto_or(0, 2),
     "weight_exponent": auto_or(0, 1),
     "item_to_item": auto_or(0, 1e3),
-    "user": _column,
-    "item": _column,
-    "value": _column,
-    "source": _column,
-    "target": _column,
-    "weight": _optional_column,
-    "label": _optional_column,
+    "user": COLUMN,
+    "item": COLUMN,
+    "value": COLUMN,
+    "source": COLUMN,
+    "target": COLUMN,
+    "weight": OPTIONAL_COLUMN,
+    "label": OPTIONAL_COLUMN,
     "unlisted": word(("auto", "negative", "unknown")),
     "same_entities": _switch,
     "symmetric": _switch,
@@ -124,7 +124,7 @@ _RULES: dict[str, Rule] = {
         lambda value: value is None or (isinstance(value, str | os.PathLike) and value != ""),
         "the path of a file",
     ),
-    "time": _column,
+    "time": COLUMN,
     "half_life": (
         _either(one_of(None), is_half_life),
         "a duration such as '30d', '12h' or '2w', or a number above 0 in the unit of the times",

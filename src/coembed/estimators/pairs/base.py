@@ -38,7 +38,8 @@ class PairEstimator(Estimator[Fitted]):
         return asked, Expectation(names)
 
     def _train(self, data: Dataset, progress: ProgressCallback | None) -> Self:
-        previous = vars(self).get("_state") if self.warm_start else None
+        state = vars(self).get("_state")
+        previous = state if self.warm_start and isinstance(state, Fitted) else None
         with self._threads():
             self._state = train(
                 data, self.get_params(deep=False), previous, self._reporter(progress)
