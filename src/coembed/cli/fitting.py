@@ -16,11 +16,18 @@ from coembed.core.certificate import Progress
 from coembed.core.errors import InputError
 
 _LOG_SECONDS = 10.0  # How often a log that is no terminal hears of a long fit.
-_COLUMN_LISTS = ("index", "task_columns", "smooth_modes")
+_COLUMN_LISTS = ("index", "task_columns", "smooth_modes", "context")
 _LISTS = ("feature_weight", "kernel", "owa_weights", "mode_weights", "missing_values", "max_rank")
 _NUMBERS = (
     *("lam", "ridge", "residual", "gamma", "alpha", "smoothness"),
-    *("confidence", "frequency_exponent", "weight_exponent", "item_to_item", "half_life"),
+    *(
+        "confidence",
+        "frequency_exponent",
+        "weight_exponent",
+        "item_to_item",
+        "half_life",
+        "negatives",
+    ),
 )
 
 
@@ -46,9 +53,9 @@ def _argument(name: str, given: Mapping[str, Any]) -> Any:
         return dict(each.rsplit("=", 1) for each in value or ()) or None
     if name in _COLUMN_LISTS:
         return [column for each in value or () for column in each.split(",")] or None
-    if name == "biases":
+    if name in ("biases", "frequency", "recency"):
         return "auto" if value is None else value
-    if name == "validation" and "penalty" in given:
+    if name == "validation" and "rescale" in given:
         return value.split(",")
     is_word = value in ("random", "time", "users", "items", "sources", "targets")
     if name == "validation" and not is_word and (value == "-" or Path(value).exists()):
@@ -76,7 +83,7 @@ def describe_pairs(data: Any) -> None:
     sizes = f"{len(data.queries):,} {source.roles[0]}s and {len(data.targets):,} {source.roles[1]}s"
     sizes = f"one set of {len(data.queries):,}" if pairs.one_set else sizes
     merged = f" Merged {source.n_merged:,} repeated rows by {source.rules.duplicates}."
-    n_pairs = pairs.seen.columns.size // (1 + pairs.symmetric)
+    n_pairs = pairs.kept.seen.size // (1 + pairs.symmetric)
     note(f"Read {n_pairs:,} pairs of {sizes}.{merged if source.n_merged else ''}")
 
 

@@ -25,6 +25,8 @@ def update(
     source_features: options.Features = None,
     target_features: options.Features = None,
     label_features: options.Features = None,
+    relation_features: options.Features = None,
+    features: options.ColumnFeatures = None,
     mask: options.Mask = None,
     max_time: shared.MaxTime = None,
     checkpoint: shared.Checkpoint = None,
@@ -43,15 +45,15 @@ def update(
     from coembed.data.reader import TableFile
 
     estimator = options.open_model(model, context)
-    features = {
-        name: path for name, path in options.features_for(estimator, context).items() if path
-    }
-    if data is None and not (features and options.has_pairs(estimator)):
+    given = {name: path for name, path in options.features_for(estimator, context).items() if path}
+    if data is None and not (
+        given and (options.has_pairs(estimator) or options.has_events(estimator))
+    ):
         raise InputError("Give the new rows as DATA.")
-    check_destination(output, data, *features.values())
+    check_destination(output, data, *options.files_of(given))
     estimator.checkpoint = checkpoint
     if max_time is not None:
         estimator.max_time = max_time
     file = data and TableFile(data, header, separator, encoding, sheet)
-    with_progress(partial(estimator.update, file, replace=replace, **features), "Updated", verbose)
+    with_progress(partial(estimator.update, file, replace=replace, **given), "Updated", verbose)
     finish(estimator, output, as_json)

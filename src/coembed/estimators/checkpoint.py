@@ -40,7 +40,7 @@ class Checkpoint:
     """Without a `path` it does nothing."""
 
     def __init__(self, path: Path | None, job: str) -> None:
-        self._path, self._job = path, job
+        self._path, self._job, self._judged_on = path, job, ""
         self._trials: dict[str, tuple[int, bool]] = {}  # Rank and fullness, by candidate.
         self._arrays: Arrays = {}
         self._iterate: Arrays = {}
@@ -91,17 +91,19 @@ class Checkpoint:
         """Do as `selection.search` does, without running the trials that were finished before."""
         if self._path is None:
             return search(space, options, report, **how)
+        # A table to validate on is no part of the data, but scores on another are of no use.
+        self._judged_on = digest(getattr(getattr(space, "validation", None), "held_out", None))
         replayed: Any = _Replayed(space, self)
         choice: Choice[Settings, State] = search(replayed, options, report, **how)
         return replace(choice, state=replayed.restored(choice.state, report))
 
     def recall(self, candidate: Candidate[Any], options: Options) -> Attempt[Any] | None:
-        if (key := digest(candidate)) not in self._trials:
+        if (key := digest(candidate, self._judged_on)) not in self._trials:
             return None
         return Attempt(*self._trials[key], self._arrays[key], _Forgotten(candidate, options))
 
     def record(self, candidate: Candidate[Any], attempt: Attempt[Any]) -> None:
-        key = digest(candidate)
+        key = digest(candidate, self._judged_on)
         self._trials[key], self._arrays[key] = (attempt.rank, bool(attempt.full)), attempt.scores
         self._write()
 

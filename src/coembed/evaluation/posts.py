@@ -12,7 +12,7 @@ from coembed.data.events import context_layout, places_of, read_events
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap
 from coembed.data.reader import as_table
-from coembed.evaluation.splits import _Rows as Rows
+from coembed.evaluation.splits import Rows as Rows
 from coembed.linalg.keys import distinct_rows
 
 
@@ -52,7 +52,7 @@ def core_at_level(
         kept = kept[enough]
     if not kept.size:
         raise InputError(f"{rows.source.source}: its core at level {p} is empty. Use a lower p.")
-    return rows._take(np.flatnonzero(np.isin(origins, kept)))
+    return rows.take(np.flatnonzero(np.isin(origins, kept)))
 
 
 def leave_one_post_out(

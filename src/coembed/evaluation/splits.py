@@ -32,7 +32,7 @@ def split_by_time(
 
     Rows of the same moment stay together.
     """
-    rows = _Rows.of(data, test_size, time)
+    rows = Rows.of(data, test_size, time)
     if not isinstance(table := rows.source, Table):
         raise InputError("A matrix has no times. Give a table with a row for each event.")
     if (place := time_position(table) if time is None else locate(table, "time", time)) is None:
@@ -53,7 +53,7 @@ def split_by_user(
     random_state: int = 0,
 ) -> tuple[Any, Any]:
     """Test on all rows of a random share of the users, who are then new to the model."""
-    rows = _Rows.of(data, test_size, user, item)
+    rows = Rows.of(data, test_size, user, item)
     return rows.split(rows.drawn(rows.numbers(user, item)[0], random_state))
 
 
@@ -66,7 +66,7 @@ def split_by_item(
     random_state: int = 0,
 ) -> tuple[Any, Any]:
     """Test on all rows of a random share of the items, which are then new to the model."""
-    rows = _Rows.of(data, test_size, user, item)
+    rows = Rows.of(data, test_size, user, item)
     return rows.split(rows.drawn(rows.numbers(user, item)[1], random_state))
 
 
@@ -79,7 +79,7 @@ def split_by_pair(
     random_state: int = 0,
 ) -> tuple[Any, Any]:
     """Test on a random share of each user's items. Every user keeps one; repeats stay together."""
-    rows, random = _Rows.of(data, test_size, user, item), np.random.default_rng(random_state)
+    rows, random = Rows.of(data, test_size, user, item), np.random.default_rng(random_state)
     users, items = rows.numbers(user, item)
     width = np.int64(items.max() + 1)
     pairs, which = np.unique(users * width + items, return_inverse=True)
@@ -93,7 +93,9 @@ def split_by_pair(
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class Rows:
+    """Data as it was `given` and as it was read, and the share to test on."""
+
     given: Any
     source: Table | Cells
     share: float
@@ -127,9 +129,9 @@ class _Rows:
                 f"{self.source.source}: this split leaves one part empty. Give more varied rows, "
                 "or another test_size or moment."
             )
-        return self._take(np.flatnonzero(~hidden)), self._take(np.flatnonzero(hidden))
+        return self.take(np.flatnonzero(~hidden)), self.take(np.flatnonzero(hidden))
 
-    def _take(self, places: IntArray) -> Any:
+    def take(self, places: IntArray) -> Any:
         if isinstance(source := self.source, Cells):
             rows, columns, values = (
                 source.rows[places],

@@ -8,12 +8,20 @@ import numpy as np
 from coembed.core.arrays import sparse_rows
 from coembed.core.certificate import Verification
 from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.folder_pairs import FolderPairs
+from coembed.estimators.pairs.from_folder import read_again
 from coembed.objective.pairs import PairFrame
 from coembed.solvers.neighbours import with_item_term
 
 
 def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
     """Trust nothing of the model but its parameters and the problem that it claims to solve."""
+    if isinstance(fitted.data.pairs, FolderPairs):
+        if (pairs := read_again(fitted.data, fitted.data.pairs, data)) is None:
+            reason = "This is not the training data: its ids, or their numbers of pairs, differ."
+            return Verification(False, fitted.outcome.certificate, None, reason)
+        objective = PairFrame(pairs, fitted.outcome.settings).objective()
+        return fitted.outcome.verify(objective, fitted.parameters)
     timed = fitted.data.source.rules.use_times
     own, read = fitted.data, fitted.data.read_alike(data, "data", labels, use_times=timed)
     given, stored = read.marks_in(read.users, read.items).tocoo(), own.pairs.marks

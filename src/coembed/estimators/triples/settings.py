@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 
 from coembed.core.errors import InputError
-from coembed.estimators.arguments import Rule, auto_or, check_arguments, one_of, word
-from coembed.estimators.arguments import _column as COLUMN
-from coembed.estimators.arguments import _optional_column as OPTIONAL_COLUMN
+from coembed.estimators.arguments import (
+    COLUMN,
+    OPTIONAL_COLUMN,
+    Rule,
+    auto_or,
+    check_arguments,
+    one_of,
+    word,
+)
 from coembed.estimators.form import form_of
 from coembed.estimators.memory import check_memory
 from coembed.objective.catalogue import LOSSES
