@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ def cli(shop, tmp_path, monkeypatch, capsys):
     shop.with_columns(date=pl.Series([f"2024-02-{day:02}" for day in days])).write_csv("all.csv")
 
     def cli(line, status=0):
-        assert run(line.split()) == status
+        assert run(shlex.split(line)) == status
         return capsys.readouterr()
 
     cli("split all.csv --by time --at 2024-02-27 --train old.csv --test new.csv")
@@ -43,7 +44,7 @@ def test_a_visitors_score_is_explained(cli):
     cli("fit recommend old.csv -o m --lam 8")
     Path("basket.csv").write_text("coffee/beans\ncoffee/cups\n")
     best = pl.read_csv(io.StringIO(cli("predict m --history basket.csv -k 1").out))
-    line = f"explain m visitor {best['item'][0]} --history basket.csv"
+    line = f"explain m visitor {best['item'][0]!r} --history basket.csv"
     parts = pl.read_csv(io.StringIO(cli(line).out))
     assert set(parts.filter(kind="item")["name"]) == {"coffee/beans", "coffee/cups"}
     assert parts["contribution"].sum() == pytest.approx(best["score"][0], rel=1e-5)
