@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from coembed.cli import options
+from coembed.cli.measuring import measure
 from coembed.cli.output import check_destination
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
 
-_OF_TEST = ("k", "mask", "exclude_seen", "unknown", "header", "separator", "encoding", "sheet")
+_WITHOUT_TEST = ("model", "output", "names", "title", "max_points", "n_jobs")
 
 
 def report(
@@ -35,9 +36,16 @@ def report(
     item_features: options.Features = None,
     source_features: options.Features = None,
     target_features: options.Features = None,
+    relation_features: options.Features = None,
+    features: options.ColumnFeatures = None,
     label_features: options.Features = None,
+    history: options.History = None,
+    popularity_discount: options.PopularityDiscount = 0.0,
+    known: Annotated[
+        Path | None, Option(metavar="FILE", help="Relations: further true links to filter out.")
+    ] = None,
     mask: options.Mask = None,
-    exclude_seen: options.ExcludeSeen = True,
+    exclude_seen: options.ExcludeSeen = None,
     unknown: options.Unknown = None,
     n_jobs: options.Jobs = None,
     header: options.Header = None,
@@ -46,8 +54,6 @@ def report(
     sheet: options.Sheet = None,
 ) -> None:
     """Write one self-contained page that shows a model."""
-    from coembed.data.reader import TableFile
-
     try:
         from coembed.report import write_report
     except ImportError as error:
@@ -55,17 +61,11 @@ def report(
 
     output = output or Path(f"{model.stem}.html")
     check_destination(output, model, test, names)
-    estimator, metrics = options.open_model(model, context), None
+    estimator = options.open_model(model, context)
     if test is None:
-        features = [name for name in context.params if name.endswith("_features")]
-        options.refuse(context, [*_OF_TEST, *features], "a report without TEST")
-    else:
-        if options.has_tensor(estimator):
-            options.refuse(context, ["k"], "a tensor")
-        how = options.count(k) | options.features_for(estimator, context)
-        how |= {} if exclude_seen else {"exclude_seen": False}
-        with busy("evaluating"):
-            metrics = estimator.evaluate(TableFile(test, header, separator, encoding, sheet), **how)
+        unused = [name for name in context.params if name not in _WITHOUT_TEST]
+        options.refuse(context, unused, "a report without TEST")
+    metrics = None if test is None else measure(estimator, test, context)
     with busy("drawing"):
         heading = title or model.name
         write_report(

@@ -23,7 +23,7 @@ from coembed.report.style import BLUE, COLOURS, GREEN, GREY, ORANGE, label, new_
 _LEAST_LINE = 3  # Trials of the same settings that make a path.
 _SELF_EXPLAINING = ("penalty", "loss", "kernel")
 _ROUNDING = 1e-6  # Smaller singular values, relative to the largest, are noise.
-_ERRORS = ("rmse", "mae", "hamming", "log_loss", "owa_error", "owa_prediction_error", "mean_rank")
+_ERRORS = ("rmse", "mae", "hamming", "log_loss", "owa_error", "owa_prediction_error")
 
 
 def plot_convergence(model: Any) -> Figure:

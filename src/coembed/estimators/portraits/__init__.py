@@ -10,14 +10,17 @@ from coembed.estimators.portraits.base import Portrait
 from coembed.estimators.portraits.labels import LabelPortrait
 from coembed.estimators.portraits.pairs import PairPortrait
 from coembed.estimators.portraits.tensors import CompleterPortrait, TensorPortrait
+from coembed.estimators.portraits.triples import EventPortrait
 from coembed.estimators.tensors.completed import Completed
 from coembed.estimators.tensors.regressor import Regressed
+from coembed.estimators.triples.fitted import FittedEvents
 
 _PORTRAITS: dict[type, type[Portrait[Any]]] = {
     FittedPairs: PairPortrait,
     FittedLabels: LabelPortrait,
     Completed: CompleterPortrait,
     Regressed: TensorPortrait,
+    FittedEvents: EventPortrait,
 }
 
 

@@ -1,0 +1,27 @@
+"""Evaluating a model as a command's options ask."""
+
+from pathlib import Path
+from typing import Any
+
+from typer import Context
+
+from coembed.cli import options
+from coembed.cli.terminal import busy
+
+
+def measure(estimator: Any, test: Path, context: Context) -> dict[str, Any]:
+    """Return what `evaluate` says of the file `test`. The command has all of its options."""
+    from coembed.data.reader import TableFile
+
+    given = context.params
+    reading = given["header"], given["separator"], given["encoding"]
+    if options.has_tensor(estimator):
+        options.refuse(context, ["k"], "a tensor")
+    how = options.count(given["k"]) | options.features_for(estimator, context)
+    how |= options.given(context, "exclude_seen", "popularity_discount")
+    how |= {n: TableFile(Path(given[n]), *reading) for n in ("history", "known") if given[n]}
+    with busy("evaluating"):
+        result: dict[str, Any] = estimator.evaluate(
+            TableFile(test, *reading, given["sheet"]), **how
+        )
+    return result
