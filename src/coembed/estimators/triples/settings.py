@@ -153,6 +153,16 @@ def _settings(
     )
 
 
+def _by_loss(
+    events: Events, arguments: Mapping[str, Any], penalty: str, searched: bool
+) -> list[TripleSettings]:
+    """Return a score model under each loss that "auto" may stand for."""
+    losses = ["softmax" if events.unlisted_are_negative else "logistic"]
+    if penalty == "overlapped" and losses == ["softmax"] and arguments["loss"] == "auto":
+        losses = ["logistic", "softmax"][: 1 + searched]  # Each wins on some small graphs.
+    return [_settings(events, arguments, penalty, loss, searched) for loss in losses]
+
+
 def entrants(events: Events, arguments: Mapping[str, Any], searched: bool) -> list[TripleSettings]:
     """Return the score models to race. The first is the one to take if there is no race."""
     check_arguments(arguments, RULES)
@@ -160,23 +170,23 @@ def entrants(events: Events, arguments: Mapping[str, Any], searched: bool) -> li
     if by_distance and (penalty == "auto" or (penalty == "pairwise" and not events.graph)):
         penalty = "translation"
     if penalty != "auto":
-        settings = _settings(events, arguments, penalty, "softmax", searched)
-        needed = problem_of(events, settings).bytes_needed()
+        found = _by_loss(events, arguments, penalty, searched)
+        needed = problem_of(events, found[0]).bytes_needed()
         remedy = "Use penalty='nuclear' or 'pairwise', which form no tensor."
         check_memory(needed, f"penalty={penalty!r} on {math.prod(events.sizes):,} cells", remedy)
-        return [settings]
+        return found
     order = ["overlapped", "nuclear", "latent", "pairwise"]
     order = order if events.graph else order[::-1]
     found, refusal = [], None
     for name in order + ["translation"] * (arguments["geometry"] == "auto"):
         try:
-            settings = _settings(events, arguments, name, "softmax", searched)
-            needed = problem_of(events, settings).bytes_needed()
+            own = _by_loss(events, arguments, name, searched)
+            needed = problem_of(events, own[0]).bytes_needed()
             check_memory(needed, name, "")
         except InputError as error:
             refusal = error if name == "pairwise" else refusal
         else:
-            found += [settings] * (needed <= _RACE_BYTES.get(name, math.inf))
+            found += own * (needed <= _RACE_BYTES.get(name, math.inf))
     if not found and refusal:
         raise refusal
     return found if searched else found[:1]
