@@ -110,7 +110,7 @@ def spelled_times(text: pl.Series, blame: Blame) -> FloatArray:
 
     numbers = _day_numbers(distinct, blame_day)
     whole = days.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()
-    return np.add(whole * _DAY, seconds, dtype=np.float64)
+    return np.asarray(whole * _DAY + seconds, np.float64)
 
 
 def _since_midnight(clock: pl.DataFrame) -> FloatArray:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -42,7 +42,7 @@ def _pieces(value: Any) -> Iterator[bytes | memoryview]:
 
 def _parts(value: Any) -> Sequence[Any] | None:
     if sparse.issparse(value):
-        rows = sparse.csr_array(value).sorted_indices()
+        rows = sparse.csr_array(cast(Any, value)).sorted_indices()
         return rows.shape, rows.indptr, rows.indices, rows.data
     if isinstance(value, LinearOperator):
         return [value @ np.cos(np.arange(value.shape[1]))]

@@ -174,7 +174,7 @@ def hidden_events(events: Events, scheme: str | int, seed: int) -> BoolArray:
     if isinstance(scheme, int):
         new = np.append(random.random(events.sizes[scheme]) < share, False)
         ends = [0, 2] if events.graph and scheme != 1 else [scheme]
-        return np.sum(new[events.rows[:, ends]], axis=1, dtype=np.int64).astype(np.bool_)
+        return np.asarray(new[events.rows[:, ends]].any(axis=1))
     if events.graph or events.n_columns == 1:
         return random.random(len(events.rows)) < share
     places = distinct_rows(events.rows[:, :-1])[1]

@@ -12,7 +12,7 @@ from coembed.data.events import context_layout, places_of, read_events
 from coembed.data.header import Expectation
 from coembed.data.ids import IdMap
 from coembed.data.reader import as_table
-from coembed.evaluation.splits import Rows as Rows
+from coembed.evaluation.splits import Rows
 from coembed.linalg.keys import distinct_rows
 
 

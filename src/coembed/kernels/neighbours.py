@@ -4,6 +4,8 @@ X is the matrix of likes, with entries 0 and 1, and W holds the weights, from a 
 scored one. A kernel with `first` and `last` writes nothing outside those rows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
@@ -86,7 +88,8 @@ def _overlaps(
         for user in users[starts[sources[k]] : starts[sources[k] + 1]]:
             shared[k] += marks[user] & 1
             marks[user] += 2
-    own_starts, own_users = np.zeros(sources.size + 1, np.int64), np.empty(size, np.uint32)
+    own_starts = np.zeros(sources.size + 1, np.int64)
+    own_users: Any = np.empty(size, np.uint32)
     numbered, n_users, size = np.empty(size, np.int32), 0, 0
     for k in range(sources.size):
         for user in users[starts[sources[k]] : starts[sources[k] + 1]]:

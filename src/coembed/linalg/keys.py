@@ -32,7 +32,8 @@ def find_rows(table: IntArray, wanted: IntArray) -> IntArray:
 def runs(starts: IntArray, counts: IntArray) -> IntArray:
     """Return ``starts[k], starts[k] + 1, ...`` for `counts[k]` numbers each, in one array."""
     ends = np.cumsum(counts, dtype=np.int64)
-    return np.arange(int(counts.sum())) + np.repeat(starts - (ends - counts), counts)
+    numbers: IntArray = np.arange(int(counts.sum())) + np.repeat(starts - (ends - counts), counts)
+    return numbers
 
 
 def joint_features(

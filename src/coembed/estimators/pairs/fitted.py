@@ -211,7 +211,9 @@ class Fitted:
 def _item_weights_from(arrays: Arrays, n_items: int, factor: float) -> SparseMatrix | None:
     if (matrix := unpacked("item_weights", arrays)) is None and not factor:
         return None
-    fits = sparse.issparse(matrix) and matrix.shape == (n_items, n_items) and 0 < factor < np.inf
+    if not isinstance(matrix, sparse.csr_array):
+        raise ValueError("The item-to-item weights are missing.")
+    fits = matrix.shape == (n_items, n_items) and 0 < factor < np.inf
     if not (fits and matrix.has_canonical_format and np.isfinite(matrix.data).all()):
         raise ValueError("The item-to-item weights do not fit the model.")
     if matrix.dtype != SINGLE or np.any(matrix.diagonal()):

@@ -121,7 +121,7 @@ def _spread(
         places, cells = (users[cut], items), marks.tocoo()
         for total, counted, where in zip(tally.arrays, part.arrays, places * 2, strict=True):
             total[where] += counted
-        sample += sparse_rows(
+        sample = sample + sparse_rows(
             places[0][rows[cells.row]], items[cells.col], cells.data, sample.shape
         )
     remote = _Remote(FolderPairs(folder, ids, tally, data.pairs.described), (by_user, by_item))

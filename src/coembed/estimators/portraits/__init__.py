@@ -12,7 +12,7 @@ from coembed.estimators.portraits.pairs import PairPortrait
 from coembed.estimators.portraits.tensors import CompleterPortrait, TensorPortrait
 from coembed.estimators.portraits.triples import EventPortrait
 from coembed.estimators.tensors.completed import Completed
-from coembed.estimators.tensors.regressor import Regressed
+from coembed.estimators.tensors.regressed import Regressed
 from coembed.estimators.triples.fitted import FittedEvents
 
 _PORTRAITS: dict[type, type[Portrait[Any]]] = {

@@ -130,9 +130,8 @@ class Regressed(TensorState):
     def moved_to(self, design: Design) -> Fit:
         """Return the fit in the features and the tasks of another design of the same modes."""
         own = self.design
-        if not own.describers or list(map(len, (own.describers, own.levels))) != list(
-            map(len, (design.describers, design.levels))
-        ):
+        counts = {(len(each.describers), len(each.levels)) for each in (own, design)}
+        if not own.describers or len(counts) > 1:
             return self.fit
         maps: list[Matrix] = []
         for old, new, size in zip(own.describers, design.describers, own.shape, strict=False):

@@ -59,7 +59,8 @@ class Side:
     def with_new(self, attributes: Matrix) -> "Side":
         """Add objects that are known by their attributes alone."""
         rows: Any = _attribute_rows(attributes, self.attribute_scale, self.copies)
-        rows = sparse.csr_array(sparse.hstack([rows, np.ones((rows.shape[0], int(self.constant)))]))
+        ones = sparse.csr_array(np.ones((rows.shape[0], int(self.constant))))
+        rows = sparse.csr_array(sparse.hstack([sparse.csr_array(rows), ones]))
         rows.resize((rows.shape[0], self.width))
         matrix = sparse.csr_array(sparse.vstack([self.matrix[:-1], rows, self.matrix[-1:]]))
         return Side(matrix.sorted_indices(), self.attribute_scale, self.constant, self.copies)
