@@ -28,10 +28,9 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         readable.pop("violation", None)
     if "gap" in readable:
         readable["gap"] = f"{readable['gap']:.3g}"
-    if "n_values" in readable:
-        readable["n_values"] = columns_in_words(readable["n_values"])
-    if "columns" in readable:
-        readable["columns"] = columns_in_words(readable["columns"])
+    for name in ("n_values", "columns"):
+        if isinstance(readable.get(name), dict):
+            readable[name] = columns_in_words(readable[name])
     say_fields(readable)
 
 
