@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from scipy import sparse
-from scipy.io import loadmat, whosmat
 
 from coembed.core import limits
 from coembed.core.errors import InputError
@@ -53,6 +52,8 @@ def _of_archive(content: bytes, name: str) -> dict[str, Any]:
 
 
 def _of_matlab(content: bytes, name: str) -> dict[str, Any]:
+    from scipy.io import loadmat, whosmat
+
     file: Any = io.BytesIO(content)
     tag = struct.Struct("<II" if content[126:128] == b"IM" else ">II")
     place, size = _MATLAB_HEADER_BYTES, 0

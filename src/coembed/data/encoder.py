@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.preprocessing import normalize
 
 from coembed.core.arrays import FloatArray, Matrix, SparseRows
 from coembed.core.errors import DataWarning, InputError, warn
@@ -115,6 +113,8 @@ class ColumnCode:
             mean, spread = _moments(known if known.size else np.zeros((1, 1)))
             return cls(name, kind, [], [float(mean[0]), float(spread[0]) if scaled else 0.0])
         if kind == "text":
+            from sklearn.feature_extraction.text import TfidfVectorizer
+
             words = TfidfVectorizer(max_features=_MAX_WORDS)
             try:
                 words.fit(_cells(table, index))
@@ -141,6 +141,9 @@ class ColumnCode:
             mean, spread = self.numbers
             values = np.nan_to_num(number_column(table, index, allow_missing=True), nan=mean)
             return ((values - mean) / spread if spread else values)[:, None]
+        from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.preprocessing import normalize
+
         if self.kind == "text":
             counts = CountVectorizer(vocabulary=self.terms).transform(_cells(table, index))
             counts.data = 1 + np.log(counts.data)

@@ -10,8 +10,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
 
 from coembed.core.arrays import FloatArray, IntArray, Matrix, SparseRows, sparse_rows
 from coembed.core.errors import DataWarning, InputError, warn
@@ -74,6 +72,8 @@ class Examples:
 
 def checked_matrix(data: Any, what: str, **options: Any) -> Any:
     """Return scikit-learn's validated float64 array or CSR matrix, or its complaint."""
+    from sklearn.utils.validation import check_array
+
     try:
         matrix = check_array(
             data, accept_sparse="csr", dtype=np.float64, input_name=what, **options
@@ -118,6 +118,9 @@ def _is_list_of_lists(rows: Any) -> bool:
 
 
 def _of_single(data: NDArray[Any]) -> Labels:
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, column_or_1d
+
     try:
         data = check_array(
             column_or_1d(data, warn=True), ensure_2d=False, dtype=None, input_name="y"

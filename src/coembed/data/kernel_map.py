@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix
 from coembed.core.errors import DataWarning, InputError, warn
@@ -56,6 +55,8 @@ class KernelMap:
         return replace(own, projection=vectors[:, keep] / np.sqrt(values[keep]))
 
     def _similarities(self, matrix: Matrix) -> Any:
+        from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
         if self.kind == "precomputed":
             return _dense(matrix[:, self.landmarks])
         if self.kind == "rbf":

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import sparse
-from scipy.io import mmread
 
 from coembed.core import limits
 from coembed.core.arrays import FloatArray, IntArray
@@ -46,6 +45,8 @@ def read_matrix_market(text: str, name: str) -> Any:
     """Return the matrix of a Matrix Market file, or None for other text."""
     if text.lstrip()[:14].lower() != "%%matrixmarket":
         return None
+    from scipy.io import mmread
+
     sizes = re.search(r"(?m)^[ \t]*+(\d{1,30})\s++(\d{1,30})[ \t]*+(\d{0,30})", text)
     if sizes:
         limits.check_side(max(int(sizes[1]), int(sizes[2])), name)

@@ -9,8 +9,6 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, softmax
 
 from coembed.core.arrays import FloatArray
 
@@ -32,6 +30,8 @@ class Calibration:
     @classmethod
     def of(cls, scores: FloatArray, signs: Signs, single: bool, keep_threshold: bool) -> Self:
         """Maximise the likelihood (Platt scaling), with a weak pull towards slope 1."""
+        from scipy.optimize import minimize
+
         stride = -(-scores.size // _CALIBRATION_CELLS)
         scores, signs = scores[::stride].astype(np.float64), signs[::stride]
 
@@ -50,12 +50,16 @@ class Calibration:
         return self.slope * scores + self.offset
 
     def probabilities(self, margins: FloatArray) -> FloatArray:
+        from scipy.special import expit, softmax
+
         chances: FloatArray = softmax(margins, axis=1) if self.single else expit(margins)
         return chances
 
 
 def log_losses(margins: FloatArray, signs: Signs, single: bool) -> FloatArray:
     """Return each row's negative log-likelihood."""
+    from scipy.special import log_softmax
+
     if single:
         cells = -log_softmax(margins, axis=1) * (signs > 0)
     else:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 from coembed.core.arrays import Arrays, FloatArray
 from coembed.models.measurements import Measurement, Probes
@@ -34,6 +33,8 @@ class Offsets:
 
         Each mode's shrinkage is the noise's variance over that of its biases (empirical Bayes).
         """
+        from sklearn.linear_model import RidgeCV
+
         blank, mean = cls.none(probes), float(values.mean())
         effects, shrinkages, rest = blank.effects, blank.shrinkages, values - mean
         described = [mode for mode, probe in enumerate(probes.modes) if probe.ndim == 2]

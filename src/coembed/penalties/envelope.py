@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
 from coembed.core.arrays import FloatArray
 from coembed.penalties.norms import tied_level
@@ -49,6 +48,8 @@ class Envelope:
     alpha: float
 
     def value(self, values: FloatArray) -> float:
+        from scipy.optimize import brentq
+
         values, alpha = values[values > 0], self.alpha
         if values.sum() <= alpha:
             return float(values.sum()) / alpha
@@ -64,6 +65,8 @@ class Envelope:
 
     def prox(self, values: FloatArray, amount: float) -> FloatArray:
         """Minimise ``|x - values|^2 / 2 + amount * omega(x)``."""
+        from scipy.optimize import brentq
+
         result: FloatArray = np.maximum(values - amount / self.alpha, 0)
         if result.sum() <= self.alpha:
             return result
@@ -81,6 +84,8 @@ class Envelope:
         return np.pad(self._projected(own, count), (0, values.size - own.size))
 
     def _projected(self, values: FloatArray, count: float) -> FloatArray:
+        from scipy.optimize import brentq
+
         if _length(values, count, 1) <= self.alpha:
             return values
         least = self.alpha / (4 * values.size * float(values.sum()))

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
 from coembed.core.arrays import FloatArray
 
@@ -42,6 +41,8 @@ class SupportNorm:
 
     def prox(self, values: FloatArray, amount: float) -> FloatArray:
         """Minimise ``|x - values|^2 / 2 + amount * value(x)``, through the dual ball."""
+        from scipy.optimize import brentq
+
         if min(self.k, values.size) == 1:
             return (values - amount).clip(min=0)
         scaled = values / amount
@@ -54,6 +55,8 @@ class SupportNorm:
 
     def _pressed(self, values: FloatArray, force: float) -> FloatArray:
         """Minimise ``|z - values|^2 / 2 + force/q * sum of the k largest z^q`` over z >= 0."""
+        from scipy.optimize import brentq
+
         top, rest, power = values[: self.k], values[self.k :], self.q - 1
 
         def pushed(level: FloatArray | float) -> FloatArray:
