@@ -40,7 +40,7 @@ def export(
     files = exporting.files_of(output)
     for file in files:
         check_destination(file, model, queries)
-    estimator = options.open_model(model, context)
+    estimator = options.open_model(model, context, only_answers=False)
     asked = queries and TableFile(queries, header, separator, encoding, sheet)
     with busy("exporting"):
         sides = exporting.export(estimator, output, queries=asked, side=only, embeddings=embeddings)

@@ -1,9 +1,11 @@
 """The command's entry point: its subcommands, and how failures become messages and statuses."""
 
+import gc
 import os
 import signal
 import sys
 import warnings
+from copy import copy
 from typing import Annotated, Any
 
 import typer
@@ -59,7 +61,7 @@ for command in (
     split.split,
     demo.demo,
 ):
-    app.command()(command)
+    app.command(command.__name__)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -77,6 +79,16 @@ def _options(
     pass
 
 
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Leave out the commands that are not called, since Typer builds every option of each."""
+    called = [each for each in app.registered_commands if each.name in arguments[:1]]
+    if not called:
+        return app
+    narrow = copy(app)
+    narrow.registered_commands, narrow.registered_groups = called, []
+    return narrow
+
+
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
 
@@ -87,7 +99,7 @@ def run(arguments: list[str]) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = show_warning
-            app(arguments, prog_name="coembed")
+            _app_for(arguments)(arguments, prog_name="coembed")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 0
     except InputError as error:
@@ -116,4 +128,5 @@ def main() -> None:
         status = 0
     if status == 130:
         note("Interrupted. No file was left half written.")
+    gc.freeze()  # Else the exit spends a fifth of a second searching the libraries for garbage.
     sys.exit(status)

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import gc
 import os
 from collections.abc import Container
 from pathlib import Path
@@ -62,11 +63,15 @@ Sheet = Annotated[
 Mask = Annotated[Path | None, Option(metavar="FILE", help="An array of 1 for observed, else 0.")]
 
 
-def open_model(path: Path, context: Context) -> Any:
+def open_model(path: Path, context: Context, only_answers: bool = True) -> Any:
     """Load a model, apply the options that change no fit, and refuse those it would ignore."""
-    from coembed.estimators.loading import load
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        from coembed.estimators.loading import open_file
 
-    model = load(path)
+        model = open_file(path, only_answers)
+    finally:
+        gc.enable()
     model.n_jobs, model._backend = context.params.get("n_jobs"), "polars"
     own = _OWN_OPTIONS[model._kind]
     others = [name for names in _OWN_OPTIONS.values() for name in names if name not in own]

@@ -61,7 +61,7 @@ def report(
 
     output = output or Path(f"{model.stem}.html")
     check_destination(output, model, test, names)
-    estimator = options.open_model(model, context)
+    estimator = options.open_model(model, context, only_answers=False)
     if test is None:
         unused = [name for name in context.params if name not in _WITHOUT_TEST]
         options.refuse(context, unused, "a report without TEST")

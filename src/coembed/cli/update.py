@@ -44,7 +44,7 @@ def update(
     from coembed.core.errors import InputError
     from coembed.data.reader import TableFile
 
-    estimator = options.open_model(model, context)
+    estimator = options.open_model(model, context, only_answers=False)
     given = {name: path for name, path in options.features_for(estimator, context).items() if path}
     if data is None and not (
         given and (options.has_pairs(estimator) or options.has_events(estimator))

@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
@@ -27,7 +26,23 @@ Result = TypeVar("Result")
 _MIN_CHUNK_WORK = 4e6  # Multiply-adds that outweigh handing a chunk to another thread.
 _MAX_CHUNKS = 64
 
-_helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+
+class _Helpers:
+    """The threads beside the caller's. Work that is one chunk never counts or starts them."""
+
+    def __init__(self, n_jobs: int | None, cleanup: ExitStack) -> None:
+        self._n_jobs, self._cleanup = n_jobs, cleanup
+
+    @cached_property
+    def count(self) -> int:
+        return thread_count(self._n_jobs) - 1
+
+    @cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return self._cleanup.enter_context(ThreadPoolExecutor(self.count, "coembed"))
+
+
+_helpers: ContextVar[_Helpers | None] = ContextVar("helpers", default=None)
 
 
 class _BlasLimit:
@@ -61,6 +76,8 @@ _blas_limit = _BlasLimit()
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None is every core within OMP_NUM_THREADS, -1 all, -2 all but one."""
+    import joblib
+
     cores = int(joblib.cpu_count())
     if n_jobs is None:
         # joblib sets this variable in its workers, so a parallel search does not oversubscribe.
@@ -72,9 +89,8 @@ def thread_count(n_jobs: int | None) -> int:
 @contextmanager
 def use_threads(n_jobs: int | None) -> Iterator[None]:
     """Let `run_chunks` use `n_jobs` threads, the caller's included, inside the block."""
-    extra = thread_count(n_jobs) - 1
-    with _blas_limit, ThreadPoolExecutor(max(extra, 1), thread_name_prefix="coembed") as pool:
-        token = _helpers.set((pool, extra) if extra else None)
+    with _blas_limit, ExitStack() as cleanup:
+        token = _helpers.set(_Helpers(n_jobs, cleanup))
         try:
             yield
         finally:
@@ -84,9 +100,8 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
 def run_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> list[Result]:
     """Return ``[function(chunk) for chunk in chunks]``. Calls nested in `function` run serially."""
     helpers = _helpers.get()
-    if helpers is None or len(chunks) < 2:
+    if helpers is None or len(chunks) < 2 or not helpers.count:
         return [function(chunk) for chunk in chunks]
-    pool, extra = helpers
     waiting = list(reversed(range(len(chunks))))
     results: dict[int, Result] = {}
 
@@ -98,7 +113,7 @@ def run_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> 
                 return
             results[index] = function(chunks[index])
 
-    futures = [pool.submit(drain) for _ in range(min(extra, len(chunks) - 1))]
+    futures = [helpers.pool.submit(drain) for _ in range(min(helpers.count, len(chunks) - 1))]
     token = _helpers.set(None)
     try:
         drain()
@@ -115,7 +130,7 @@ def run_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> 
 def stream_chunks(function: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
     """Yield the results of `run_chunks`, holding only a few for each thread at a time."""
     helpers = _helpers.get()
-    wave = 2 * (helpers[1] + 1) if helpers else 1
+    wave = 2 * (helpers.count + 1) if helpers and helpers.count else 1
     for first in range(0, len(chunks), wave):
         yield from run_chunks(function, chunks[first : first + wave])
 

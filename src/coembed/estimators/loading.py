@@ -1,35 +1,37 @@
-"""Opening a saved model of any kind."""
+"""Opening a saved model of any kind. Only its own estimator is imported."""
 
 import os
 from pathlib import Path
 from typing import Any
 
+import coembed
 from coembed.core.errors import InputError
-from coembed.estimators.multilabel.estimator import MultiLabelClassifier
-from coembed.estimators.pairs.link_predictor import LinkPredictor
-from coembed.estimators.pairs.recommender import Recommender
+from coembed.estimators.pairs.served_recommender import ServedRecommender
 from coembed.estimators.soundness import rebuilt
-from coembed.estimators.tensors.completer import TensorCompleter
-from coembed.estimators.tensors.regressor import TensorRegressor
-from coembed.estimators.triples.context_recommender import ContextRecommender
 from coembed.storage.model_file import read_model
+
+_KINDS = (
+    "Recommender",
+    "MultiLabelClassifier",
+    "LinkPredictor",
+    "ContextRecommender",
+    "TensorCompleter",
+    "TensorRegressor",
+)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open the estimator that `save` or `coembed fit` wrote. No code in the file is run."""
+    return open_file(path, only_answers=False)
+
+
+def open_file(path: str | os.PathLike[str], only_answers: bool) -> Any:
+    """Do as `load` does. With `only_answers` the result may be unable to fit, and comes sooner."""
     file = Path(path).expanduser()
     header, arrays = read_model(file)
-    for estimator in (
-        Recommender,
-        MultiLabelClassifier,
-        LinkPredictor,
-        ContextRecommender,
-        TensorCompleter,
-        TensorRegressor,
-    ):
-        if header.get("estimator") == estimator._kind:
-            return rebuilt(estimator, header, arrays, file)
-    raise InputError(
-        f"{file}: it holds a {header.get('estimator')!r}, which this release does not have. "
-        "Upgrade coembed."
-    )
+    if (kind := header.get("estimator")) not in _KINDS:
+        raise InputError(
+            f"{file}: it holds a {kind!r}, which this release does not have. Upgrade coembed."
+        )
+    is_served = only_answers and kind == ServedRecommender._kind
+    return rebuilt(ServedRecommender if is_served else getattr(coembed, kind), header, arrays, file)

@@ -16,11 +16,11 @@ from coembed.data.links import read_links
 from coembed.data.matrices import read_pairs_source
 from coembed.data.table import Table
 from coembed.estimators.arguments import check_arguments
-from coembed.estimators.base import read_only
 from coembed.estimators.pairs.answers import Answers
 from coembed.estimators.pairs.base import PairEstimator
 from coembed.estimators.pairs.dataset import Dataset, Source, assemble
 from coembed.estimators.pairs.verification import verify
+from coembed.estimators.served import read_only
 from coembed.estimators.triples.answers import EventAnswers
 from coembed.estimators.triples.base import GRAPH_SEARCHED, updated, usable
 from coembed.estimators.triples.dataset import EventData

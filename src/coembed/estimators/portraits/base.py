@@ -8,8 +8,8 @@ import polars as pl
 
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
-from coembed.estimators.base import FittedState
 from coembed.estimators.outcome import Outcome
+from coembed.estimators.served import FittedState
 from coembed.models.parameters import Factors
 
 State = TypeVar("State", bound=FittedState)

@@ -15,7 +15,8 @@ from coembed.data.interactions import Rules
 from coembed.data.names import plain
 from coembed.data.reader import as_table
 from coembed.estimators.arguments import check_arguments
-from coembed.estimators.base import Estimator, read_only
+from coembed.estimators.base import Estimator
+from coembed.estimators.served import read_only
 from coembed.estimators.triples.answers import EventAnswers
 from coembed.estimators.triples.base import SEARCHED, updated, usable
 from coembed.estimators.triples.dataset import EventData, EventSource, Features
