@@ -24,6 +24,7 @@ from coembed.core.parallel import use_threads
 Bytes = NDArray[np.uint8]
 
 _INLINE_BYTES = 1 << 19  # More than this is sent as data, of which the scheduler keeps no copy.
+_ABSENT_SECONDS = 0.5  # How long to wait for a worker that has gone. A transfer has no limit.
 
 
 @cache
@@ -96,7 +97,8 @@ class Shipment:
         return len(self._packed)
 
     async def _stored(self, value: Any, home: str) -> Any:
-        return (await self._client.scatter([value], workers=[home], hash=False))[0]
+        stored = await self._client.scatter([value], [home], hash=False, timeout=_ABSENT_SECONDS)
+        return stored[0]
 
     def _in_pieces(self, array: Bytes) -> "asyncio.Future[list[Any]]":
         if (place := _place(array)) not in self._pieces:
