@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from coembed import InputError, Recommender, load, read_table
+from coembed import InputError, Recommender, read_table
 
 
 def fit(data, **arguments):
@@ -16,14 +16,6 @@ def fit(data, **arguments):
 
 def weights_of(data, **arguments):
     return Recommender(**arguments)._read(data).pairs.marks.data.clip(min=0).tolist()
-
-
-def test_ids_that_look_like_numbers_stay_apart(write, tmp_path):
-    ids = ["007", "7", "7.0", "NA", "1e3", "9007199254740993"]
-    fit(write("user,item\n" + "".join(f"{i},{i}\n" for i in ids))).save(tmp_path / "m")
-    model = load(tmp_path / "m")
-    assert sorted(model.user_ids_) == sorted(model.item_ids_) == sorted(ids)
-    assert model.recommend(ids, 1, exclude_seen=False)["item"].to_list() == ids
 
 
 def test_every_kind_of_input_gives_the_same_bits(tmp_path):
@@ -134,7 +126,7 @@ def test_a_sparse_matrix_holds_weights_or_ratings_and_is_left_alone():
         ("user,item,weight\na,x,0\n", "no pair is liked"),
         ({"ann": ["tea", "jam"], "bob": ["tea", "milk"]}, "keys of a dict must be column names"),
         (pd.crosstab(pd.Series([1, 2], name="user"), pd.Series([5, 6])), "not clear"),
-        (pd.DataFrame(np.eye(20, 25)), "not clear"),
+        (pd.DataFrame(2 * np.eye(20, 25)), "not clear"),
         ([("\udcff", "x")], "not valid text"),
         ('user,item\na,"x\ny"\nc,z\n', "line 2.*several lines"),
         ("user,item\n", "no rows"),

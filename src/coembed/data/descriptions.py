@@ -60,16 +60,27 @@ def read_descriptions(data: Any, what: str, role: str, column: str | None = None
     ids = id_column(table, position).alias("id")
     rest = table.keeping([k for k in range(len(table.names)) if k != position])
     if len(repeats := ids.is_first_distinct().not_().arg_true()):
-        are_terms = table.of_lists or kind_of(rest, 0, None) not in ("number", "list")
-        if len(rest.names) > 1 or not are_terms:
+        if (terms := _as_terms(rest, len(repeats))) is None:
             problem = f"{ids[repeats[0]]!r} is described twice. Give one row for each id."
             raise table.error(position, repeats[0], problem)
-        rows = pl.DataFrame([ids, rest.column(0).cast(pl.String).alias("terms")])
-        ids, lists = rows.group_by("id", maintain_order=True).agg(pl.col("terms").drop_nulls())
-        rest = Table.of_frame(lists.alias(rest.names[0]).to_frame(), table.source)
+        grouped = pl.DataFrame([ids, *terms]).group_by("id", maintain_order=True)
+        ids, *lists = grouped.agg(pl.all().drop_nulls())
+        rest = replace(Table.of_frame(pl.DataFrame(lists), table.source), names=rest.names)
     else:
         rest = replace(rest, row_ids=ids)
     return Descriptions(ids, Examples(rest), what)
+
+
+def _as_terms(table: Table, n_repeats: int) -> list[pl.Series] | None:
+    """Return the columns of a table with several rows for an id, unless that seems a mistake."""
+    places = range(len(table.names))
+    if len(places) > 1 and n_repeats < len(table) / 4:
+        return None
+    if not table.of_lists and any(
+        table.column(k).dtype.is_nested() or kind_of(table, k, None) == "number" for k in places
+    ):
+        return None
+    return [table.column(k).cast(pl.String).alias(str(k)) for k in places]
 
 
 @dataclass(frozen=True, eq=False)

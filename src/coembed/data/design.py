@@ -95,6 +95,8 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
         features = [read_features(part, "X", expected, []) for part in parts]
     table = None if tasks is None else as_table(tasks, "tasks", Expectation(one_column=True))
     if len(features) == 1 and isinstance(given := features[0].features, Table):
+        if not len(given):
+            raise InputError(f"{given.source}: it has no rows. Give at least one.")
         places = [locate(given, "task_columns", c) for c in columns.tasks if tasks is None]
         table = given.keeping(places) if places else table
         names, value = [given.names[k] for k in places], columns.value

@@ -13,9 +13,11 @@ from coembed.core.arrays import FloatArray, Matrix, SparseRows
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.columns import locate
 from coembed.data.examples import Examples
+from coembed.data.ids import flag_lookalikes
 from coembed.data.names import plain
 from coembed.data.numbers import MISSING, number_column
 from coembed.data.table import Table
+from coembed.data.times import day_column
 
 KINDS = ("number", "category", "list", "text", "ignore")
 _MAX_WORDS = 50_000
@@ -25,6 +27,19 @@ _NUMERAL = r"^[-+\u2212]?\.?\d([\d.,]|[\s'\u2019]\d{3})*([eE][-+]?\d+)?$"
 
 def _cells(table: Table, index: int) -> pl.Series:
     return table.column(index).cast(pl.String).fill_null("").str.strip_chars()
+
+
+def numbers_of(table: Table, index: int) -> FloatArray:
+    """Return a feature's numbers, with NaN for gaps. Dates count in days."""
+    days = day_column(table, index)
+    return number_column(table, index, allow_missing=True) if days is None else days
+
+
+def _holds_dates(table: Table, index: int) -> bool:
+    try:
+        return day_column(table, index) is not None
+    except InputError:  # Such as 01/02/2024 throughout, which can still be categories.
+        return False
 
 
 def _separator_of(cells: pl.Series, given: str | None) -> str | None:
@@ -59,7 +74,7 @@ def kind_of(table: Table, index: int, separator: str | None) -> str:
         return "list"
     if len(table.names) > 1 and _numbers_the_rows(table, index):
         return "ignore"
-    if dtype.is_numeric() or dtype == pl.Boolean:
+    if dtype.is_numeric() or dtype == pl.Boolean or _holds_dates(table, index):
         return "number"
     if dtype in (pl.Categorical, pl.Enum):
         return "category"
@@ -103,7 +118,7 @@ class ColumnCode:
         name = table.names[index]
         if kind == "number":
             try:
-                values = number_column(table, index, allow_missing=True)
+                values = numbers_of(table, index)
             except InputError as error:
                 raise InputError(
                     f"{error} If the column is no number, say so, as with --feature-types "
@@ -125,6 +140,7 @@ class ColumnCode:
             separator = _separator_of(_cells(table, index), None)
         rows = [] if kind == "ignore" else _terms(table, index, kind, separator or ";")
         terms = sorted({term for row in rows for term in row})
+        flag_lookalikes(pl.Series(terms, dtype=pl.String))
         return cls(name, kind if terms else "ignore", terms, separator=separator or ";")
 
     @property
@@ -139,7 +155,7 @@ class ColumnCode:
     def encode(self, table: Table, index: int) -> Matrix:
         if self.kind == "number":
             mean, spread = self.numbers
-            values = np.nan_to_num(number_column(table, index, allow_missing=True), nan=mean)
+            values = np.nan_to_num(numbers_of(table, index), nan=mean)
             return ((values - mean) / spread if spread else values)[:, None]
         from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.preprocessing import normalize

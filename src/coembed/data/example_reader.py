@@ -133,6 +133,8 @@ def _split_table(
     examples: Examples, table: Table, columns: LabelColumns
 ) -> tuple[Examples, LabelColumns]:
     places: list[int] = []
+    if not len(table):
+        raise InputError(f"{table.source}: it has no rows. Give at least one.")
     if examples.labels is None:
         places = [locate(table, "label", name) for name in columns.names]
         if not places:
@@ -150,8 +152,8 @@ def _split_table(
         examples = replace(examples, weights=number_column(table, places[-1]))
         columns = replace(columns, weight=table.names[places[-1]])
     rest = sorted(set(range(len(table.names))) - set(places))
-    if not rest or not len(table):
-        raise InputError(f"{table.source}: it needs rows, and columns besides the labels.")
+    if not rest:
+        raise InputError(f"{table.source}: it needs columns besides the labels.")
     return replace(examples, features=table.keeping(rest)), columns
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from coembed.core.arrays import IntArray
+from coembed.core.errors import DataWarning, warn
 from coembed.data.table import Table
 
 
@@ -33,11 +34,27 @@ def id_column(table: Table, index: int) -> pl.Series:
             index, missing[0], f"the id is missing{others}. Fill in or remove the row."
         )
     # Two stray quotation marks can swallow the rows between them.
-    from_text = table.lines is not None and ids.dtype == pl.String
+    from_text = table.separator is not None and ids.dtype == pl.String
     if from_text and len(broken := ids.str.contains("\n", literal=True).arg_true()):
         problem = "the id runs over several lines. Look for a stray quotation mark."
         raise table.error(index, broken[0], problem)
     return ids
+
+
+def flag_lookalikes(ids: pl.Series) -> None:
+    """Warn of distinct ids that differ only in ways that a reader cannot see."""
+    if ids.dtype != pl.String or not ids.str.contains(r"[^ -~]|^ | $|  ").any():
+        return
+    looks = ids.str.normalize("NFKC").str.replace_all("[\u2018\u2019]", "'")
+    looks = looks.str.replace_all(r"\p{Cf}", "").str.replace_all(r"\s+", " ").str.strip_chars()
+    if len(later := looks.is_first_distinct().not_().arg_true()):
+        first, second, *_ = map(ascii, ids.filter(looks == looks[later[0]]))
+        more = f", as do {len(later) - 1:,} more" if len(later) > 1 else ""
+        warn(
+            f"{first} and {second} look alike{more}, but count as different. If they are the "
+            "same, spell them the same way.",
+            DataWarning,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +74,9 @@ class IdMap:
             alike = [column.cast(pl.String) for column in alike]
         ids = pl.concat(alike).unique().alias("id")
         keys = [] if ids.dtype.is_integer() else [pl.col("id").str.len_bytes()]
-        return cls(ids.to_frame().sort([*keys, pl.col("id")]).to_series())
+        ids = ids.to_frame().sort([*keys, pl.col("id")]).to_series()
+        flag_lookalikes(ids)
+        return cls(ids)
 
     @classmethod
     def of_range(cls, size: int) -> Self:

@@ -10,7 +10,7 @@ from scipy import sparse
 from coembed.core.arrays import Arrays, IntArray, Matrix
 from coembed.core.errors import InputError
 from coembed.data.columns import locate
-from coembed.data.encoder import ColumnCode, Encoder
+from coembed.data.encoder import ColumnCode, Encoder, numbers_of
 from coembed.data.examples import Examples
 from coembed.data.ids import IdMap
 from coembed.data.numbers import number_column
@@ -123,7 +123,7 @@ def _column(table: Table, code: ColumnCode, place: int | None) -> pl.Series:
     place = table.places.get(code.name) if place is None else place
     place = locate(table, "feature", code.name) if place is None else place
     if code.kind == "number":
-        return pl.Series(np.array(number_column(table, place, allow_missing=True), np.float64))
+        return pl.Series(np.array(numbers_of(table, place), np.float64))
     column = table.column(place)
     if column.dtype.is_nested():
         return column.cast(pl.List(pl.String)).fill_null([])

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import sparse
 
 from coembed.core import limits
@@ -128,9 +129,7 @@ def read_observations(data: Any, what: str, reading: Reading, mask: Any = None) 
                 f"{what}: an array has no columns to choose. Leave out index and value."
             )
         read = _of_array(data, what)
-    with np.errstate(over="ignore"):  # The data may have held its markers in float32.
-        markers = np.append(reading.missing_values, np.array(reading.missing_values, np.float32))
-    keep = ~np.isnan(read.values) & ~np.isin(read.values, markers)
+    keep = _observed(read.values, reading)
     if mask is not None:
         keep &= _mask_for(read, mask)[read.places]
     if (odd := np.flatnonzero(keep & (np.abs(read.values) > _LARGEST_VALUE))).size:
@@ -143,6 +142,12 @@ def read_observations(data: Any, what: str, reading: Reading, mask: Any = None) 
         )
     places = tuple(each[keep] for each in read.places)
     return replace(read, places=places, values=read.values[keep])
+
+
+def _observed(values: FloatArray, reading: Reading) -> NDArray[np.bool_]:
+    with np.errstate(over="ignore"):  # The data may have held its markers in float32.
+        markers = np.append(reading.missing_values, np.array(reading.missing_values, np.float32))
+    return ~np.isnan(values) & ~np.isin(values, markers)
 
 
 def _mask_for(read: Observations, mask: Any) -> Any:
@@ -207,11 +212,24 @@ def _of_frostt(file: TableFile) -> Observations:
 def _of_wide(table: Table, reading: Reading) -> Observations | None:
     if (wide := read_wide(table, reading.wide, reading.columns)) is None:
         return None
-    read = _of_array(wide.matrix, table.source)
+    matrix = wide.matrix
+    if wide.columns is None and _opens_with_counts(matrix, reading):
+        matrix = matrix[:, 1:]
+        warn(
+            f"{table.source}: left out the first column, which counts each row's values.",
+            DataWarning,
+        )
+    read = _of_array(matrix, table.source)
     rows = read.levels[0] if wide.rows is None else IdMap(wide.rows.alias("id"))
     heads = read.levels[1] if wide.columns is None else IdMap(pl.Series("id", wide.columns))
     names = [wide.row_name, "column"]
     return replace(read, names=names, levels=[rows, heads], backend=table.backend)
+
+
+def _opens_with_counts(matrix: FloatArray, reading: Reading) -> bool:
+    """Say whether each row begins with the number of its values, beyond what chance explains."""
+    counts = _observed(matrix[:, 1:], reading).sum(axis=1)
+    return np.unique(counts).size > 4 and np.array_equal(matrix[:, 0], counts)
 
 
 def value_position(table: Table, asked: Column | None, taken: Sequence[int], last_of: int) -> int:

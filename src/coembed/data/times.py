@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
 from coembed.data.dates import ORDERS, readings
-from coembed.data.numbers import number_column
+from coembed.data.numbers import MISSING, number_column
 from coembed.data.table import Table
 
 Blame = Callable[[int, str], InputError]  # From a row and its problem.
@@ -81,6 +81,24 @@ def could_be_times(text: pl.Series) -> bool:
     """Say whether each cell spells a date, a clock time or both, in whatever order."""
     days = _without_clock(_lowered(text)).unique()
     return all(not day or readings(day) for day in days)
+
+
+def day_column(table: Table, index: int) -> FloatArray | None:
+    """Return a column of dates as days since 1970, with NaN for gaps; or None for any other."""
+    column = table.column(index)
+    if column.dtype not in (pl.String, pl.Date, pl.Datetime):
+        return None
+    text = column.cast(pl.String).fill_null("").str.strip_chars()
+    rows = text.str.to_lowercase().is_in(MISSING).not_().arg_true()
+    # Without a full year, 1.2.10 could as well be a version; 2024.5 and 20240131 are numbers.
+    known = text.gather(rows)
+    if not (len(rows) and known.str.contains(r"(^|\D)(1[5-9]|2[01])\d\d(\D|$)").all()):
+        return None
+    if known.str.contains(r"^[-+]?\d*[.,]?\d*$").any() or not could_be_times(known):
+        return None
+    days = np.full(len(text), np.nan)
+    days[rows] = spelled_times(known, lambda row, problem: table.error(index, rows[row], problem))
+    return np.asarray(days / _DAY, np.float64)
 
 
 def _lowered(text: pl.Series) -> pl.Series:

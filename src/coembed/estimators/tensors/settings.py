@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coembed.core.errors import InputError
+from coembed.data.names import plain
 from coembed.estimators.arguments import Rule, auto_or, check_arguments, one_of, word
 from coembed.estimators.memory import check_memory
 from coembed.models.measurements import Measurement, Probes
@@ -76,6 +77,8 @@ def modes_named(asked: Any, names: Sequence[str], argument: str) -> list[int]:
     """Return modes that are given by name or by position."""
     modes = []
     for each in as_list(asked):
+        alike = [name for name in names if isinstance(each, str) and plain(name) == plain(each)]
+        each = alike[0] if len(alike) == 1 else each
         if each not in names and not (str(each).isdecimal() and int(each) < len(names)):
             raise InputError(
                 f"{argument}={each!r} is no mode. Give one of {', '.join(map(repr, names))}, or a "
