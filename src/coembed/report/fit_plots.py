@@ -34,7 +34,7 @@ def plot_convergence(model: Any) -> Figure:
     outcome = portrait_of(model).outcome
     if not (steps := list(outcome.trace)):
         raise InputError("This model keeps no record of its fit. Fit it again to see one.")
-    certificate, figure = outcome.certificate, new_figure(10.5, 3.3)
+    certificate, figure = outcome.certificate, new_figure(10.5, 3.7)
     bounded = certificate.gap is not None
     panels = list(figure.subplots(1, 2 + bounded, width_ratios=[3, 3, 2] if bounded else [3, 2]))
     _draw_objective(panels[0], steps, certificate)
@@ -69,7 +69,7 @@ def _draw_objective(axes: Axes, steps: list[Step], certificate: Certificate) -> 
         _draw_guesses(axes, [each for each in guesses if each[1] >= floor], "estimated bound")
     axes.set_ylabel("objective")
     axes.ticklabel_format(axis="y", useOffset=False)
-    axes.legend(frameon=False, fontsize=8.5)
+    _legend_above(axes)
 
 
 def _draw_gap(axes: Axes, steps: list[Step], gap: float, tol: float) -> None:
@@ -81,7 +81,11 @@ def _draw_gap(axes: Axes, steps: list[Step], gap: float, tol: float) -> None:
     axes.yaxis.set_minor_formatter(NullFormatter())
     low, high = axes.get_ylim()
     axes.set_ylim(low / 2, max(2 * high, 6 * low))
-    axes.legend(frameon=False, fontsize=8.5)
+    _legend_above(axes)
+
+
+def _legend_above(axes: Axes) -> None:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize=8.5)
 
 
 def plot_path(model: Any) -> Figure:
@@ -119,7 +123,7 @@ def plot_path(model: Any) -> Figure:
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
     scores.set_ylabel(f"{label(model.metric)} on validation")
-    ranks.set_ylabel("rank")
+    ranks.set_ylabel("total rank" if len(portrait.state.sizes().get("ranks", ())) > 1 else "rank")
     ranks.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     handles = scores.get_legend_handles_labels()
     figure.legend(*handles, loc="outside right upper", frameon=False, fontsize=8.5)

@@ -164,10 +164,13 @@ def _metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
     for name, own, usual in table.iter_rows():
         lower, top = lower_is_better(name), max(own, usual, 1e-300)
         widths = [round(100 * max(value, 0) / top, 1) for value in (own, usual)]
-        worse = own > usual if lower else own < usual
+        worse = (own > usual if lower else own < usual) and f"{own:.4g}" != f"{usual:.4g}"
         rows.append((name, lower, worse, list(zip((own, usual), widths, strict=True))))
     counts = {name: value for name, value in metrics.items() if name.startswith("n_") and value}
-    return {"baseline": table.columns[2], "rows": rows, "counts": counts}
+    seen = any(
+        name.startswith("n_seen") and n == counts.get(f"n{name[6:]}") for name, n in counts.items()
+    )
+    return {"baseline": table.columns[2], "rows": rows, "counts": counts, "all_seen": seen}
 
 
 def _map_data(each: Map) -> dict[str, Any]:
