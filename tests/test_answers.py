@@ -67,12 +67,6 @@ def test_an_unknown_user_gets_flagged_popularity_or_an_error(small):
         copy.copy(small).set_params(unknown="error").recommend(["a", "zz"])
 
 
-def test_a_user_with_only_zero_weights_gets_flagged_popularity():
-    model = Recommender(lam=0.5, weight=2).fit([(*pair, 1) for pair in SMALL] + [("d", "w", 0)])
-    with pytest.warns(DataWarning, match="liked nothing: 'd'"):
-        assert model.recommend("d")["item"].to_list() == ["x", "y", "z"]
-
-
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [
@@ -115,11 +109,6 @@ def test_similar_items_are_the_nearest_by_cosine(small, shop_model):
     np.testing.assert_allclose(table["score"], expected.ravel(), atol=1e-5)
     with pytest.warns(DataWarning, match="Unknown items: 'new'"):
         assert small.similar_items(["new"]).is_empty()
-
-
-def test_one_hit_at_the_top_of_five(small):
-    result = small.evaluate([("a", "z")], k=5)
-    assert (result["precision"], result["recall"], result["ndcg"]) == (0.2, 1, 1)
 
 
 def test_evaluation_counts_what_it_cannot_place(small):

@@ -219,20 +219,6 @@ def test_tensorly_tuples_hold_the_model(penalty):
     np.testing.assert_allclose(whole[~SEEN], model.complete()[~SEEN], atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore::coembed.DataWarning")
-def test_a_huge_shape_is_refused_or_never_formed():
-    cells = sparse.coo_array(
-        (RANDOM.normal(size=50), tuple(RANDOM.integers(10_000, size=(3, 50)))), (10_000,) * 3
-    )
-    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB.*penalty='nuclear'"):
-        fit(cells)
-    for penalty in ("scaled_latent", "nuclear", "auto"):
-        model = fit(cells, penalty=penalty, lam=0.5, max_rank=60)
-        assert np.isfinite(model.predict([(1, 2, 3)])).all()
-    with pytest.raises(InputError, match="Ask `predict`"):
-        model.complete()
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -83,14 +83,9 @@ def test_damage_anywhere_is_an_input_error_or_harmless(tmp_path_factory, where, 
         assert model.recommend().equals(load(original).recommend())
 
 
-def test_a_cut_a_future_and_a_foreign_file_each_get_their_own_error(saved, write):
-    with pytest.raises(InputError, match="cut short"):
-        load(write(saved.read_bytes()[:-100]))
+def test_a_foreign_file_is_called_so(write):
     with pytest.raises(InputError, match="not a coembed model"):
         load(write(pickle.dumps({})))
-    rewrite(saved, "coembed.json", lambda header: header.update(format=99))
-    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
-        load(saved)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,84 @@
+"""A model file with valid checksums and wrong contents answers, or gives an InputError."""
+
+import io
+import json
+import zipfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_fuzz import EXAMPLES, saved
+
+from coembed import InputError, load
+from coembed.cli.summary import describe
+
+pytestmark = pytest.mark.filterwarnings("ignore::coembed.CoembedWarning")
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@cache
+def members_of(name):
+    with zipfile.ZipFile(FIXTURES / name) as archive:
+        return {member: archive.read(member) for member in archive.namelist()}
+
+
+def places_in(value):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 1)):
+            yield value, key
+            yield from places_in(value[key])
+
+
+def answers(model):
+    describe(model)
+    match model._kind:
+        case "Recommender":
+            return model.recommend(k=2)["score"]
+        case "LinkPredictor":
+            return model.rank(None, k=2)["score"]
+        case "MultiLabelClassifier":
+            return model.predict_proba(FIXTURES / "generated-tags.csv")
+        case "TensorCompleter":
+            return model.complete()
+    return model.predict(FIXTURES / "generated-readings.csv")
+
+
+SPOILERS = [
+    *(lambda a: a[:-1], lambda a: a[..., :-1], lambda a: a[None], lambda a: a[::-1]),
+    *(
+        lambda a: a.clip(0, 9).astype(int) + 1000,
+        lambda a: -1 - a.clip(0, 9).astype(int),
+        lambda a: a * np.nan,
+    ),
+    *(lambda a: a.clip(0, 1).astype(np.int8), lambda a: a.astype(str), lambda a: a.astype(complex)),
+    *(np.zeros_like, np.sum, np.transpose),
+]
+KINDS = ("recommender", "link", "multilabel", "regressor", "completer-latent", "completer-nuclear")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=2 * EXAMPLES)
+@given(random=st.randoms(use_true_random=True))
+def test_a_model_with_wrong_contents_answers_or_is_refused(kind, random, tmp_path_factory):
+    members = dict(members_of(f"{kind}-format-1.coembed"))
+    if random.random() < 0.5:
+        header = json.loads(members["coembed.json"])
+        holder, key = random.choice(list(places_in(header)))
+        holder[key] = random.choice([None, "x", -1, 0, 10**12, [], {}, [[1]], True])
+        members["coembed.json"] = json.dumps(header)
+    else:
+        name = random.choice([name for name in members if name.endswith(".npy")])
+        array = np.load(io.BytesIO(members.pop(name)))
+        if random.random() < 0.9:
+            members[name] = saved(np.save, random.choice(SPOILERS)(array))
+    path = tmp_path_factory.getbasetemp() / "spoiled.coembed"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    with suppress(InputError):
+        assert not np.isnan(np.asarray(answers(load(path)))).any()
