@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,14 @@ from sklearn.base import clone
 from benchmarks.accuracy import Table
 from benchmarks.datasets import LOADERS, Split
 from benchmarks.peers import THREADS
-from coembed import MultiLabelClassifier, Recommender, TensorCompleter, TensorRegressor
+from coembed import (
+    ContextRecommender,
+    LinkPredictor,
+    MultiLabelClassifier,
+    Recommender,
+    TensorCompleter,
+    TensorRegressor,
+)
 
 _NEW_SHARE = 0.01
 _RECOMMENDING = ("ml-100k", "hetrec2011-lastfm-2k")
@@ -31,11 +40,13 @@ def _update_row(name: str, model: Any, n_rows: int, take: Take) -> dict[str, str
     order, n_new = np.random.default_rng(0).permutation(n_rows), round(_NEW_SHARE * n_rows)
     old, new, everything = take(order[:-n_new]), take(order[-n_new:]), take(order)
     automatic = _seconds(model.fit, *old[0], **old[1])
+    copy(model).update(*new[0], **new[1])  # So that no kernel is loaded in the timed one.
     update = _seconds(model.update, *new[0], **new[1])
-    chosen = {key: getattr(model, f"{key}_", None) for key in model.get_params()}
-    chosen = {
-        k: v for k, v in chosen.items() if isinstance(v, float | bool | str) and k != "rescale"
-    }
+    open_settings = [key for key, value in model.get_params().items() if value == "auto"]
+    settings = {**asdict(model._fitted.outcome.settings), "lam": model.lam_}
+    chosen = {key: settings[key] for key in open_settings if key in settings}
+    # A setting that does not apply is stored as 0, which is no argument.
+    chosen = {k: v for k, v in chosen.items() if v or k not in ("alpha", "negatives")}
     fresh = clone(model).set_params(**chosen)
     one_fit = _seconds(fresh.fit, *everything[0], **everything[1])
     ratio = model.certificate_.objective / fresh.certificate_.objective
@@ -72,6 +83,14 @@ def _generated() -> Iterator[dict[str, str]]:
     cells = cells.with_columns(value=tensor[*places.T] + random.normal(size=len(places)))
     completer = TensorCompleter(penalty="overlapped", n_jobs=THREADS)
     yield _update_row("Generated tensor", completer, len(cells), lambda at: ((cells[at],), {}))
+    tensor = np.einsum("ia,ja,ka->ijk", *(random.normal(size=(n, 4)) for n in (80, 12, 80)))
+    places = np.argwhere(tensor + random.logistic(size=tensor.shape) > 5)
+    facts = pl.DataFrame(places, ["source", "relation", "target"], orient="row")
+    for name, model in (
+        ("Generated events", ContextRecommender(n_jobs=THREADS)),
+        ("Generated relations", LinkPredictor(penalty="overlapped", n_jobs=THREADS)),
+    ):
+        yield _update_row(name, model, len(facts), lambda at: ((facts[at],), {}))
 
 
 def _of_pairs(name: str, split: Split) -> dict[str, dict[str, str]]:
