@@ -7,6 +7,7 @@ from coembed.core.parallel import even_chunks, run_chunks
 
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
 _FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
+_FEW_PRODUCTS = 1e6  # The same, in multiply-adds.
 
 
 def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:
@@ -17,6 +18,8 @@ def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:
 def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
     """Return ``tall @ small`` in the precision of `tall`."""
     small = small.astype(tall.dtype, copy=False)
+    if len(tall) * small.size < _FEW_PRODUCTS:
+        return tall @ small
     out = np.empty((len(tall), small.shape[1]), tall.dtype)
     run_chunks(
         lambda rows: np.matmul(tall[rows], small, out=out[rows]), _chunks(len(tall), *small.shape)
@@ -36,6 +39,8 @@ def add_multiple(out: FloatArray, tall: FloatArray, small: FloatArray) -> None:
 
 def cross(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return ``left.T @ right``, with the chunks added in float64."""
+    if left.size * right.shape[1] < _FEW_PRODUCTS:
+        return (left.T @ right).astype(DOUBLE, copy=False)
     out = np.zeros((left.shape[1], right.shape[1]), DOUBLE)
     # Each chunk's result is as large as `out`, so wide operands get few chunks.
     chunks = even_chunks(len(left), max(out.size, 8 * max(out.shape)), 4 * max(*out.shape, 64))
@@ -54,6 +59,8 @@ def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
 
 def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return the diagonal of ``left.T @ right``, with the chunks added in float64."""
+    if left.size < _FEW_CELLS:
+        return (left * right).sum(axis=0, dtype=DOUBLE)
     out = np.zeros(left.shape[1], DOUBLE)
     chunks = even_chunks(len(left), 16 * left.shape[1], _MIN_ROWS)
     for part in run_chunks(lambda rows: np.einsum("ij,ij->j", left[rows], right[rows]), chunks):

@@ -1,6 +1,5 @@
 """Limited-memory BFGS with a diagonal preconditioner, in the precision of its input."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -22,18 +21,17 @@ def minimise(
     `curvature` is a positive guess at the Hessian's diagonal. `keep_going` hears the decrease of
     each iteration; the search also ends when no step helps.
     """
-    point, inverse = start, 1 / curvature
+    point, history = start, _History((1 / curvature).astype(start.dtype, copy=False))
     value, gradient = function(point)
     noise = 4 * float(np.finfo(start.dtype).eps)
-    history: deque[tuple[FloatArray, FloatArray, float]] = deque(maxlen=_MEMORY)
     while True:
-        direction = -_apply_inverse_hessian(gradient, history, inverse)
+        direction = history.descent(gradient)
         slope, length = float(gradient @ direction), 1.0
         if not slope < 0:
             return point
         for _ in range(_MAX_BACKTRACKS):
             step = length * direction
-            new_value, new_gradient = function(point + step)
+            new_value, new_gradient = function(moved := point + step)
             # Near the optimum rounding hides the decrease, but the slope still shows it.
             level = new_value <= value + noise * abs(value)
             if new_value <= value + 1e-4 * length * slope or (
@@ -43,11 +41,9 @@ def minimise(
             length *= shrink_factor(length * slope, new_value - value)
         else:
             return point
-        change = new_gradient - gradient
-        if (bend := float(step @ change)) > 1e-30:
-            history.append((step, change, bend))
+        history.add(step, new_gradient - gradient)
         decrease = value - new_value
-        point, value, gradient = point + step, new_value, new_gradient
+        point, value, gradient = moved, new_value, new_gradient
         if not keep_going(decrease):
             return point
 
@@ -62,19 +58,35 @@ def shrink_factor(promised: float, actual: float) -> float:
     return min(max(-promised / (2 * (actual - promised)), 0.1), 0.5)
 
 
-def _apply_inverse_hessian(
-    gradient: FloatArray, history: deque[tuple[FloatArray, FloatArray, float]], inverse: FloatArray
-) -> FloatArray:
-    """Run the two-loop recursion."""
-    out = gradient.copy()
-    shares = []
-    for step, change, bend in reversed(history):
-        shares.append(float(step @ out) / bend)
-        out -= shares[-1] * change
-    out *= inverse
-    if history:
-        _, change, bend = history[-1]
-        out *= bend / max(float(change @ (inverse * change)), 1e-30)
-    for (step, change, bend), share in zip(history, reversed(shares), strict=True):
-        out += (share - float(change @ out) / bend) * step
-    return out
+class _History:
+    """The last steps and their changes of the gradient, in rows that are reused in turn."""
+
+    def __init__(self, inverse: FloatArray) -> None:
+        self._inverse, self._scale = inverse, 1.0
+        self._steps, self._changes = np.empty((2, _MEMORY, inverse.size), inverse.dtype)
+        self._count = 0
+        # The inverse of R, whose entry (i, j) is step i times change j if i is no later than j.
+        self._unmix = np.zeros((_MEMORY, _MEMORY))
+        self._bends = np.zeros(_MEMORY)
+
+    def add(self, step: FloatArray, change: FloatArray) -> None:
+        if not (bend := float(step @ change)) > 1e-30:
+            return
+        row, self._count = self._count % _MEMORY, self._count + 1
+        held = min(self._count, _MEMORY)
+        self._steps[row], self._changes[row], self._bends[row] = step, change, bend
+        unmix = self._unmix[:held, :held]
+        unmix[row] = unmix[:, row] = 0  # The oldest pair leaves.
+        unmix[:, row] = unmix @ (self._steps[:held] @ change) / -bend
+        unmix[row, row] = 1 / bend
+        self._scale = bend / max(float(change @ (self._inverse * change)), 1e-30)
+
+    def descent(self, gradient: FloatArray) -> FloatArray:
+        """Run the two-loop recursion, as four products (Byrd, Nocedal and Schnabel 1994)."""
+        held, precision = min(self._count, _MEMORY), gradient.dtype
+        steps, changes, unmix = self._steps[:held], self._changes[:held], self._unmix[:held, :held]
+        shares = unmix @ (steps @ gradient)
+        out: FloatArray = shares.astype(precision) @ changes - gradient
+        out *= self._scale * self._inverse
+        out -= ((self._bends[:held] * shares + changes @ out) @ unmix).astype(precision) @ steps
+        return out

@@ -73,16 +73,21 @@ def leading_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> S
 
     The values are underestimates, so they may steer a solver but never certify one.
     """
-    right = _outside(start[:, : operator.max_rank].copy(), operator.right_basis)
-    for _ in range(n_iterations):
-        right = orthonormalise(operator.back(operator.onward(right)))
+    size, rank = operator.right_basis.shape
+    if start.shape[1] >= size - rank:  # There is room for the whole space.
+        right = np.linalg.qr(operator.right_basis, mode="complete")[0][:, rank:].copy()
+    else:
+        right = _outside(start[:, : operator.max_rank].copy(), operator.right_basis)
+        for _ in range(n_iterations):
+            right = orthonormalise(operator.back(operator.onward(right)))
     # Where little is left outside the bases, normalising magnifies what rounding left inside.
     right = _outside(right, operator.right_basis)
     image = operator.onward(right)
     squares, rotation = np.linalg.eigh(gram(image))
     visible = squares > 100 * np.finfo(start.dtype).eps * squares.max(initial=0)
     values, rotation = np.sqrt(squares[visible])[::-1], rotation[:, visible][:, ::-1]
-    return SingularPairs(multiply(image, rotation / values), values, multiply(right, rotation))
+    pairs = SingularPairs(multiply(image, rotation / values), values, multiply(right, rotation))
+    return pairs[: operator.max_rank]
 
 
 def descent_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> SingularPairs:

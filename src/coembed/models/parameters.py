@@ -91,9 +91,11 @@ class Parameters:
 
     def unflatten(self, vector: FloatArray) -> "Parameters":
         """Return views of `vector` that are shaped like these parameters."""
-        arrays = self.arrays()
-        pieces = np.split(vector, np.cumsum([array.size for array in arrays[:-1]]))
-        return self.with_arrays([p.reshape(a.shape) for p, a in zip(pieces, arrays, strict=True)])
+        pieces, first = [], 0
+        for array in self.arrays():  # `np.split` would take a tenth of a small problem's time.
+            pieces.append(vector[first : first + array.size].reshape(array.shape))
+            first += array.size
+        return self.with_arrays(pieces)
 
     def checked(self, arrays: list[FloatArray]) -> "Parameters":
         """Return `with_arrays`, or raise ValueError unless they fit these but for their rank."""

@@ -103,6 +103,11 @@ class Split:
         project_out(leak, right_basis)
         return cls(inside, gram(leak), column_leak, False)
 
+    @property
+    def leaks(self) -> float:
+        """``|E1|^2 + |E2|^2``."""
+        return float(np.trace(self.row_leak) + np.trace(self.column_leak))
+
     def norm_parts(self) -> tuple[float, float, float]:
         """Return the largest singular values of K, E1 and E2."""
         row, column = (
@@ -113,8 +118,7 @@ class Split:
 
     def excess_part(self, pull: FloatArray, lam: float) -> float:
         """Bound the excess of ``U pull V' - G`` but for the remainder's share."""
-        leaks = float(np.trace(self.row_leak) + np.trace(self.column_leak))
-        return excess_over(_pressures(pull - self.inside, self.semidefinite), lam) + leaks
+        return excess_over(_pressures(pull - self.inside, self.semidefinite), lam) + self.leaks
 
 
 def norm_from_parts(parts: Sequence[float], remainder: float) -> float:

@@ -68,7 +68,7 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     terms = sum(g.magnitude * m.trace_norm_bound() for g, m in pairs)
     rounding = _ROUNDING * (value + terms + tangent.free_gain + objective.strong_convexity * size)
     enough = value * (1 - options.tol) + rounding
-    bound = _choose_bound(point, options)
+    bound = choose_bound(point, options)
     if bound == "exact":
         lower = _exact_bound(tangent, point, enough)
     else:
@@ -78,7 +78,8 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     return Bracket(value, min(max(lower - rounding, 0.0), value), bound, distortion.violation)
 
 
-def _choose_bound(point: Linearisation, options: Options) -> Bound:
+def choose_bound(point: Linearisation, options: Options) -> Bound:
+    """Resolve "auto": the exact bound wherever it is cheap."""
     if options.bound != "auto":
         return options.bound
     affordable = all(

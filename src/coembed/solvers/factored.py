@@ -12,7 +12,7 @@ from coembed.core.certificate import Certificate, Progress, ProgressCallback, St
 from coembed.core.trace import Step
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
-from coembed.solvers.certify import Bracket, certify
+from coembed.solvers.certify import Bracket, certify, choose_bound
 from coembed.solvers.grow import Scout, Survey, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.refine import refine
@@ -133,6 +133,7 @@ class _Run:
         report: ProgressCallback | None,
         rough: bool,
     ) -> None:
+        self.rough = rough
         self.least_gain = (_ROUGHLY_SETTLED if rough else _SETTLED) * options.tol
         # Without the loss's own curvature the gap lags far behind the objective.
         self.ends_on_progress = rough and objective.strong_convexity <= objective.ridge
@@ -239,8 +240,8 @@ class _Run:
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
         blocks = zip(self.scouts, point.block_gradients, self.parameters.blocks, strict=True)
         surveys = [scout.survey(gradient, block, self.lam) for scout, gradient, block in blocks]
-        growing = any(survey.crowded and survey.n_new for survey in surveys)
-        self.gap = math.inf if growing else estimate_gap(self.objective, self.lam, point, surveys)
+        exact = not self.rough and choose_bound(point, self.options) == "exact"
+        self.gap = estimate_gap(self.objective, self.lam, point, surveys, exact)
         self.reserve = max(self.reserve, 3 * (time.monotonic() - began))
         self._tell()
         return point, surveys

@@ -1,5 +1,6 @@
 """Changing the rank: looking outside the factors, and reweighing every direction."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
 _FIRST_WIDTH = 32
 _LEAST_WIDTH = 16
 _MAX_BACKTRACKS = 16
+# Splitting charges the leaks in full. All singular values were seen to charge 0.15 to 0.4 of them.
+_EXACT_SHARE_OF_LEAKS = 0.4
 _NEGLIGIBLE_WEIGHT = 1e-12
 
 
@@ -31,6 +34,7 @@ class Survey:
     n_new: int  # How many pairs of `outside` lower the objective and fit under the rank cap.
     crowded: bool  # Nearly every probed pair lowers the objective, so there are surely more.
     capped: bool  # The rank cap shuts out a pair that would lower the objective.
+    split: Split | None  # Left out while the rank is sure to grow.
 
 
 class Scout:
@@ -58,9 +62,15 @@ class Scout:
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
         self._leftover, self._n_found = outside.right[:, n_new:], n_found
-        slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))
-        crowded = n_found > width // 2
-        return Survey(deflated, weights, slopes, outside, n_new, crowded, n_found > 0 == room)
+        crowded, split = n_found > width // 2, None
+        if crowded and n_new:
+            slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))
+        else:
+            bases = deflated.left_basis, deflated.right_basis
+            split = Split.of(gradient, *bases, block.semidefinite)
+            slopes = np.diag(split.inside)
+        capped = n_found > 0 == room
+        return Survey(deflated, weights, slopes, outside, n_new, crowded, capped, split)
 
     def _start(self, like: FloatArray, width: int) -> FloatArray:
         # Uniform numbers are several times cheaper than Gaussian ones, and serve as well here.
@@ -73,17 +83,20 @@ class Scout:
 
 
 def estimate_gap(
-    objective: Objective, lam: float, point: Linearisation, surveys: list[Survey]
+    objective: Objective, lam: float, point: Linearisation, surveys: list[Survey], exact: bool
 ) -> float:
-    """Guess what a certificate would say, taking the surveyed singular values as complete."""
+    """Guess what a certificate would say, taking the surveyed singular values as complete.
+
+    It is `exact` if that kind of bound will be used. While the rank grows, the guess is infinite.
+    """
     mu, norm, excess = objective.strong_convexity, 0.0, 0.0
-    for survey, block in zip(surveys, point.parameters.blocks, strict=True):
-        outside, gradient = survey.outside.values, survey.gradient
-        split = Split.of(
-            gradient.base, gradient.left_basis, gradient.right_basis, block.semidefinite
-        )
+    for survey in surveys:
+        if (split := survey.split) is None:
+            return math.inf
+        outside = survey.outside.values
         norm = max(norm, norm_from_parts(split.norm_parts(), float(outside.max(initial=0))))
         excess += split.excess_part(np.diag(mu * survey.weights), lam) + excess_over(outside, lam)
+        excess -= exact * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
     along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
     size = sum(float(survey.weights @ survey.weights) for survey in surveys)
     tangent = Tangent.at(objective, lam, point, along, size)
