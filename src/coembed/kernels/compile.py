@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,14 +15,17 @@ OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "n
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. Its cache notices edits to its own file only."""
     try:
-        return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
     except RuntimeError:  # No cache folder is writable: compile once in each process.
         return cast(Function, numba.njit(**OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
-    """Compile `function` into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **OPTIONS)(function))
+    """Compile `function` into the kernels that call it. Python cannot call the compiled form.
+
+    Unlike `njit`, this builds no wrappers, and no copy for each constant that is passed.
+    """
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
 def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
