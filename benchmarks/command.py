@@ -1,37 +1,44 @@
 """Wall time and peak memory of the command, from file to file, each in a new process."""
 
+import compileall
 import os
-import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
 
+import coembed
 from benchmarks.accuracy import Table
 from benchmarks.datasets import splits_in
 from benchmarks.peers import THREADS
 
 # A child starts with its parent's peak memory, so a small go-between starts the command.
 _MEASURE = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+_QUICK_SECONDS, _QUICK_RUNS = 3, 5
 
 
 def measure(work: str, line: str, folder: str) -> dict[str, str]:
-    """Run one command line in `folder`, and return its row."""
+    """Run one command line in `folder`, and return its row. A quick one is timed several times."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "coembed", *line.split()]
     environment = os.environ | {"NUMBA_CACHE_DIR": folder, "OMP_NUM_THREADS": str(THREADS)}
-    began = time.perf_counter()
-    peak = int(subprocess.check_output(command, cwd=folder, env=environment))
-    seconds, unit = time.perf_counter() - began, 1 if sys.platform == "darwin" else 1024
+
+    def once() -> list[float]:
+        return [*map(float, subprocess.check_output(command, cwd=folder, env=environment).split())]
+
+    (seconds, peak), unit = once(), 1 if sys.platform == "darwin" else 1024
+    if is_quick := seconds < _QUICK_SECONDS:
+        seconds = statistics.median(once()[0] for _ in range(_QUICK_RUNS))
     row = {
         "Command": work,
-        "Seconds": f"{seconds:.1f}",
+        "Seconds": f"{seconds:.{1 + is_quick}f}",
         "Peak memory": f"{peak * unit / 1e9:.2f} GB",
     }
     print(row, flush=True)
@@ -39,7 +46,7 @@ def measure(work: str, line: str, folder: str) -> dict[str, str]:
 
 
 def run(data: Path) -> dict[str, Table]:
-    """Return the table of commands. The first starts with no compiled kernels."""
+    """Return the table of commands. The first fit starts with no compiled kernels."""
     plans = {
         "ml-100k": {
             "`fit`, all automatic, on a new install (it compiles)": "fit recommend data.csv -o m",
@@ -52,16 +59,13 @@ def run(data: Path) -> dict[str, Table]:
             "`predict -k 20` for all users": "predict m -k 20 -o top.parquet",
         },
     }
-    rows, splits = [], splits_in(data)
+    compileall.compile_dir(Path(coembed.__file__).parent, quiet=1)  # As pip does on installing.
+    splits = splits_in(data)
     with tempfile.TemporaryDirectory() as folder:
+        rows = [{"Data": ""} | measure("`--help`", "--help", folder)]
         for name in (name for name in plans if name in splits):
             users, items = (splits[name].train + splits[name].test).nonzero()
             pl.DataFrame({"user": users, "item": items}).write_csv(Path(folder) / "data.csv")
             about = {"Data": f"{name}, {users.size:,} pairs"}
             rows += [about | measure(work, line, folder) for work, line in plans[name].items()]
-        if (data / "delicious").is_dir():
-            for path in (data / "delicious").iterdir():
-                shutil.copyfile(path, Path(folder) / path.name)
-            line = f"fit multilabel {next(Path(folder).glob('*train.arff*')).name} -o m"
-            rows.append({"Data": "delicious, ARFF"} | measure("`fit`, all automatic", line, folder))
     return {"command": rows}

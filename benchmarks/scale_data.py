@@ -26,9 +26,8 @@ def interactions(folder: Path, n_pairs: int) -> Path:
     for first in range(0, n_users, _USERS_PER_FILE):
         height = min(_USERS_PER_FILE, n_users - first)
         wanted, activity = height * PAIRS_PER_USER, np.minimum(random.pareto(1.5, height) + 1, 50)
-        users = np.repeat(
-            np.arange(height), random.multinomial(2 * wanted, activity / sum(activity))
-        )
+        drawn = int(wanted * (2 + 2000 / n_items))  # Many draws repeat a pair.
+        users = np.repeat(np.arange(height), random.multinomial(drawn, activity / sum(activity)))
         # Half of a user's picks are from the whole catalogue, and half from two tastes.
         tastes = random.integers(_TASTES, size=(height, 2))[users, np.arange(users.size) % 2]
         own = _zipf(random, n_items // _TASTES, users.size) * _TASTES + tastes

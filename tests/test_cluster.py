@@ -249,12 +249,18 @@ def test_what_cannot_run_on_a_cluster_says_so(client, shop, monkeypatch):
         Recommender(client=client).fit(shop)
 
 
-def test_the_command_uses_a_scheduler(client, from_folder, calls, tmp_path, capsys):
+def test_the_command_uses_a_scheduler_or_its_own_workers(
+    client, from_folder, calls, tmp_path, capsys
+):
     (path, ranked), address = from_folder, ["--scheduler", client.scheduler.address]
     model, top = str(path.parent / "model"), tmp_path / "top.parquet"
     assert run(["predict", model, "-k", "3", "-o", str(top), *address]) == 0
     assert len(calls) == 1
     assert_frame_equal(pl.read_parquet(top), ranked)
+    top.unlink()
+    assert run(["predict", model, "-k", "3", "-o", str(top), "--workers", "1"]) == 0
+    assert [len(each) for each in calls] == [2, 1]
+    assert_frame_equal(pl.read_parquet(top), ranked, abs_tol=1e-5)
     assert run(["predict", model, "--workers", "2", *address]) == 2
     assert run(["predict", model, "--workers", "0"]) == 2
     assert run(["predict", model, "--scheduler", "no port"]) == 2
