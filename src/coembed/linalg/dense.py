@@ -60,7 +60,7 @@ def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
 def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return the diagonal of ``left.T @ right``, with the chunks added in float64."""
     if left.size < _FEW_CELLS:
-        return (left * right).sum(axis=0, dtype=DOUBLE)
+        return np.asarray((left * right).sum(axis=0, dtype=DOUBLE))
     out = np.zeros(left.shape[1], DOUBLE)
     chunks = even_chunks(len(left), 16 * left.shape[1], _MIN_ROWS)
     for part in run_chunks(lambda rows: np.einsum("ij,ij->j", left[rows], right[rows]), chunks):
