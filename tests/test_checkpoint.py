@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from portrayed import events, facts
 
 from coembed import (
+    ContextRecommender,
     DataWarning,
     InputError,
     LinkPredictor,
@@ -29,6 +31,11 @@ Y = (X @ RANDOM.normal(size=(4, 5)) > 0).astype(int)
 TENSOR = np.einsum("ia,ja,ka->ijk", *(RANDOM.normal(size=(n, 2)) for n in (8, 6, 5)))
 TENSOR[RANDOM.random(TENSOR.shape) < 0.3] = np.nan
 
+
+class Relations(LinkPredictor):
+    """Stands for a link predictor that is given relations."""
+
+
 # How to fit each estimator, and something to ask it.
 CASES = {
     Recommender: (
@@ -41,6 +48,14 @@ CASES = {
     LinkPredictor: (
         lambda model, **how: model.fit(SHOP.rows(), **how),
         lambda model: model.rank(k=3, side="source")["score"].to_numpy(),
+    ),
+    Relations: (
+        lambda model, **how: model.fit(facts(), **how),
+        lambda model: model.rank(facts()["source", "relation"], k=3)["score"].to_numpy(),
+    ),
+    ContextRecommender: (
+        lambda model, **how: model.fit(events(), **how),
+        lambda model: model.recommend(events()["user", "item"], k=3)["score"].to_numpy(),
     ),
     MultiLabelClassifier: (
         lambda model, **how: model.fit(X, Y, **how),
@@ -79,6 +94,7 @@ def cut_off(model, when):
     [
         *(kind() for kind in (Recommender, LinkPredictor, MultiLabelClassifier, TensorRegressor)),
         *(TensorCompleter(penalty=name) for name in ("overlapped", "latent", "nuclear", "tucker")),
+        *(ContextRecommender(), Relations(penalty="overlapped")),
     ],
     ids=repr,
 )
@@ -95,7 +111,12 @@ def test_the_last_solve_goes_on_from_its_iterate(model, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "model",
-    [Recommender(), MultiLabelClassifier(kernel="linear"), TensorCompleter(penalty="latent")],
+    [
+        Recommender(),
+        MultiLabelClassifier(kernel="linear"),
+        TensorCompleter(penalty="latent"),
+        ContextRecommender(),
+    ],
     ids=repr,
 )
 def test_a_search_does_not_repeat_its_finished_trials(model, tmp_path):

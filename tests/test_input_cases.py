@@ -1,7 +1,7 @@
 """Inputs that trip libraries of this kind, each held against every estimator that it can reach.
 
 Sparse ARFF with an empty row is in test_label_files.py, a parallel grid search in test_fitting.py,
-objectives recomputed by hand in each estimator's own tests, and a copied item in those of `update`.
+and objectives recomputed by hand in each estimator's own tests.
 """
 
 import io
@@ -270,6 +270,31 @@ def test_what_a_masked_cell_holds_does_not_matter_and_zero_is_data(penalty):
     assert len(models[0].predict()) == np.count_nonzero(~seen)
 
 
+NEAREST = {
+    "recommend": lambda model: model.similar_items(["b"]),
+    "multilabel": lambda model: model.similar_labels(["b"]),
+    **dict.fromkeys(("link", "relations", "context"), lambda model: model.similar_targets(["b"])),
+    **dict.fromkeys(("complete", "regress"), lambda model: model.similar_levels(["b"], mode="who")),
+}
+
+
+@every_task
+def test_a_copy_added_by_update_is_the_nearest_as_in_a_fresh_fit(name):
+    task, rows = TASKS[name], ROWS.filter(pl.col("who") != "e")  # That is a copy of b already.
+    turned = {"user": "what", "item": "who", "source": "what", "target": "who"}
+    sides = {k: v for k, v in turned.items() if task.model.get_params().get(k)}
+    model, copy = task.fit(rows, **sides), rows.filter(who="b").with_columns(who=pl.lit("copy"))
+    assert "copy" not in NEAREST[name](model)[:, 1]
+    assert NEAREST[name](model.update(task.table(copy)))[0, 1] == "copy"
+    assert_same_optimum(model, task.fit(pl.concat([rows, copy]), **sides))
+
+
+def assert_same_optimum(*models):
+    one, other = (model.certificate_ for model in models)
+    assert max(one.lower_bound, other.lower_bound) <= min(one.objective, other.objective) * 1.000001
+    assert one.objective == pytest.approx(other.objective, rel=1e-3)
+
+
 def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
@@ -291,10 +316,7 @@ def test_repeats_are_identical_and_variants_agree_within_the_gap(name):
     task, first = TASKS[name], fitted(name)
     for again in (task.fit(ROWS), task.fit(ROWS, n_jobs=1), task.fit(ROWS, n_jobs=3)):
         assert np.array_equal(task.scores(again, ROWS), task.scores(first, ROWS))
-    shuffled = task.fit(ROWS.sample(fraction=1, shuffle=True, seed=0))
-    one, other = first.certificate_, shuffled.certificate_
-    assert max(one.lower_bound, other.lower_bound) <= min(one.objective, other.objective) * 1.000001
-    assert one.objective == pytest.approx(other.objective, rel=1e-3)
+    assert_same_optimum(first, task.fit(ROWS.sample(fraction=1, shuffle=True, seed=0)))
 
 
 def test_another_hash_seed_writes_the_same_files(tmp_path):

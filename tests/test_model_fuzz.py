@@ -12,18 +12,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_fuzz import EXAMPLES, saved
+from test_input_cases import FEATURES, ROWS, TASKS, with_features
 
 from coembed import InputError, load
 from coembed.cli.summary import describe
+from coembed.objective.triples.settings import PENALTIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::coembed.CoembedWarning")
 
 FIXTURES = Path(__file__).parent / "fixtures"
+FRESH = {
+    "context": lambda: TASKS["context"].fit(ROWS, frequency=True),
+    "relations": lambda: TASKS["relations"].fit(ROWS),
+    "latent-events": lambda: TASKS["context"].fit(ROWS, penalty="latent"),
+    "item-to-item": lambda: TASKS["recommend"].fit(ROWS, item_to_item=0.5),
+    "described": lambda: with_features("recommend", FEATURES),
+}
 
 
 @cache
-def members_of(name):
-    with zipfile.ZipFile(FIXTURES / name) as archive:
+def members_of(kind, folder):
+    path = FIXTURES / f"{kind}-format-1.coembed"
+    if kind in FRESH:
+        FRESH[kind]().save(path := folder / "whole.coembed")
+    assert len(answers(load(path)))  # Or every spoiled one would be refused for no reason.
+    with zipfile.ZipFile(path) as archive:
         return {member: archive.read(member) for member in archive.namelist()}
 
 
@@ -39,6 +52,10 @@ def answers(model):
     match model._kind:
         case "Recommender":
             return model.recommend(k=2)["score"]
+        case "ContextRecommender":
+            return model.recommend(ROWS["when", "what"], k=2)["score"]
+        case "LinkPredictor" if "relation" in model.columns_:
+            return model.rank(ROWS["who", "when"], k=2)["score"]
         case "LinkPredictor":
             return model.rank(None, k=2)["score"]
         case "MultiLabelClassifier":
@@ -61,11 +78,11 @@ SPOILERS = [
 KINDS = ("recommender", "link", "multilabel", "regressor", "completer-latent", "completer-nuclear")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *FRESH])
 @settings(max_examples=2 * EXAMPLES)
 @given(random=st.randoms(use_true_random=True))
 def test_a_model_with_wrong_contents_answers_or_is_refused(kind, random, tmp_path_factory):
-    members = dict(members_of(f"{kind}-format-1.coembed"))
+    members = dict(members_of(kind, tmp_path_factory.getbasetemp()))
     if random.random() < 0.5:
         header = json.loads(members["coembed.json"])
         holder, key = random.choice(list(places_in(header)))
@@ -82,3 +99,13 @@ def test_a_model_with_wrong_contents_answers_or_is_refused(kind, random, tmp_pat
             archive.writestr(name, content)
     with suppress(InputError):
         assert not np.isnan(np.asarray(answers(load(path)))).any()
+
+
+@pytest.mark.parametrize("name", ["context", "relations"])
+@pytest.mark.parametrize(
+    "form", [*({"penalty": penalty} for penalty in PENALTIES), {"geometry": "distance"}], ids=str
+)
+def test_every_sound_model_of_events_passes_the_checks(name, form, tmp_path):
+    task = TASKS[name]
+    (model := task.fit(ROWS, **form)).save(tmp_path / "model")
+    assert np.array_equal(task.scores(load(tmp_path / "model"), ROWS), task.scores(model, ROWS))

@@ -16,6 +16,7 @@ from coembed import (
     load,
 )
 from coembed.cli.main import run
+from coembed.estimators.description import describe
 
 PAIRS = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "rye")]
 DAYS = [date(2024, 1, 13) + timedelta(9 * k) for k in range(12)]
@@ -84,3 +85,8 @@ def test_a_header_alone_is_called_empty(write, capsys):
     assert "it has no rows" in capsys.readouterr().err
     with pytest.raises(InputError, match="it has no rows"):
         TensorRegressor(value="y").fit(file)
+
+
+def test_a_half_life_is_described_in_days():
+    rows = pl.DataFrame(PAIRS, ["user", "item"], orient="row").with_columns(day=pl.Series(DAYS[:4]))
+    assert describe(Recommender(lam=0.3, half_life="2w").fit(rows))["half_life"] == "14 days"

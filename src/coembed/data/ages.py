@@ -83,6 +83,13 @@ def half_life_in(half_life: Any, table: Table, index: int, times: FloatArray) ->
     return seconds
 
 
+def half_life_in_words(half_life: float, times: FloatArray | None) -> str | float:
+    """Return what `half_life_in` gave as days, if the `times` are plainly seconds."""
+    if times is None or np.abs(times).max(initial=0) < _EARLIEST_UNIX_TIME:
+        return half_life
+    return f"{half_life / _DAY:g} days"
+
+
 def decay(ages: FloatArray, half_life: float) -> FloatArray:
     """Return the share of its weight that an event of each age has left."""
     shares: FloatArray = np.exp2(-ages / half_life)

@@ -25,6 +25,7 @@ from coembed.selection.search import Candidate, Trial
 from coembed.solvers.baselines import solve_by
 from coembed.solvers.factored import FactoredProblem, Solution
 from coembed.solvers.options import Options, affordable_rank
+from coembed.storage.field_types import checked_parts
 
 Settings = TypeVar("Settings")
 
@@ -143,6 +144,7 @@ class Outcome(Generic[Settings]):
             Trial(**{**each, "settings": kind(**each["settings"])}) for each in header["trials"]
         ]
         certificate, settings = Certificate(**header["certificate"]), kind(**header["settings"])
+        list(checked_parts(settings))  # They size arrays, so they are checked before their use.
         trace = [
             Step(int(number), int(rank), float(objective), gap and float(gap))
             for number, rank, objective, gap in header.get("trace", ())

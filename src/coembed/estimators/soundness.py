@@ -6,7 +6,7 @@ all. Numbers that are merely wrong cannot be noticed without the data: that is w
 
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
@@ -25,6 +25,9 @@ from coembed.objective.pairs import Described
 from coembed.storage.field_types import checked_parts
 from coembed.storage.model_file import damaged
 
+if TYPE_CHECKING:  # Importing it would slow the opening of every other model.
+    from coembed.estimators.triples.fitted import FittedEvents
+
 _AS_GIVEN = {"rows", "given", "ledger"}  # Folders that keep the user's data, missing cells and all.
 
 
@@ -38,6 +41,8 @@ def rebuilt(estimator: Any, header: dict[str, Any], arrays: Arrays, file: Path) 
         nw.Implementation(state.backend)
         if not all(map(_agrees, checked_parts(state))):
             raise ValueError("The parts do not agree.")
+        if "events" in header and not _events_agree(state):
+            raise ValueError("The fit or its settings do not suit the events.")
         _describe(copy(model))
     except MemoryError:
         raise
@@ -57,6 +62,21 @@ def _is_sound(name: str, array: Any) -> bool:
         return True
     may_have_gaps = not _AS_GIVEN.isdisjoint(name.split("/")[:-1])
     return array.itemsize in (4, 8) and (may_have_gaps or not np.isnan(array).any())
+
+
+def _events_agree(state: "FittedEvents") -> bool:
+    settings, data = state.outcome.settings, state.data
+    markers, places = data.source.markers, range(len(state.fit))
+    # The overlapped norm keeps its ranks first, and a latent one the keys of each factor's rows.
+    whole = (
+        places[1::2] if "latent" in settings.penalty else places[: settings.penalty == "overlapped"]
+    )
+    return (
+        all((part.dtype.kind == "i") == (k in whole) for k, part in enumerate(state.fit))
+        and all(weight > 0 for weight in settings.mode_weights)
+        and (not settings.recency or "time" in data.numbers)
+        and (markers is None or len(markers) == len(data.ids) - 1)
+    )
 
 
 def _agrees(part: Any) -> bool:

@@ -37,7 +37,7 @@ def _fits(value: Any, kind: Any) -> bool:
     if origin is Literal:
         return value in parts
     if origin in (int, float, bool):
-        return isinstance(value, _NUMBERS)
+        return isinstance(value, _NUMBERS) and (origin is not bool or value in (0, 1))
     if origin in (str, NoneType, np.ndarray) or (is_dataclass(origin) and isinstance(origin, type)):
         return isinstance(value, origin)
     if origin in (list, tuple, Sequence):

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from coembed.core.arrays import SINGLE, Arrays, FloatArray
 from coembed.core.errors import InputError
+from coembed.data.ages import half_life_in_words
 from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer, Descriptions
 from coembed.data.ids import IdMap
@@ -60,7 +61,8 @@ class Fitted:
             "n_liked": n_liked,
         }
         if source.rules.half_life:
-            own["half_life"] = source.rules.half_life
+            times = (self.data.ledger or {}).get("time")
+            own["half_life"] = half_life_in_words(source.rules.half_life, times)
         if source.of_links:
             own = {"same_entities": pairs.one_set, "symmetric": pairs.symmetric, "n_links": n_liked}
             own["unlisted"] = "negative" if pairs.unlisted_are_negative else "unknown"
