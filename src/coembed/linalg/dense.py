@@ -1,5 +1,7 @@
 """Products of tall matrices, shared between threads by rows."""
 
+import warnings
+
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
@@ -8,6 +10,10 @@ from coembed.core.parallel import even_chunks, run_chunks
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
 _FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
 _FEW_PRODUCTS = 1e6  # The same, in multiply-adds.
+
+# With AVX-512, OpenBLAS 0.3.31 multiplies a float32 matrix of five columns by a vector through
+# unset lanes of the stack. The result is right, but the flag for an invalid value may be raised.
+warnings.filterwarnings("ignore", "invalid value encountered in matmul", RuntimeWarning, "coembed")
 
 
 def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:

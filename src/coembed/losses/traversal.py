@@ -101,8 +101,8 @@ class Shard:
     a threshold rule then needs the last target listed for every query.
 
     Sparse `resident` features, less their `resident_mean`, are further, constant columns of the
-    queries. They pair with the targets' last columns at a cost of O(entries * m), and need unlisted
-    pairs to be negatives.
+    queries. They pair with the targets' further columns, if there are any, at a cost of
+    O(entries * m), and need unlisted pairs to be negatives.
 
     The weights of the `terms` are the queries' last columns, which are the same in every row and
     pair with zeros in the targets.
@@ -159,8 +159,11 @@ class Shard:
         for first in range(0, len(queries), height):
             rows = slice(first, min(first + height, len(queries)))
             scores, labels, gradient, curvature = buffers[:, : rows.stop - first]
-            np.matmul(queries[rows], targets[:, :shared].T, out=scores)
-            if self.resident is not None:
+            if shared:
+                np.matmul(queries[rows], targets[:, :shared].T, out=scores)
+            else:
+                scores.fill(0)
+            if self.resident is not None and of_resident.size:
                 entries = self.resident.entries_of(rows, scores.dtype)
                 add_product(entries, of_resident, scores, 0, len(scores))
             if of_mean is not None:
@@ -184,7 +187,8 @@ class Shard:
     def derivatives(
         self, queries: FloatArray, targets: FloatArray, smoothing: float, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
-        left, right, resident = queries, targets[:, : queries.shape[1]], self.resident
+        left, right = queries, targets[:, : queries.shape[1]]
+        resident = self.resident if right.shape != targets.shape else None
         if second:
             left, right, resident = left * left, right * right, resident and resident.squared
         value, in_queries, in_targets = 0.0, np.empty_like(left), np.zeros_like(right)
@@ -204,11 +208,12 @@ class Shard:
             if resident is not None and isinstance(matrix, _Tile):
                 entries = resident.entries_of(part.rows, targets.dtype)
                 add_transposed_product(entries, matrix.cells, in_rest)
-                by_target += np.ones(len(matrix.cells), targets.dtype) @ matrix.cells
+                if self.resident_mean is not None:
+                    by_target += np.ones(len(matrix.cells), targets.dtype) @ matrix.cells
         if self.resident_mean is not None and not second:
             in_rest -= np.outer(self.resident_mean.astype(targets.dtype), by_target)
         if resident is not None:
-            in_targets = np.vstack([np.ascontiguousarray(in_targets.T), in_rest]).T
+            in_targets = (np.vstack([in_targets.T, in_rest]) if left.size else in_rest).T
         return value, in_queries, in_targets
 
     def score_gradient(

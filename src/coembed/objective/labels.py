@@ -7,7 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows
-from coembed.linalg.features import DenseFeatures, Rows, features_of
+from coembed.linalg.features import (
+    Centred,
+    DenseFeatures,
+    Features,
+    Indicators,
+    Joined,
+    Rows,
+    Zeros,
+    features_of,
+)
 from coembed.models.base import Model
 from coembed.models.distance import Distance
 from coembed.models.free import FreeTerm
@@ -20,8 +29,12 @@ from coembed.objective.assembly import (
     two_set_model,
     with_null,
 )
+from coembed.objective.by_features import LossByFeatures
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import sharded_loss
+
+_RANK_PER_ENTRY = 4  # How far the largest rank must exceed a row's entries for those to cost less.
+_MOST_WEIGHTS = 1 << 22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,29 +61,58 @@ class Targets:
 
 def label_model(rows: Rows, targets: Targets, settings: LabelSettings) -> Model:
     """Return the score model of these rows and labels."""
-    queries, terms = features_of(rows), []
-    if settings.biases:
-        ones = DenseFeatures(np.full((queries.shape[0], 1), FREE_SCALE))
-        terms.append(FreeTerm(ones, with_null(features_of(targets.own), settings)))
-    terms += threshold_terms(queries, targets.own.shape[0], settings)
-    if settings.residual:
-        scaled = with_null(features_of(targets.own * math.sqrt(settings.residual)), settings)
-        terms.append(FreeTerm(queries, scaled, resident=not isinstance(rows, np.ndarray)))
-    return two_set_model(queries, features_of(targets.features), terms, settings)
+    queries = features_of(rows)
+    constant = np.ones((queries.shape[0], 1))
+    return _model(queries, constant, not isinstance(rows, np.ndarray), targets, settings)
+
+
+def _model(
+    queries: Features, constant: FloatArray, resident: bool, targets: Targets, form: LabelSettings
+) -> Model:
+    terms = []
+    if form.biases:
+        scaled = DenseFeatures(FREE_SCALE * constant)
+        terms.append(FreeTerm(scaled, with_null(features_of(targets.own), form)))
+    terms += threshold_terms(queries, targets.own.shape[0], form)
+    if form.residual:
+        own = with_null(features_of(targets.own * math.sqrt(form.residual)), form)
+        terms.append(FreeTerm(queries, own, resident=resident))
+    return two_set_model(queries, features_of(targets.features), terms, form)
+
+
+def _cheaper_by_features(
+    rows: "SparseRows | Centred", n_labels: int, settings: LabelSettings
+) -> bool:
+    """Say whether the rows are many and short, and a weight for each feature and label is small."""
+    if settings.geometry != "alignment":
+        return False
+    n_rows, n_features = rows.shape
+    length = (rows.matrix if isinstance(rows, Centred) else rows).nnz / n_rows
+    short = bool(settings.residual) or _RANK_PER_ENTRY * length <= min(n_features, n_labels)
+    return short and 2 * n_features <= n_rows and n_features * n_labels <= _MOST_WEIGHTS
 
 
 def label_objective(
     rows: Rows, marks: SparseRows, weights: FloatArray, targets: Targets, settings: LabelSettings
 ) -> Objective:
-    """Return the objective. `marks` stores 1 for a label that applies and 0 for an unknown one."""
-    model, (n_rows, n_labels) = label_model(rows, targets, settings), marks.shape
-    shape = (n_rows, n_labels + settings.thresholded)
+    """Return the objective. `marks` stores 1 for a label that applies and 0 for an unknown one.
+
+    Its parameters are those of `label_model`, but its model's queries may be features, not rows.
+    """
+    (n_rows, n_labels), n_features = marks.shape, rows.shape[1]
+    shape, rule = (n_rows, n_labels + settings.thresholded), settings.rule(n_labels)
     labels = sparse.csr_array((marks.data, marks.indices, marks.indptr), shape=shape)
-    resident = rows if settings.residual and not isinstance(rows, np.ndarray) else None
-    closer = None
+    sparse_rows = None if isinstance(rows, np.ndarray) else rows
+    if sparse_rows is not None and _cheaper_by_features(sparse_rows, n_labels, settings):
+        each = Joined((Zeros((1, n_features)), Indicators(np.ones(n_features))), stacked=True)
+        model = _model(each, np.eye(1 + n_features, 1), True, targets, settings)
+        return Objective(
+            model, LossByFeatures.of(rule, labels, weights, sparse_rows), settings.ridge
+        )
+    model, closer = label_model(rows, targets, settings), None
     if targets.closer is not None and isinstance(model, Distance):
         closer = closer_constraints(model.targets, targets.closer)
-    loss = sharded_loss(settings.rule(n_labels), labels, weights, resident=resident)
+    loss = sharded_loss(rule, labels, weights, resident=sparse_rows if settings.residual else None)
     return Objective(model, loss, settings.ridge, closer=closer)
 
 

@@ -183,7 +183,7 @@ def _train(
         start, calibration = choice.state.parameters[0], choice.state.calibration
         trials = choice.trials
     settings, problem = candidate.settings, space.problem(candidate.settings)
-    model = problem.objective.model
+    model = label_model(space.mapped(settings).rows, targets, settings)
     start = checkpoint.parameters(model) or (start and carried(start, model))
     solution = solve(problem, candidate.lam, start, checkpoint.watching(options), arguments, report)
     if calibration is None and settings.loss == ("softmax" if labels.single else "logistic"):

@@ -1,0 +1,130 @@
+"""A loss of sparse rows, seen from their features, at a cost that does not grow with the rank."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import FloatArray, SparseRows
+from coembed.linalg.dense import multiply
+from coembed.linalg.features import Centred, Features, features_of
+from coembed.linalg.operators import Operator
+from coembed.losses.base import SmoothedLoss
+from coembed.losses.rules import Rule
+from coembed.objective.sharded import sharded_loss
+
+
+@dataclass(frozen=True, eq=False)
+class LossByFeatures:
+    """The loss of the scores ``[1, rows] @ W``, for the weights ``W = queries @ targets.T``.
+
+    So the queries are a constant and then each feature, not the rows. Targets may have a further
+    column for each feature, which is added to W. `of_rows` holds the constant and the `rows`,
+    before their `mean` was taken off, as resident features.
+
+    A cell costs two multiply-adds for each entry of its row, where embedding the rows first costs
+    three for each unit of rank. The gradient in W is small, so it is kept whole.
+    """
+
+    of_rows: SmoothedLoss
+    rows: Features
+    mean: FloatArray | None
+    _last: list[tuple[FloatArray, float, FloatArray]] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(
+        cls, rule: Rule, labels: SparseRows, weights: FloatArray, rows: "SparseRows | Centred"
+    ) -> "LossByFeatures":
+        """Return the loss of `sharded_loss`, with unlisted pairs as negatives."""
+        matrix, mean = (rows.matrix, rows.mean) if isinstance(rows, Centred) else (rows, None)
+        ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+        resident = sparse.csr_array(sparse.hstack([ones, matrix], "csr")).sorted_indices()
+        return cls(sharded_loss(rule, labels, weights, resident=resident), features_of(rows), mean)
+
+    @property
+    def smoothing(self) -> float:
+        return self.of_rows.smoothing
+
+    def with_smoothing(self, smoothing: float) -> "LossByFeatures":
+        return replace(self, of_rows=self.of_rows.with_smoothing(smoothing), _last=[])
+
+    def _vectors(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the arguments of `of_rows`: queries without columns, and W transposed."""
+        width = queries.shape[1]
+        weights = multiply(queries, targets[:, :width].T)
+        if width < targets.shape[1]:
+            weights[1:] += targets[:, width:].T
+        if self.mean is not None:
+            weights[0] -= self.mean.astype(weights.dtype) @ weights[1:]
+        return np.empty((self.rows.shape[0], 0), queries.dtype), weights.T
+
+    def _in_weights(self, empty: FloatArray, weights: FloatArray) -> tuple[float, FloatArray]:
+        """Return the loss and its gradient in W. A solver often asks twice at one point."""
+        for known, value, gradient in self._last[:]:
+            if known.dtype == weights.dtype and np.array_equal(known, weights):
+                return value, gradient
+        value, _, by_target = self.of_rows.value_and_gradients(empty, weights)
+        gradient = by_target.T
+        if self.mean is not None:
+            gradient[1:] -= self.mean.astype(weights.dtype)[:, None] * gradient[0]
+        self._last[:] = [(weights, value, gradient)]
+        return value, gradient
+
+    def value(self, queries: FloatArray, targets: FloatArray) -> float:
+        return self.of_rows.value(*self._vectors(queries, targets))
+
+    def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
+        return self.of_rows.unsmoothed(*self._vectors(queries, targets))
+
+    def value_and_gradients(
+        self, queries: FloatArray, targets: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        value, gradient = self._in_weights(*self._vectors(queries, targets))
+        in_targets = multiply(gradient.T, queries)
+        if queries.shape[1] < targets.shape[1]:
+            in_targets = np.hstack([in_targets, gradient[1:].T])
+        return value, multiply(gradient, targets[:, : queries.shape[1]]), in_targets
+
+    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        vectors = self._vectors(queries, targets)
+        value, gradient = self._in_weights(*vectors)
+        return value, _Gradient(gradient, self, vectors)
+
+    def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        # A target's curvature has cross terms between features, so here the rows are embedded.
+        width = queries.shape[1]
+        points = self.rows.product(queries[1:]) + queries[0]
+        if width < targets.shape[1]:
+            rest = targets[:, width:]
+            level = rest @ (np.zeros(rest.shape[1]) if self.mean is None else -self.mean)
+            targets = np.insert(targets, width, level, axis=1)
+        by_row, by_target = self.of_rows.curvature(points, targets)
+        by_feature = self.rows.squared.transposed.product(by_row)
+        if width < targets.shape[1]:
+            by_target = np.delete(by_target, width, axis=1)
+        return np.vstack([by_row.sum(axis=0), by_feature]), by_target
+
+
+@dataclass(frozen=True, eq=False)
+class _Gradient(Operator):
+    """The gradient in W, written out as `cells`."""
+
+    cells: FloatArray
+    loss: LossByFeatures
+    at: tuple[FloatArray, FloatArray]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cells), self.cells.shape[1]
+
+    @cached_property
+    def magnitude(self) -> float:
+        # Of the sums over rows that made the cells. The constant's row is in no low-rank block.
+        return self.loss.rows.norm * self.loss.of_rows.linearise(*self.at)[1].magnitude
+
+    def product(self, dense: FloatArray) -> FloatArray:
+        return multiply(self.cells.astype(dense.dtype, copy=False), dense)
+
+    def transposed_product(self, dense: FloatArray) -> FloatArray:
+        return multiply(self.cells.astype(dense.dtype, copy=False).T, dense)
