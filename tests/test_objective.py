@@ -6,6 +6,7 @@ from problems import CASES, Case, dense_loss, dense_value, objective_of, random_
 from scipy import sparse
 
 from coembed.core.parallel import use_threads
+from coembed.losses.rules import Rule
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.pairs import PairFrame, Pairs, PairSettings
 
@@ -97,3 +98,20 @@ def test_many_tiles_and_shards_add_up_to_the_whole(loss):
     move = random.normal(size=targets.shape) * 1e-6
     ahead, behind = (dense_loss(loss, weights, queries @ (targets + m).T) for m in (move, -move))
     assert np.vdot(in_targets, move) == pytest.approx((ahead - behind) / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.6], ids=["every pair", "prefix sums"])
+def test_auc_matches_its_definition_for_few_and_for_many_positives(share):
+    random = np.random.default_rng(0)
+    scores, labels = random.normal(0, 2, 300), np.where(random.random(300) < share, 1.0, -1.0)
+    labels[::7] = 0
+
+    def by_definition(each):
+        margins = each[labels > 0, None] - each[labels < 0]
+        return np.where(margins < 0, 1 - margins, np.maximum(2 - margins, 0) ** 2 / 4).mean(1).sum()
+
+    out = np.empty(300), np.empty(300)
+    cells = np.array([0, 300]), scores, labels
+    value, _ = Rule("ranking", "smoothed_hinge").apply(cells, np.ones(1), out, 0.0)
+    assert value == pytest.approx(by_definition(scores))
+    np.testing.assert_allclose(out[0], differences(by_definition, scores), atol=1e-6)

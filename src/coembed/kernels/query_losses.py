@@ -23,6 +23,8 @@ Out: TypeAlias = tuple[FloatArray, FloatArray]
 LOGISTIC, HINGE, SMOOTHED_HINGE = range(3)  # The surrogate L of a margin.
 SUM, LOG_SUM_EXP, ORDERED = range(3)  # How one side's surrogates are combined.
 
+_FEW_POSITIVES = 64  # Up to here, vectorised visits to all pairs beat searching prefix sums.
+
 
 @kernel
 def softmax_rows(cells: Cells, weights: FloatArray, out: Out) -> tuple[float, float]:
@@ -203,15 +205,28 @@ def threshold_rows(
 
 
 @helper
-def _logistic_pairs(above: FloatArray, below: FloatArray, shares: FloatArray, sums: Any) -> None:
-    """Fill `sums` by visiting every pair; see `_hinge_pairs`."""
+def _smoothed_hinge(margin: Any, real: Any) -> tuple[Any, Any, Any]:
+    """Return L, -L' and L''."""
+    excess = real(2) - margin
+    pull = min(max(real(0.5) * excess, real(0)), real(1))
+    return pull * (excess - pull), pull, real(0.5) if abs(excess - real(1)) < 1 else real(0)
+
+
+@helper
+def _every_pair(
+    above: FloatArray, below: FloatArray, shares: FloatArray, sums: Any, logistic: bool
+) -> None:
+    """Add to `sums` by visiting every pair; see `_hinge_pairs`."""
     real: Any = below.dtype.type
     of_below, of_above = sums
     losses, pulls, bends = of_below[0], of_below[1], of_below[2]
     for i in range(above.size):
-        pull_sum, bend_sum = real(0), real(0)
+        score, pull_sum, bend_sum = above[i], real(0), real(0)
         for j in range(below.size):
-            loss, pull, bend = _logistic(above[i] - below[j], real)
+            margin = score - below[j]
+            loss, pull, bend = (
+                _logistic(margin, real) if logistic else _smoothed_hinge(margin, real)
+            )
             losses[j] += loss
             pulls[j] += pull
             bends[j] += bend
@@ -266,30 +281,43 @@ def ranking_rows(
     """
     starts, all_scores, all_labels = cells
     surrogate, combination = form
+    longest = np.diff(starts).max()
+    places, work = np.empty((2, longest), np.uint32), np.empty((3, longest), all_scores.dtype)
+    sums = np.empty((3, longest), all_scores.dtype), np.empty((2, longest), all_scores.dtype)
     value = floor = 0.0
     for query in range(starts.size - 1):
         own = slice(starts[query], starts[query + 1])
         scores, labels = all_scores[own], all_labels[own]
         gradient, curvature = out[0][own], out[1][own]
         gradient[:], curvature[:] = 0, 0
-        positives, negatives = np.flatnonzero(labels > 0), np.flatnonzero(labels < 0)
-        if not (positives.size and negatives.size):
+        count = size = 0
+        for j in range(scores.size):
+            if labels[j] < 0:
+                places[1, size], work[1, size] = j, scores[j]
+                size += 1
+            elif labels[j] > 0:
+                places[0, count], work[0, count] = j, scores[j]
+                count += 1
+        if not (count and size):
             continue
-        positives = positives[np.argsort(scores[positives].astype(np.float64))]
-        above, below, size = scores[positives], scores[negatives], negatives.size
-        shares = np.full(size, 1 / size, scores.dtype)
-        sums = np.empty((3, size), scores.dtype), np.empty((2, above.size), scores.dtype)
-        extra = 0.0
+        positives, negatives = places[0, :count], places[1, :size]
+        above, below, shares = work[0, :count], work[1, :size], work[2, :size]
+        by_prefixes = surrogate != LOGISTIC and count > _FEW_POSITIVES
+        if by_prefixes:
+            order = np.argsort(above.astype(np.float64))
+            positives, above = positives[order], above[order]
+        shares[:], extra = 1 / size, 0.0
         for visit in range(2 if combination == ORDERED else 1):
             if alpha is not None:  # noqa: SIM102  (a test by type must stand alone)
                 if visit:  # The first visit found the losses that the shares depend on.
                     scaled = alpha[:size] / alpha[:size].sum()
                     extra = _ordered_weights(sums[0][0], np.arange(size), scaled, smoothing, shares)
-            sums[0][:] = 0
-            if surrogate == LOGISTIC:
-                _logistic_pairs(above, below, shares, sums)
-            else:
+            for kind in range(3):
+                sums[0][kind][:size] = 0
+            if by_prefixes:
                 _hinge_pairs(above, below, shares, sums)
+            else:
+                _every_pair(above, below, shares, sums, surrogate == LOGISTIC)
         total, weight = 0.0, weights[query]
         for j in range(size):
             total += shares[j] * sums[0][0, j]
