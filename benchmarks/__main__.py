@@ -9,13 +9,28 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import accuracy, command, envelope, features, paper, speed, tagging, tensors
+from benchmarks import (
+    accuracy,
+    auto,
+    command,
+    envelope,
+    features,
+    kernels,
+    paper,
+    speed,
+    tagging,
+    tensors,
+)
 from benchmarks.peers import THREADS
 from coembed import NotOptimalWarning
 
 PARTS = {
     "accuracy": accuracy.run,
+    "implicit": accuracy.implicit,
+    "lightfm": accuracy.lightfm,
     "speed": speed.run,
+    "auto": auto.run,
+    "kernels": kernels.run,
     "tagging": tagging.accuracy,
     "tagging-speed": tagging.speed,
     "features": features.run,
@@ -38,7 +53,16 @@ def _machine() -> str:
     details = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
     kernels = next((p["architecture"] for p in threadpool_info() if "architecture" in p), "default")
-    names = ("numpy", "numba", "scikit-learn", "cvxpy", "implicit", "lightfm-next", "tensorly")
+    names = (
+        "numpy",
+        "numba",
+        "scikit-learn",
+        "cvxpy",
+        "implicit",
+        "irspack",
+        "lightfm-next",
+        "tensorly",
+    )
     packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"Measured with {THREADS} threads on {named[1] if named else platform.machine()} "

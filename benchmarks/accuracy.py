@@ -1,6 +1,7 @@
-"""NDCG on test pairs that no method's tuning has seen, and what `lam="auto"` costs."""
+"""NDCG on test pairs that no method's tuning has seen. Nothing here is timed."""
 
-import time
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,53 +12,75 @@ from coembed import Recommender
 
 Table = list[dict[str, str]]
 
-
-def run(folder: Path) -> dict[str, Table]:
-    """Return the tables of scores and of chosen settings."""
-    tables: dict[str, Table] = {"accuracy": [], "choices": [], "peer-choices": []}
-    splits, models = splits_in(folder), {}
-    # The timed work comes first, so the machine need not stay idle while the peers are tuned.
-    for name, split in splits.items():
-        models[name], choices = _fit(split)
-        tables["choices"].append({"Data": name} | choices)
-        print(tables["choices"][-1], flush=True)
-    for name, split in splits.items():
-        scores, peer_choices = _compare(models[name], split)
-        tables["accuracy"].append({"Data": name} | scores)
-        tables["peer-choices"].append({"Data": name} | peer_choices)
-        print(tables["accuracy"][-1], peer_choices, flush=True)
-    return tables
+_splits = cache(splits_in)
 
 
-def _fit(split: Split) -> tuple[Recommender, dict[str, str]]:
-    Recommender().fit(split.train[:100]).recommend(0)  # Compiles.
-    began = time.perf_counter()
-    model = Recommender(n_jobs=peers.THREADS).fit(split.train)
-    searched = time.perf_counter()
-    chosen = {n: getattr(model, f"{n}_") for n in ("lam", "confidence", "frequency_exponent")}
-    Recommender(n_jobs=peers.THREADS, **chosen).fit(split.train)
-    auto, single = searched - began, time.perf_counter() - searched
-    return model, {f"`{name}`": f"{value:g}" for name, value in chosen.items()} | {
+def _ndcg_of(model: Recommender, split: Split) -> float:
+    """Score a model from its arrays, by the same code as the peers."""
+    return ndcg(model.user_embeddings_, model.item_embeddings_, split, model.item_weights_)
+
+
+@cache
+def _low_rank(folder: Path, name: str) -> Recommender:
+    return Recommender(item_to_item=0, n_jobs=peers.THREADS).fit(_splits(folder)[name].train)
+
+
+def _choices(model: Recommender) -> dict[str, str]:
+    names = ("lam", "confidence", "frequency_exponent", "item_to_item")
+    return {f"`{name}`": f"{getattr(model, f'{name}_'):g}" for name in names} | {
         "Rank": str(model.rank_),
         "Status": f"`{model.certificate_.status}`",
         "Gap": f"{model.certificate_.gap:.2g}",
-        "Seconds": f"{auto:.0f}",
-        "Cost in fits": f"{auto / single:.1f}",
     }
 
 
-def _compare(model: Recommender, split: Split) -> tuple[dict[str, str], dict[str, str]]:
-    # The peer gets at least our rank, and starts its search at the settings that we found.
-    factors = max(128, -(-model.rank_ // 32) * 32)
-    als, als_words = peers.tuned_als(split, factors, (model.confidence_, model.lam_))
-    warp, warp_words = peers.tuned_lightfm(split)
-    counts = np.asarray(split.train.sum(axis=0), np.float32).T
-    embeddings = {
-        "coembed, no tuning": (model.user_embeddings_, model.item_embeddings_),
-        "implicit, tuned": als,
-        "implicit, defaults": peers.factors_of(peers.als(split.train)),
-        "LightFM, tuned": warp,
-        "Popularity": (np.ones((split.train.shape[0], 1), np.float32), counts),
-    }
-    scores = {label: f"{ndcg(*each, split):.4f}" for label, each in embeddings.items()}
-    return {"Metric": f"NDCG@{split.k}"} | scores, {"implicit": als_words, "LightFM": warp_words}
+def run(folder: Path) -> dict[str, Table]:
+    """Return the tables of scores and of settings, with and without the item-to-item term."""
+    tables: dict[str, Table] = {"accuracy": [], "choices": []}
+    for name, split in _splits(folder).items():
+        model, plain = Recommender(n_jobs=peers.THREADS).fit(split.train), _low_rank(folder, name)
+        counts = np.asarray(split.train.sum(axis=0), np.float32).T
+        scores = {
+            "coembed, no tuning": _ndcg_of(model, split),
+            "With `item_to_item=0`": _ndcg_of(plain, split),
+            "Popularity": ndcg(np.ones((split.train.shape[0], 1), np.float32), counts, split),
+        }
+        row = {"Data": name, "Metric": f"NDCG@{split.k}"}
+        tables["accuracy"].append(row | {label: f"{each:.4f}" for label, each in scores.items()})
+        tables["choices"].append({"Data": name} | _choices(model))
+        print(tables["accuracy"][-1], tables["choices"][-1], _choices(plain), flush=True)
+    return tables
+
+
+def _by_data(folder: Path, row_of: Callable[[str, Split], dict[str, str]]) -> Table:
+    table = []
+    for name, split in _splits(folder).items():
+        table.append({"Data": name} | row_of(name, split))
+        print(table[-1], flush=True)
+    return table
+
+
+def implicit(folder: Path) -> dict[str, Table]:
+    """Return implicit's scores. It gets at least our rank, and climbs from our settings."""
+
+    def row(name: str, split: Split) -> dict[str, str]:
+        model = _low_rank(folder, name)
+        factors = max(128, -(-model.rank_ // 32) * 32)
+        tuned, words = peers.tuned_als(split, peers.Job(factors, model.confidence_, model.lam_))
+        return {
+            "implicit, tuned": f"{ndcg(*tuned, split):.4f}",
+            "Its choice": words,
+            "implicit, defaults": f"{ndcg(*peers.factors_of(peers.als(split.train)), split):.4f}",
+        }
+
+    return {"implicit": _by_data(folder, row)}
+
+
+def lightfm(folder: Path) -> dict[str, Table]:
+    """Return LightFM's scores, whose search is the slowest."""
+
+    def row(_: str, split: Split) -> dict[str, str]:
+        tuned, words = peers.tuned_lightfm(split)
+        return {"LightFM, tuned": f"{ndcg(*tuned, split):.4f}", "Its choice": words}
+
+    return {"lightfm": _by_data(folder, row)}

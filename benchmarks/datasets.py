@@ -83,12 +83,19 @@ def splits_in(folder: Path) -> dict[str, Split]:
     return {name: load(folder / name) for name, load in LOADERS.items() if (folder / name).is_dir()}
 
 
-def ndcg(users: np.ndarray, items: np.ndarray, split: Split) -> float:
-    """Score any library's embeddings alike, over all unseen items of each user with test pairs."""
+def ndcg(
+    users: np.ndarray, items: np.ndarray, split: Split, item_weights: sparse.csr_array | None = None
+) -> float:
+    """Score any library's embeddings alike, over all unseen items of each user with test pairs.
+
+    `item_weights` says what liking a row's item adds to the score of a column's.
+    """
     discounts, gains = 1 / np.log2(np.arange(split.k) + 2), []
     tested = np.flatnonzero(np.diff(split.test.indptr))
     for rows in np.array_split(tested, -(-tested.size // 500)):
         scores = users[rows] @ items.T
+        if item_weights is not None:
+            scores += (split.train[rows] @ item_weights).toarray()
         scores[split.train[rows].nonzero()] = -np.inf
         top = np.argpartition(scores, -split.k)[:, -split.k :]
         top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)

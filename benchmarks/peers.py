@@ -1,7 +1,11 @@
-"""implicit and LightFM, set up as their authors recommend and tuned on validation data."""
+"""implicit, irspack and LightFM, set up as their authors recommend and tuned on validation data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
+from irspack import IALSRecommender
 from lightfm import LightFM
 from scipy import sparse
 from threadpoolctl import threadpool_limits
@@ -11,13 +15,27 @@ from benchmarks.datasets import Split, draw, ndcg
 THREADS = 2
 
 Embeddings = tuple[np.ndarray, np.ndarray]
+Watcher = Callable[[Embeddings], object]
 
 
-def als(train: sparse.csr_matrix, **settings: float) -> AlternatingLeastSquares:
+@dataclass(frozen=True)
+class Job:
+    """One fit by alternating least squares, of coembed's objective without frequency weights."""
+
+    factors: int
+    confidence: float
+    lam: float
+    sweeps: int = 15
+
+
+def als(
+    train: sparse.csr_matrix, after_sweep: Watcher | None = None, **settings: float
+) -> AlternatingLeastSquares:
     """Fit implicit's ALS on its own threads, with BLAS on one."""
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(num_threads=THREADS, random_state=0, **settings)
-        model.fit(train, show_progress=False)
+        callback = after_sweep and (lambda *_: after_sweep(factors_of(model)))
+        model.fit(train, show_progress=False, callback=callback)
     return model
 
 
@@ -26,7 +44,42 @@ def factors_of(model: AlternatingLeastSquares) -> Embeddings:
     return model.user_factors, model.item_factors
 
 
-def _validation(split: Split) -> Split:
+def by_implicit(
+    train: sparse.csr_matrix, job: Job, after_sweep: Watcher | None = None
+) -> Embeddings:
+    """Run `job` with implicit."""
+    sizes = {"factors": job.factors, "iterations": job.sweeps}
+    return factors_of(
+        als(train, after_sweep, alpha=job.confidence, regularization=job.lam, **sizes)
+    )
+
+
+def by_irspack(
+    train: sparse.csr_matrix, job: Job, after_sweep: Watcher | None = None
+) -> Embeddings:
+    """Run `job` with irspack's iALS, which weighs a listed pair by ``alpha0`` plus its entry."""
+    model = IALSRecommender(
+        train * np.float32(job.confidence - 1),
+        n_components=job.factors,
+        alpha0=1.0,
+        reg=job.lam,
+        nu=0.0,
+        loss_type="ORIGINAL",
+        n_threads=THREADS,
+    )
+    model.start_learning()
+    for _ in range(job.sweeps):
+        model.run_epoch()
+        if after_sweep is not None:
+            after_sweep((model.get_user_embedding(), model.get_item_embedding()))
+    return model.get_user_embedding(), model.get_item_embedding()
+
+
+ALS = {"implicit": by_implicit, "irspack": by_irspack}
+
+
+def validation_of(split: Split) -> Split:
+    """Hold out a tenth of the training pairs."""
     inner = draw(split.train, seed=1, share=0.1, k=split.k)
     # As for coembed, a few thousand users are enough to tell settings apart.
     judged = np.random.default_rng(1).permutation(inner.test.shape[0]) < 5000
@@ -35,19 +88,18 @@ def _validation(split: Split) -> Split:
     return Split(inner.train, test, split.k)
 
 
-def tuned_als(split: Split, factors: int, start: tuple[float, float]) -> tuple[Embeddings, str]:
+def tuned_als(split: Split, start: Job) -> tuple[Embeddings, str]:
     """Climb in (alpha, regularization) from `start` until no neighbour is better, and refit."""
-    inner, scores = _validation(split), {}
+    inner, scores = validation_of(split), {}
 
-    def settings(point: tuple[int, int]) -> dict[str, float]:
-        alpha = start[0] * 2.0 ** point[0]
+    def job(point: tuple[int, int]) -> Job:
         # The best regularization rises with alpha, so one axis follows that ridge.
-        regularization = start[1] * 2 ** (0.75 * point[0] + 0.5 * point[1])
-        return {"factors": factors, "alpha": alpha, "regularization": regularization}
+        lam = start.lam * 2 ** (0.75 * point[0] + 0.5 * point[1])
+        return Job(start.factors, start.confidence * 2.0 ** point[0], lam)
 
     def score(point: tuple[int, int]) -> float:
         if point not in scores:
-            scores[point] = ndcg(*factors_of(als(inner.train, **settings(point))), inner)
+            scores[point] = ndcg(*by_implicit(inner.train, job(point)), inner)
         return scores[point]
 
     best, previous = (0, 0), None
@@ -56,9 +108,11 @@ def tuned_als(split: Split, factors: int, start: tuple[float, float]) -> tuple[E
         for across, down in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             while score(step := (best[0] + across, best[1] + down)) > score(best):
                 best = step
-    chosen = settings(best)
-    words = ", ".join(f"{name} {value:.3g}" for name, value in chosen.items())
-    return factors_of(als(split.train, **chosen)), words
+    chosen = job(best)
+    words = (
+        f"factors {chosen.factors}, alpha {chosen.confidence:.3g}, regularization {chosen.lam:.3g}"
+    )
+    return by_implicit(split.train, chosen), words
 
 
 def _warp(penalty: float) -> LightFM:
@@ -74,7 +128,7 @@ def _with_biases(model: LightFM) -> Embeddings:
 
 def tuned_lightfm(split: Split) -> tuple[Embeddings, str]:
     """Choose WARP's penalty, with early stopping, and refit."""
-    inner, scores = _validation(split), {}
+    inner, scores = validation_of(split), {}
     for penalty in (1e-5, 1e-4, 3e-4, 1e-3, 3e-3):
         model = _warp(penalty)
         for epochs in range(10, 121, 10):

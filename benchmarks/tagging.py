@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.accuracy import Table
 from benchmarks.peers import THREADS
-from benchmarks.speed import race
+from benchmarks.speed import race, speed_row
 from coembed import MultiLabelClassifier
 from coembed.data.example_reader import LabelColumns, read_examples
 
@@ -126,21 +126,9 @@ def _against_cvxpy(folder: Path) -> Table:
         "The same, with CVXPY's default `eps` of 1e-5": 1e-5,
     }
     return [
-        speed_row(work, *race(lambda: model.fit(rows, labels), partial(solve, own), 3))
+        speed_row(work, *race(lambda: model.fit(rows, labels), partial(solve, own), turns=3))
         for work, own in works.items()
     ]
-
-
-def speed_row(work: str, ours: float, theirs: float) -> dict[str, str]:
-    """Return one row of a table of speed-ups."""
-    row = {
-        "Work": work,
-        "coembed": f"{ours:.3g} s",
-        "Peer": f"{theirs:.3g} s",
-        "Speed-up": f"{theirs / ours:.1f}x",
-    }
-    print(row, flush=True)
-    return row
 
 
 def _against_one_vs_rest(folder: Path) -> Table:
@@ -166,10 +154,10 @@ def _against_one_vs_rest(folder: Path) -> Table:
         f"one-vs-rest at `tol` {other:g}"
     )
     return [
-        speed_row(work, *race(lambda: ours(own), lambda: theirs(other), 3)),
+        speed_row(work, *race(lambda: ours(own), lambda: theirs(other), turns=3)),
         speed_row(
             "The same, each at its default `tol`",
-            *race(lambda: ours(searched.tol), lambda: theirs(tuned.estimator.tol), 1),
+            *race(lambda: ours(searched.tol), lambda: theirs(tuned.estimator.tol), turns=1),
         ),
     ]
 

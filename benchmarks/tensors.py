@@ -19,8 +19,7 @@ from benchmarks import tensor_data as data
 from benchmarks.accuracy import Table
 from benchmarks.command import measure
 from benchmarks.peers import THREADS
-from benchmarks.speed import race
-from benchmarks.tagging import speed_row
+from benchmarks.speed import race, speed_row
 from coembed import DataWarning, TensorCompleter, TensorRegressor, load
 
 _WANTED_RMSE = 31.3
@@ -170,7 +169,7 @@ def speed(folder: Path) -> dict[str, Table]:
     n_steps = next(
         n for n in range(15, 200, 5) if rmse(theirs(train, start, n), test) <= _WANTED_RMSE
     )
-    times = race(lambda: ours(train, own, tol), lambda: theirs(train, start, n_steps), 3)
+    times = race(lambda: ours(train, own, tol), lambda: theirs(train, start, n_steps), turns=3)
     work = f"hangzhou-metro to RMSE {_WANTED_RMSE}: at `tol` {tol:g}, and in {n_steps} steps"
     return {"tensor-speed": [speed_row(work, *times)]}
 
