@@ -23,3 +23,8 @@ def sparse_rows(
 ) -> SparseRows:
     """Build a matrix with sorted rows. Repeated cells are summed, and stored zeros are kept."""
     return sparse.coo_array((values, (rows, columns)), shape=shape).tocsr()
+
+
+def to_dense(matrix: Matrix) -> FloatArray:
+    """Return a sparse matrix as an array, and an array as it is."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -117,5 +117,4 @@ def _fill_by_position(
 
 def listing(table: Table) -> str:
     """Name the columns, for a message."""
-    shown = ", ".join(repr(name) for name in table.names[:30])
-    return f"the columns {shown}" if len(table.names) > 1 else f"only the column {shown}"
+    return f"{'the columns' if len(table.names) > 1 else 'only the column'} {table.quoted_names}"

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.arrays import Arrays, FloatArray, to_dense
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.array_files import read_variables
 from coembed.data.columns import Column, locate
@@ -52,6 +53,11 @@ class Sample:
         return len(self.features[0]) if self.features else int(self.operator.shape[0])
 
     @property
+    def n_modes(self) -> tuple[int, int]:
+        """Of features, and of tasks."""
+        return len(self.features), 0 if self.tasks is None else len(self.tasks.names)
+
+    @property
     def backend(self) -> str:
         given = self.features[0].features if self.features else None
         return given.backend if isinstance(given, Table) else "polars"
@@ -78,8 +84,7 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
     """Read rows. `y` is values or a column's name; if `labelled`, values must be found."""
     if isinstance(y, str):
         y, columns = None, TaskColumns(columns.tasks, y)
-    asked = (*columns.tasks, columns.value)
-    expected = Expectation(tuple(c for c in asked if isinstance(c, str) and not c.isdecimal()))
+    expected = Expectation.of_columns(*columns.tasks, columns.value)
     if isinstance(X := as_file(X), TableFile):
         name, X = X.name, read_file(X, expected, unpack=read_variables)
         if not isinstance(X, Table):
@@ -91,8 +96,8 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
     if isinstance(X, LinearOperator):
         operator = X
     else:
-        parts = X if _is_list_of_modes(X) else [X]
-        features = [read_features(part, "X", expected, []) for part in parts]
+        modes = X if _is_list_of_modes(X) else [X]
+        features = [read_features(mode, "X", expected, []) for mode in modes]
     table = None if tasks is None else as_table(tasks, "tasks", Expectation(one_column=True))
     if len(features) == 1 and isinstance(given := features[0].features, Table):
         if not len(given):
@@ -117,9 +122,8 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
             raise InputError("y must have one column. Stack several, with their name as a task.")
         values = checked_matrix(np.ravel(y), "y", ensure_2d=False)
     sample = Sample(features, table, operator, values, columns, cell_shape)
-    lengths = {
-        len(part) for part in (sample, *features, table, *[values] * labelled) if part is not None
-    }
+    parts = sample, *features, table, values if labelled else None
+    lengths = {len(part) for part in parts if part is not None}
     if len(lengths) > 1 or not len(sample):
         raise InputError(
             f"X, y and tasks have {' and '.join(map(str, sorted(lengths)))} rows. Give each the "
@@ -167,9 +171,8 @@ def _check_adjoint(measurement: Linear) -> None:
         there, back = measurement.apply(tensor), measurement.adjoint(values)
     except (NotImplementedError, TypeError):
         raise InputError("X needs an adjoint. Give the LinearOperator an rmatvec.") from None
-    if not abs(there @ values - np.vdot(tensor, back)) <= 1e-9 * np.linalg.norm(there) * math.sqrt(
-        values.size
-    ):
+    mismatch = abs(there @ values - np.vdot(tensor, back))
+    if not mismatch <= 1e-9 * np.linalg.norm(there) * math.sqrt(values.size):
         raise InputError(
             "X's rmatvec is not the adjoint of its matvec, to float64 accuracy. Correct it."
         )
@@ -214,7 +217,7 @@ class Design:
             encoder = Encoder.of(examples, scaled, kinds, arguments["label_separator"])
             kernel_map, width = KernelMap("linear"), encoder.spread.size
             if kind != "linear":
-                rows = np.unique(_dense(encoder.encode(examples, "TensorRegressor")), axis=0)
+                rows = np.unique(to_dense(encoder.encode(examples, "TensorRegressor")), axis=0)
                 seed = int(arguments["random_state"] or 0)
                 kernel_map = KernelMap.of(rows, kind, float(arguments["gamma"]), seed)
                 width = kernel_map.apply(rows[:1]).shape[1]
@@ -230,31 +233,39 @@ class Design:
             )
         return cls(describers, scaled, names, levels, (*sizes, *map(len, levels)), sample.columns)
 
+    @property
+    def n_modes(self) -> tuple[int, int]:
+        """Of features, and of tasks."""
+        return len(self.describers), len(self.levels)
+
+    def task_ids(self, sample: Sample) -> list[pl.Series]:
+        """Return the rows' index in each task mode: by the columns' names, or else their order."""
+        if (table := sample.tasks) is None:
+            return []
+        by_name = set(table.names) == set(self.task_names)
+        places = (table.places[name] if by_name else k for k, name in enumerate(self.task_names))
+        return [index_column(table, place) for place in places]
+
     def measurement(self, sample: Sample) -> Measurement:
         """Encode rows. A task index that training did not have becomes -1."""
-        n_tasks = 0 if sample.tasks is None else len(sample.tasks.names)
-        if (len(sample.features), n_tasks) != (len(self.describers), len(self.levels)):
+        if (given := sample.n_modes) != (own := self.n_modes):
             raise InputError(
-                f"The model has {len(self.describers)} modes of features and {len(self.levels)} of "
-                f"tasks, and these rows have {len(sample.features)} and {n_tasks}. Give X and "
-                "tasks as in training."
+                f"The model has {own[0]} modes of features and {own[1]} of tasks, and these rows "
+                f"have {given[0]} and {given[1]}. Give X and tasks as in training."
             )
         if sample.operator is not None:
             return _checked_operator(sample.operator, self.shape)
         probes: list[Probe] = []
         for describer, examples in zip(self.describers, sample.features, strict=True):
             rows = describer.kernel_map.apply(describer.encoder.encode(examples, "TensorRegressor"))
-            probes.append(np.hstack([_dense(rows), np.ones((len(examples), int(self.intercept)))]))
-        if (tasks := sample.tasks) is not None:
-            by_name = set(tasks.names) == set(self.task_names)
-            for k, (name, levels) in enumerate(zip(self.task_names, self.levels, strict=True)):
-                ids = index_column(tasks, tasks.places[name] if by_name else k)
-                probes.append(find_levels(levels, ids))
-                if len(new := ids.filter(probes[-1] < 0)):
-                    warn(
-                        f"Unknown tasks in {name!r}: {some_of(new)}. They get the shared model.",
-                        DataWarning,
-                    )
+            ones = np.ones((len(examples), int(self.intercept)))
+            probes.append(np.hstack([to_dense(rows), ones]))
+        tasks = zip(self.task_names, self.levels, self.task_ids(sample), strict=True)
+        for name, levels, ids in tasks:
+            probes.append(find_levels(levels, ids))
+            if len(new := ids.filter(probes[-1] < 0)):
+                message = f"Unknown tasks in {name!r}: {some_of(new)}. They get the shared model."
+                warn(message, DataWarning)
         return Probes(tuple(probes), self.shape)
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
@@ -283,8 +294,3 @@ class Design:
         return cls(
             describers, header["intercept"], names, levels, shape, TaskColumns(*header["columns"])
         )
-
-
-def _dense(matrix: Any) -> FloatArray:
-    dense: FloatArray = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return dense

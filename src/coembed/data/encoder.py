@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from coembed.core.arrays import FloatArray, Matrix, SparseRows
+from coembed.core.arrays import FloatArray, Matrix, SparseRows, to_dense
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.columns import locate
 from coembed.data.examples import Examples
@@ -239,6 +239,11 @@ class Encoder:
     def n_inputs(self) -> int:
         return self.spread.size if self.columns is None else len(self.columns)
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The kind that each column of a table was taken for; empty for a matrix."""
+        return {code.name: code.kind for code in self.columns or ()}
+
     def encode(self, examples: Examples, owner: str) -> Matrix:
         """Encode rows. A table's columns are found by name; `owner` is named in errors."""
         data = examples.features
@@ -258,8 +263,9 @@ class Encoder:
         else:
             matrix = data
         if self.columns and not isinstance(data, Table) and matrix.shape[1] == self.n_inputs:
-            values = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-            frame = pl.DataFrame(values, [code.name for code in self.columns], orient="row")
+            frame = pl.DataFrame(
+                to_dense(matrix), [code.name for code in self.columns], orient="row"
+            )
             return self.encode(Examples(Table.of_frame(frame, "X")), owner)
         if matrix.shape[1] != self.spread.size or (self.columns and not isinstance(data, Table)):
             raise InputError(
@@ -268,8 +274,7 @@ class Encoder:
             )
         if self.is_sparse:
             return _rescaled(sparse.csr_array(matrix), self.centre, self.spread)
-        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-        return _rescaled(dense, self.centre, self.spread)
+        return _rescaled(to_dense(matrix), self.centre, self.spread)
 
     def to_file(self) -> tuple[dict[str, Any], dict[str, FloatArray]]:
         columns = None if self.columns is None else [asdict(code) for code in self.columns]
@@ -303,7 +308,7 @@ def _place_of(table: Table, name: str) -> int:
     except InputError:
         raise InputError(
             f"{table.source}: the model was fitted with a column {name!r}, and this table does not "
-            f"have just one such among {', '.join(map(repr, table.names[:30]))}. Add it."
+            f"have just one such among {table.quoted_names}. Add it."
         ) from None
 
 
@@ -319,4 +324,4 @@ def _encode_table(table: Table, codes: list[ColumnCode]) -> Matrix:
     parts: list[Any] = [code.encode(table, _place_of(table, code.name)) for code in used]
     if sum(len(code.terms) for code in used) > _WIDEST_DENSE:
         return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts]))
-    return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])
+    return np.hstack([to_dense(part) for part in parts])

@@ -18,7 +18,7 @@ from coembed.data.matrices import read_matrix_market
 from coembed.data.names import plain
 from coembed.data.numbers import number_column
 from coembed.data.reader import TableFile, as_file, as_table, read_file
-from coembed.data.table import Table
+from coembed.data.table import Table, is_frame
 
 _LABEL_NAMES = {"label", "labels", "tag", "tags", "class", "target", "y"}
 
@@ -53,12 +53,7 @@ def read_features(
         result = read_file(file, replace(expected, free_text=True), parse, unpack)
         return result if isinstance(result, Examples) else Examples(result)
     records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
-    if (
-        records
-        or isinstance(data, Table)
-        or hasattr(data, "collect_schema")
-        or hasattr(data, "columns")
-    ):
+    if records or isinstance(data, Table) or is_frame(data):
         return Examples(as_table(data, what, expected))
     return Examples(checked_matrix(data, what))
 
@@ -103,7 +98,7 @@ def read_examples(
     by_name = isinstance(weights, str)
     columns = replace(columns, weight=weights if by_name else None)
     weights = None if by_name else weights
-    asked = [name for name in columns.names if isinstance(name, str) and not name.isdecimal()]
+    asked = list(Expectation.of_columns(*columns.names).names)
     if labels is not None or len(columns.names) == 1:
         label_names = []  # So that an ARFF file keeps all its attributes, as a table does.
     expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES)))
@@ -140,10 +135,9 @@ def _split_table(
         if not places:
             places = [k for k, name in enumerate(table.names) if plain(name) in _LABEL_NAMES]
             if len(places) != 1:
-                listed = ", ".join(map(repr, table.names[:30]))
                 raise InputError(
-                    f"{table.source}: it is not clear which of {listed} holds the labels. "
-                    "Choose with --label (Y in Python)."
+                    f"{table.source}: it is not clear which of {table.quoted_names} holds the "
+                    "labels. Choose with --label (Y in Python)."
                 )
         examples = replace(examples, labels=labels_in_columns(table, places, columns.separator))
         columns = replace(columns, names=[table.names[k] for k in places])

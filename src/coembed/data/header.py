@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,11 @@ class Expectation:
     is_id: Callable[[str], bool] | None = None  # Whether a model knows this id.
     one_column: bool = False  # A list of ids is acceptable, so spaces do not separate.
     free_text: bool = False  # So is a column of sentences.
+
+    @classmethod
+    def of_columns(cls, *columns: object) -> Self:
+        """Expect those of the `columns` that are given by name, and not by position or None."""
+        return cls(tuple(c for c in columns if isinstance(c, str) and not c.isdecimal()))
 
     @property
     def spaces(self) -> Spaces:

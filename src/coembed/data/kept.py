@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from coembed.core.arrays import Arrays, IntArray, Matrix
+from coembed.core.arrays import Arrays, IntArray, Matrix, to_dense
 from coembed.core.errors import InputError
 from coembed.data.columns import locate
 from coembed.data.encoder import ColumnCode, Encoder, numbers_of
@@ -38,7 +38,7 @@ class KeptRows:
                 data = np.column_stack([number_column(data, k) for k in range(len(data.names))])
             return cls(data.copy(), None)
         if not isinstance(data, Table):
-            values = data if isinstance(data, np.ndarray) else data.toarray()
+            values = to_dense(data)
             if values.shape[1] != len(codes):
                 raise InputError(
                     f"The model was fitted on a table of {len(codes)} columns. Give one."

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix
+from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix, to_dense
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.packing import packed, unpacked
 from coembed.linalg.dense import gram, multiply
@@ -58,7 +58,7 @@ class KernelMap:
         from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
         if self.kind == "precomputed":
-            return _dense(matrix[:, self.landmarks])
+            return to_dense(matrix[:, self.landmarks])
         if self.kind == "rbf":
             return rbf_kernel(matrix, self.landmarks, gamma=self.gamma)
         return polynomial_kernel(matrix, self.landmarks, degree=_DEGREE, gamma=self.gamma)
@@ -67,13 +67,14 @@ class KernelMap:
         if self.projection is None:
             return matrix
         return multiply(
-            _dense(matrix) if self.kind == "linear" else self._similarities(matrix), self.projection
+            to_dense(matrix) if self.kind == "linear" else self._similarities(matrix),
+            self.projection,
         )
 
     def apply_to_own(self, matrix: Matrix) -> Matrix:
         """Apply to the rows that the map was fitted on, whose similarities are made symmetric."""
         if self.kind == "precomputed":
-            return self.apply((_dense(matrix) + _dense(matrix).T) / 2)
+            return self.apply((to_dense(matrix) + to_dense(matrix).T) / 2)
         return self.apply(matrix)
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
@@ -108,10 +109,6 @@ class KernelMap:
         return int(self.projection.shape[1])
 
 
-def _dense(matrix: Matrix) -> FloatArray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 def _principal_axes(matrix: FloatArray) -> FloatArray:
     if len(matrix) < matrix.shape[1]:  # The optimum lies in the span of the rows.
         return np.ascontiguousarray(np.linalg.svd(matrix, full_matrices=False)[2].T)
@@ -124,7 +121,7 @@ def _symmetric_part(matrix: Matrix, chosen: IntArray) -> FloatArray:
             f"kernel='precomputed' needs a square matrix of similarities, and this one is "
             f"{matrix.shape[0]} by {matrix.shape[1]}. Give that matrix, or another kernel."
         )
-    part = _dense(matrix[chosen][:, chosen])
+    part = to_dense(matrix[chosen][:, chosen])
     if np.abs(part - part.T).max() > 1e-6 * np.abs(part).max():
         warn(
             "The similarity matrix is not symmetric, so it was averaged with its transpose.",

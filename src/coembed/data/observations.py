@@ -21,7 +21,7 @@ from coembed.data.levels import index_column, levels_of, order_of
 from coembed.data.names import plain
 from coembed.data.numbers import number_column
 from coembed.data.reader import TableFile, as_file, as_table, read_file
-from coembed.data.table import Table, with_index
+from coembed.data.table import Table, is_frame, with_index
 from coembed.data.wide import is_value_name, numbers_or_none, read_wide
 
 _LARGEST_VALUE = 1e100
@@ -54,6 +54,10 @@ class Observations:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.levels))
 
+    def indices(self) -> list[pl.Series]:
+        """Return, for each mode, the level of every cell."""
+        return [own.ids.gather(at) for own, at in zip(self.levels, self.places, strict=True)]
+
     def places_in(self, levels: list[IdMap]) -> tuple[IntArray, ...]:
         """Return the cells' places among other levels, with -1 where those lack one."""
         sides = zip(levels, self.levels, self.places, strict=True)
@@ -70,10 +74,8 @@ class Observations:
         sortable = order is not None
         ordered = ids.sort() if order is None else ids.gather(order)
         if self.value_name is None:  # A matrix keeps its own order.
-            doubtful, ordered = (
-                sortable and not (ids.equals(ordered) or ids.equals(ordered.reverse())),
-                ids,
-            )
+            doubtful = sortable and not (ids.equals(ordered) or ids.equals(ordered.reverse()))
+            ordered = ids
         else:
             doubtful = not sortable
         if doubtful:
@@ -95,8 +97,7 @@ def is_frostt(data: Any) -> bool:
 
 def load_tensor(data: Any, what: str, reading: Reading) -> tuple[Any, str]:
     """Return an array, a table or observations, with what to call it in messages."""
-    asked = (*reading.index, reading.value)
-    expected = Expectation(tuple(c for c in asked if isinstance(c, str) and not c.isdecimal()))
+    expected = Expectation.of_columns(*reading.index, reading.value)
     if isinstance(data := as_file(data), TableFile):
         file, what = data, data.name
         if is_frostt(file):
@@ -107,12 +108,10 @@ def load_tensor(data: Any, what: str, reading: Reading) -> tuple[Any, str]:
         return Table.of_columns(data, what), what
     if getattr(getattr(data, "index", None), "nlevels", 1) > 1 and not hasattr(data, "columns"):
         data = data.to_frame("value" if data.name is None else data.name)
-    if hasattr(data, "columns") or hasattr(data, "collect_schema"):
+    if is_frame(data):
         table = as_table(data if reading.index else with_index(data), what, expected)
-        has_index = hasattr(data, "index")
-        return replace(
-            table, n_index=len(table.names) - len(data.columns) if has_index else 0
-        ), what
+        n_index = len(table.names) - len(data.columns) if hasattr(data, "index") else 0
+        return replace(table, n_index=n_index), what
     return data, what
 
 
@@ -246,7 +245,7 @@ def value_position(table: Table, asked: Column | None, taken: Sequence[int], las
     if last is not None and last_of and (len(spare) <= last_of or np.nansum(last % 1)):
         return spare[-1]
     raise InputError(
-        f"{table.source}: it is not clear which of {', '.join(map(repr, table.names[:30]))} holds "
+        f"{table.source}: it is not clear which of {table.quoted_names} holds "
         "the values. Choose with --value (value= in Python)."
     )
 

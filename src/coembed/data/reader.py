@@ -19,7 +19,7 @@ from coembed.data.header import Expectation, to_table
 from coembed.data.json_lines import is_json, read_json
 from coembed.data.names import role_of
 from coembed.data.sources import STANDARD_INPUT, file_and_part, read_bytes
-from coembed.data.table import Table
+from coembed.data.table import Table, is_frame
 from coembed.data.text import check_lines, decode
 from coembed.data.workbooks import read_sheet
 
@@ -91,7 +91,7 @@ def as_table(data: Any, what: str, expected: Expectation) -> Table:
     if nw.dependencies.is_into_series(data):
         series = nw.from_native(data, series_only=True)
         return Table.of_frame(series.alias("0").to_frame().to_native(), what)
-    if hasattr(data, "collect_schema") or hasattr(data, "columns"):
+    if is_frame(data):
         return Table.of_frame(data, what)
     if isinstance(data, Mapping):
         if not any(role_of(str(key)) or key in expected.names for key in data):

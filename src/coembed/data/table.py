@@ -77,6 +77,11 @@ class Table:
     def named(self) -> bool:
         return not are_unnamed(self.names)
 
+    @property
+    def quoted_names(self) -> str:
+        """The first columns, for a message."""
+        return ", ".join(map(repr, self.names[:30]))
+
     @cached_property
     def places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.names)}
@@ -129,6 +134,11 @@ class Table:
             raise self.error(
                 index, None, f"{error.object!r} is not valid text. Correct it."
             ) from None
+
+
+def is_frame(data: Any) -> bool:
+    """Say whether this is a data frame. A lazy one is not asked for its columns, which warns."""
+    return hasattr(data, "collect_schema") or hasattr(data, "columns")
 
 
 def to_frame(frame: pl.DataFrame, backend: str) -> Any:

@@ -68,7 +68,7 @@ def read_wide(table: Table, certain: bool, known: Sequence[str]) -> Wide | None:
         if lacking := [name for name in known if name not in table.places]:
             raise InputError(
                 f"{table.source}: the model was fitted with a column {lacking[0]!r}, and this "
-                f"table has only {', '.join(map(repr, table.names[:30]))}. Add or rename it."
+                f"table has only {table.quoted_names}. Add or rename it."
             )
         places = [table.places[name] for name in known]
         n_labels = min(n_labels, *places)

@@ -24,9 +24,8 @@ def group_numbers(probes: Probes, modes: Modes) -> IntArray:
     """Return a number from 0 for each row, by its indices in `modes`."""
     numbers = np.zeros(probes.size, np.int64)
     for mode in modes:
-        numbers = np.unique(numbers * probes.shape[mode] + probes.modes[mode], return_inverse=True)[
-            1
-        ]
+        combined = numbers * probes.shape[mode] + probes.modes[mode]
+        numbers = np.unique(combined, return_inverse=True)[1]
     return numbers
 
 

@@ -104,8 +104,8 @@ class Rows:
     def of(cls, data: Any, share: Any, *columns: Column | None) -> Self:
         if not (isinstance(share, Real) and 0 < float(share) < 1):
             raise InputError(f"test_size={share!r} cannot be used. It must be between 0 and 1.")
-        names = tuple(each for each in columns if isinstance(each, str) and not each.isdecimal())
-        return cls(data, read_pairs_source(data, "data", Expectation(names)), float(share))
+        source = read_pairs_source(data, "data", Expectation.of_columns(*columns))
+        return cls(data, source, float(share))
 
     def count(self, size: int) -> int:
         return max(min(round(size * self.share), size - 1), 1)
@@ -133,11 +133,8 @@ class Rows:
 
     def take(self, places: IntArray) -> Any:
         if isinstance(source := self.source, Cells):
-            rows, columns, values = (
-                source.rows[places],
-                source.columns[places],
-                source.values[places],
-            )
+            rows, columns = source.rows[places], source.columns[places]
+            values = source.values[places]
             if sparse.issparse(self.given):
                 shape = len(source.row_ids), len(source.column_ids)
                 return sparse_rows(rows, columns, values, shape)

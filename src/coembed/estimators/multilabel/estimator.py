@@ -394,7 +394,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
     @property
     def feature_types_(self) -> dict[str, str]:
         """The kind that each column of a table was taken for; empty for a matrix."""
-        return {code.name: code.kind for code in self._fitted.encoder.columns or ()}
+        return self._fitted.encoder.kinds
 
     @property
     def label_embeddings_(self) -> FloatArray:

@@ -29,8 +29,7 @@ class PairEstimator(ServedPairs, Estimator[Fitted]):
         asked = {
             r: c for r in self._column_roles if (c := arguments[r]) is not None and c is not False
         }
-        names = tuple(c for c in asked.values() if isinstance(c, str) and not c.isdecimal())
-        return asked, Expectation(names)
+        return asked, Expectation.of_columns(*asked.values())
 
     def _train(self, data: Dataset, progress: ProgressCallback | None) -> Self:
         state = vars(self).get("_state")

@@ -62,12 +62,11 @@ class ServedPairs(Served[Fitted]):
     @property
     def feature_types_(self) -> dict[str, str]:
         """The kind that each column of the feature tables was taken for."""
-        describers = (
-            each
-            for each in self._fitted.data.describers
-            if each and each.kernel_map.kind != "precomputed"
-        )
-        return {code.name: code.kind for each in describers for code in each.encoder.columns or ()}
+        kinds: dict[str, str] = {}
+        for describer in self._fitted.data.describers:
+            if describer and describer.kernel_map.kind != "precomputed":
+                kinds |= describer.encoder.kinds
+        return kinds
 
     @property
     def columns_(self) -> dict[str, str]:

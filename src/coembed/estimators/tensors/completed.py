@@ -66,8 +66,7 @@ class Completed(TensorState):
     def read_indices(self, indices: Any) -> list[pl.Series]:
         """Read rows of indices, or a tuple of index arrays such as `numpy.nonzero` returns."""
         if is_frostt(indices) and self.observed.value_name is None:  # It counts positions from 1.
-            read = self.read_alike(indices, "indices", (), None)
-            return [ids.ids.gather(at) for ids, at in zip(read.levels, read.places, strict=True)]
+            return self.read_alike(indices, "indices", (), None).indices()
         if isinstance(indices, tuple) and all(isinstance(each, np.ndarray) for each in indices):
             indices = np.column_stack(indices)
         elif isinstance(indices, tuple) and all(map(np.isscalar, indices)):

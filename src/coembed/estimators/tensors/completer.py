@@ -268,9 +268,7 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
     def _alike(self, data: Any, what: str, mask: Any) -> tuple[Probes, FloatArray]:
         state = self._fitted
         read = state.read_alike(data, what, as_list(self.missing_values), mask)
-        return state.cells(
-            [ids.ids.gather(at) for ids, at in zip(read.levels, read.places, strict=True)]
-        ), read.values
+        return state.cells(read.indices()), read.values
 
     def evaluate(self, test: Any, *, mask: Any = None) -> dict[str, Any]:
         """Measure rmse, mae and r2 on the observed cells of `test`, beside the training mean's."""

@@ -14,7 +14,7 @@ from coembed.data.design import Design, Sample
 from coembed.data.examples import Examples
 from coembed.data.ids import IdMap
 from coembed.data.kept import KeptRows
-from coembed.data.levels import find_levels, index_column
+from coembed.data.levels import find_levels
 from coembed.data.packing import inside, nested
 from coembed.data.table import Table
 from coembed.estimators.batches import digest
@@ -47,13 +47,7 @@ class KeptSample:
             return cls([KeptRows(np.array(sample.operator.A), None)], [], sample.values.copy())
         modes = zip(sample.features, design.describers, strict=True)
         features = [KeptRows.of(examples, describer.encoder, own) for examples, describer in modes]
-        tasks = []
-        if (table := sample.tasks) is not None:
-            by_name, names = set(table.names) == set(design.task_names), design.task_names
-            tasks = [
-                index_column(table, table.places[n] if by_name else k) for k, n in enumerate(names)
-            ]
-        return cls(features, tasks, sample.values.copy())
+        return cls(features, design.task_ids(sample), sample.values.copy())
 
     @property
     def digest(self) -> str:
@@ -90,9 +84,8 @@ class KeptSample:
     def from_arrays(cls, arrays: Arrays, design: Design) -> Self:
         values, features = arrays["values"], []
         for k, describer in enumerate(design.describers):
-            if (
-                rows := KeptRows.from_arrays(inside(f"features_{k}", arrays), describer.encoder)
-            ) is None:
+            rows = KeptRows.from_arrays(inside(f"features_{k}", arrays), describer.encoder)
+            if rows is None:
                 raise ValueError("A mode's rows are missing.")
             features.append(rows)
         if not design.describers:
@@ -130,8 +123,7 @@ class Regressed(TensorState):
     def moved_to(self, design: Design) -> Fit:
         """Return the fit in the features and the tasks of another design of the same modes."""
         own = self.design
-        counts = {(len(each.describers), len(each.levels)) for each in (own, design)}
-        if not own.describers or len(counts) > 1:
+        if not own.describers or own.n_modes != design.n_modes:
             return self.fit
         maps: list[Matrix] = []
         for old, new, size in zip(own.describers, design.describers, own.shape, strict=False):
@@ -149,13 +141,11 @@ class Regressed(TensorState):
 
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        fit, design = (
-            Fit.from_file(header["fit"], arrays),
-            Design.from_file(header["design"], arrays),
-        )
-        if fit.shape != design.shape or design.shape[len(design.describers) :][
-            : len(design.levels)
-        ] != tuple(map(len, design.levels)):
+        fit = Fit.from_file(header["fit"], arrays)
+        design = Design.from_file(header["design"], arrays)
+        first, n_tasks = design.n_modes
+        of_tasks = design.shape[first : first + n_tasks]
+        if fit.shape != design.shape or of_tasks != tuple(map(len, design.levels)):
             raise ValueError("The design does not fit the tensor.")
         kept = KeptSample.from_arrays(rows, design) if (rows := inside("rows", arrays)) else None
         return cls.of(fit, design, header["backend"], kept, tuple(header.get("batches", ())))

@@ -174,9 +174,7 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
         state, design = self._fitted, self._fitted.design
         if state.kept is None:
             raise cannot_append()
-        n_tasks = 0 if sample.tasks is None else len(sample.tasks.names)
-        alike = (len(sample.features), n_tasks) == (len(design.describers), len(design.levels))
-        alike &= sample.cell_shape in (None, design.shape)
+        alike = sample.n_modes == design.n_modes and sample.cell_shape in (None, design.shape)
         if (new := KeptSample.of(sample, design, own=False) if alike else None) is None:
             raise InputError(
                 "These rows have other modes than the model. Give X and tasks as in training."
@@ -229,5 +227,5 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
     @property
     def feature_types_(self) -> dict[str, str]:
         """The kind that each column of a table was taken for; empty for a matrix."""
-        encoders = (describer.encoder for describer in self._fitted.design.describers)
-        return {code.name: code.kind for each in encoders for code in each.columns or ()}
+        describers = self._fitted.design.describers
+        return {name: kind for each in describers for name, kind in each.encoder.kinds.items()}
