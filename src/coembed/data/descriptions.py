@@ -9,12 +9,13 @@ import polars as pl
 
 from coembed.core.arrays import Arrays, Matrix
 from coembed.core.errors import InputError
-from coembed.data.encoder import Encoder, kind_of
+from coembed.data.encoder import Encoder
 from coembed.data.example_reader import read_features
 from coembed.data.examples import Examples
 from coembed.data.header import Expectation
 from coembed.data.ids import id_column
 from coembed.data.kernel_map import KernelMap
+from coembed.data.kinds import kind_of
 from coembed.data.matrices import bare_matrix
 from coembed.data.names import is_unnamed, plain, role_of
 from coembed.data.packing import inside, nested

@@ -10,9 +10,10 @@ from scipy import sparse
 from coembed.core.arrays import Arrays, IntArray, Matrix, to_dense
 from coembed.core.errors import InputError
 from coembed.data.columns import locate
-from coembed.data.encoder import ColumnCode, Encoder, numbers_of
+from coembed.data.encoder import ColumnCode, Encoder
 from coembed.data.examples import Examples
 from coembed.data.ids import IdMap
+from coembed.data.kinds import numbers_of
 from coembed.data.numbers import number_column
 from coembed.data.packing import packed, unpacked
 from coembed.data.table import Table

@@ -10,9 +10,9 @@ import numpy as np
 
 from coembed.core.errors import InputError
 from coembed.data.ages import is_half_life
-from coembed.data.encoder import KINDS
 from coembed.data.interactions import DUPLICATE_RULES
 from coembed.data.kernel_map import KERNELS
+from coembed.data.kinds import KINDS
 from coembed.evaluation.ranking import ACCURACY_METRICS
 from coembed.objective.catalogue import LOSSES
 from coembed.solvers.baselines import SOLVERS, STARTS

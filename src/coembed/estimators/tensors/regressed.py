@@ -10,12 +10,13 @@ import scipy.linalg
 from scipy.sparse.linalg import aslinearoperator
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix
-from coembed.data.design import Design, Sample
+from coembed.data.design import Design
 from coembed.data.examples import Examples
 from coembed.data.ids import IdMap
 from coembed.data.kept import KeptRows
 from coembed.data.levels import find_levels
 from coembed.data.packing import inside, nested
+from coembed.data.sample import Sample
 from coembed.data.table import Table
 from coembed.estimators.batches import digest
 from coembed.estimators.tensors.base import TensorState

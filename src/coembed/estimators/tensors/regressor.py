@@ -10,7 +10,8 @@ from sklearn.base import RegressorMixin
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import InputError
-from coembed.data.design import Design, Sample, TaskColumns, read_sample
+from coembed.data.design import Design
+from coembed.data.sample import Sample, TaskColumns, read_sample
 from coembed.estimators.arguments import check_arguments
 from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.tensors.base import TensorEstimator
