@@ -212,6 +212,14 @@ def test_a_tagger_takes_a_file_with_new_words_and_tags(saved, tmp_path):
     assert model.update(rows[20:], replace=True).verify(rows[20:])
 
 
+def test_a_tagger_takes_rows_whose_first_columns_share_a_name(write):
+    rows = [f"{k % 5},{k % 7},{'ab'[k % 2]}\n" for k in range(30)]
+    first = write("".join(["size,size,label\n", *rows[:20]]), "first.csv")
+    later = write("".join(["size,size,label\n", *rows[20:]]), "later.csv")
+    model = MultiLabelClassifier(lam=1).fit(first).update(later)
+    assert model.n_features_in_ == 2
+
+
 def test_a_tagger_keeps_its_label_features_and_classes():
     classes, described = Y[:, 0] + 2 * Y[:, 1] + 4 * (np.arange(120) > 115), RANDOM.random((8, 3))
     model = MultiLabelClassifier(lam=1).fit(X[:100], classes[:100], label_features=described[:4])

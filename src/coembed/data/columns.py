@@ -79,6 +79,13 @@ def locate(table: Table, role: str, column: Column) -> int:
     )
 
 
+def locate_exact_first(table: Table, role: str, column: Column) -> int:
+    """Do as `locate` does, but let the very name settle between columns that share one."""
+    if isinstance(column, str) and column in table.places:
+        return table.places[column]
+    return locate(table, role, column)
+
+
 def by_name(table: Table, role: str, taken: set[int]) -> int | None:
     """Return the column with a usual name for `role`, if there is one."""
     rivals = [k for k, name in enumerate(table.names) if k not in taken and role_of(name) == role]

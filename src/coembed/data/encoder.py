@@ -10,7 +10,7 @@ from scipy import sparse
 
 from coembed.core.arrays import FloatArray, Matrix, SparseRows, to_dense
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.columns import locate
+from coembed.data.columns import locate_exact_first
 from coembed.data.examples import Examples
 from coembed.data.ids import flag_lookalikes
 from coembed.data.kinds import KINDS, kind_of, numbers_of, separator_of, text_of
@@ -125,9 +125,7 @@ class Encoder:
         """Fit an encoder. With `standardize`, rows come out with a mean squared length of 1."""
         data, columns = examples.features, None
         if isinstance(data, Table):
-            given = {
-                data.places.get(n) or locate(data, "feature_types", n): k for n, k in kinds.items()
-            }
+            given = {locate_exact_first(data, "feature_types", n): k for n, k in kinds.items()}
             columns = [
                 ColumnCode.of(
                     data, k, given.get(k) or kind_of(data, k, separator), separator, standardize
@@ -218,10 +216,8 @@ def _rescaled(matrix: Matrix, centre: FloatArray, spread: FloatArray) -> Matrix:
 
 
 def _place_of(table: Table, name: str) -> int:
-    if name in table.places:
-        return table.places[name]
     try:
-        return locate(table, "feature", name)
+        return locate_exact_first(table, "feature", name)
     except InputError:
         raise InputError(
             f"{table.source}: the model was fitted with a column {name!r}, and this table does not "

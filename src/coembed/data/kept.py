@@ -9,7 +9,7 @@ from scipy import sparse
 
 from coembed.core.arrays import Arrays, IntArray, Matrix, to_dense
 from coembed.core.errors import InputError
-from coembed.data.columns import locate
+from coembed.data.columns import locate_exact_first
 from coembed.data.encoder import ColumnCode, Encoder
 from coembed.data.examples import Examples
 from coembed.data.ids import IdMap
@@ -121,8 +121,7 @@ class KeptRows:
 def _column(table: Table, code: ColumnCode, place: int | None) -> pl.Series:
     if code.kind == "ignore":
         return pl.repeat("", len(table), eager=True)
-    place = table.places.get(code.name) if place is None else place
-    place = locate(table, "feature", code.name) if place is None else place
+    place = locate_exact_first(table, "feature", code.name) if place is None else place
     if code.kind == "number":
         return pl.Series(np.array(numbers_of(table, place), np.float64))
     column = table.column(place)
