@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from coembed.evaluation.ranking import ACCURACY_METRICS
 from coembed.objective.catalogue import LOSSES
 from coembed.solvers.baselines import SOLVERS, STARTS
 
+Auto = Literal["auto"]
+Columns = str | int | Sequence[str | int] | None
 Rule = tuple[Callable[[Any], bool], str]  # A test, and what passes it.
 
 

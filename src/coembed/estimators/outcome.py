@@ -177,9 +177,7 @@ class Outcome(Generic[Settings]):
         """Recompute the certificate, on an objective that was built anew from the data."""
         staged = objective if self.stage is None else objective.at_stage(self.stage)
         bracket = FactoredProblem(staged).certify(self.lam, parameters, self.options)
-        return self.judge(
-            bracket.certificate("optimal" if bracket.meets(self.tol) else self.open_status)
-        )
+        return self.judge(bracket.judged(self.tol, self.open_status))
 
     def judge(self, recomputed: Certificate) -> Verification:
         """Hold the stored certificate against one that was recomputed."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, cg, lsmr
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.linalg.sparse import scatter_rows
 from coembed.linalg.unfolding import Modes, Shape, fold, unfold
 
@@ -37,6 +37,20 @@ class Measurement(ABC):
     @abstractmethod
     def adjoint(self, values: FloatArray) -> FloatArray:
         """Return A'(values), as a new array."""
+
+    @property
+    def indexed(self) -> Modes:
+        """The modes in which every measurement is of one index."""
+        return ()
+
+    @property
+    def are_cells(self) -> bool:
+        """Whether every measurement is one cell."""
+        return len(self.indexed) == len(self.shape)
+
+    def known(self) -> BoolArray:
+        """Return which measurements have no index of -1, which stands for one the tensor lacks."""
+        return np.ones(self.size, np.bool_)
 
     def take(self, rows: IntArray) -> "Measurement":
         """Return some of the measurements."""
@@ -136,9 +150,11 @@ class Probes(Measurement):
     def indexed(self) -> Modes:
         return tuple(mode for mode, probe in enumerate(self.modes) if probe.ndim == 1)
 
-    @property
-    def are_cells(self) -> bool:
-        return len(self.indexed) == len(self.shape)
+    def known(self) -> BoolArray:
+        known = super().known()
+        for mode in self.indexed:
+            known &= self.modes[mode] >= 0
+        return known
 
     def take(self, rows: IntArray | slice) -> "Probes":
         return replace(self, modes=tuple(probe[rows] for probe in self.modes))

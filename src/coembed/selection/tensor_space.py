@@ -104,10 +104,8 @@ class TensorSpace:
         for _ in range(4 * bool(getattr(settings, axis))):
             factor = _STEP[axis] ** sign
             if axis == "alpha":
-                settings, lam = (
-                    replace(settings, alpha=rounded(settings.alpha * factor)),
-                    lam * factor,
-                )
+                settings = replace(settings, alpha=rounded(settings.alpha * factor))
+                lam *= factor
             else:
                 settings = replace(settings, smoothness=rounded(settings.smoothness * factor))
             yield Candidate(settings, lam)
@@ -128,11 +126,7 @@ class TensorSpace:
             truths.append(held_out.left_by(offsets))
             guesses.append(estimates[-1].measure(held_out.measurement))
         truth, guess = np.concatenate(truths), np.concatenate(guesses).astype(np.float64)
-        gain = min(max(float(truth @ guess) / max(float(guess @ guess), 1e-300), 1.0), _MOST_GAIN)
-        helps = np.sum((truth - gain * guess) ** 2) < _WORTH_RESCALING * np.sum(
-            (truth - guess) ** 2
-        )
-        gain = rounded(gain) if self.rescale and helps else 1.0
+        gain = _best_gain(truth, guess) if self.rescale else 1.0
         errors = np.abs(truth - gain * guess) * self.data.scale
         ranks, shape = estimates[0].ranks, measurement.shape
         if settings.penalty in FIXED_RANK:
@@ -147,3 +141,10 @@ class TensorSpace:
             )
         scores = -(errors**2) if self.metric == "rmse" else -errors
         return Attempt(rank, full, scores, TensorFits(estimates, gain))
+
+
+def _best_gain(truth: FloatArray, guess: FloatArray) -> float:
+    """Return the factor that best undoes the shrinkage of `guess`, or 1 if that hardly helps."""
+    gain = min(max(float(truth @ guess) / max(float(guess @ guess), 1e-300), 1.0), _MOST_GAIN)
+    before, after = np.sum((truth - guess) ** 2), np.sum((truth - gain * guess) ** 2)
+    return rounded(gain) if after < _WORTH_RESCALING * before else 1.0

@@ -83,10 +83,8 @@ def _improve_side(objective: Objective, at: Parameters, lam: float, side: int) -
     def unpack(vector: FloatArray) -> Parameters:
         arrays = at.arrays()
         for k in moving:
-            arrays[k], vector = (
-                vector[: arrays[k].size].reshape(arrays[k].shape),
-                vector[arrays[k].size :],
-            )
+            own, vector = np.split(vector, [arrays[k].size])
+            arrays[k] = own.reshape(arrays[k].shape)
         return at.with_arrays(arrays)
 
     def function(vector: FloatArray) -> tuple[float, FloatArray]:
@@ -213,5 +211,5 @@ def solve_by(
             if ended or bracket.meets(options.tol):
                 break
     stop: Status = "local" if stalled and solver == "alternating" else "budget"
-    certificate = bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+    certificate = bracket.judged(options.tol, stop)
     return Solution(at, objective, certificate, stalled, late)

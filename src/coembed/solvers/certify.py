@@ -48,6 +48,10 @@ class Bracket:
     def meets(self, tol: float) -> bool:
         return self.gap <= tol and self.violation <= tol
 
+    def judged(self, tol: float, otherwise: Status) -> Certificate:
+        """Return the certificate, whose status is "optimal" if it `meets` the `tol`."""
+        return self.certificate("optimal" if self.meets(tol) else otherwise)
+
     def certificate(self, status: Status) -> Certificate:
         return Certificate(
             self.objective, self.lower_bound, self.gap, status, self.bound, self.violation

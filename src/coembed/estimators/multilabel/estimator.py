@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.example_reader import LabelColumns, read_examples, read_features
 from coembed.data.examples import Examples, Labels, label_ids
 from coembed.data.header import Expectation
-from coembed.estimators.arguments import check_arguments
+from coembed.estimators.arguments import Auto, check_arguments
 from coembed.estimators.base import Estimator
 from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.multilabel.appending import LabelledRows
@@ -28,8 +28,6 @@ from coembed.linalg.features import centred
 from coembed.objective.labels import label_objective
 from coembed.selection.label_space import FIXED
 from coembed.serving.scorer import nearest
-
-Auto = Literal["auto"]
 
 
 class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted]):  # type: ignore[misc]

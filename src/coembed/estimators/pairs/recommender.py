@@ -10,12 +10,11 @@ from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import InputError
 from coembed.data.ages import no_times
 from coembed.data.interactions import Rules, read_interactions
+from coembed.estimators.arguments import Auto
 from coembed.estimators.pairs.base import PairEstimator
 from coembed.estimators.pairs.dataset import Dataset, Source, assemble
 from coembed.estimators.pairs.from_folder import first_rows, folder_of, read_on_workers
 from coembed.estimators.pairs.served_recommender import ServedRecommender
-
-Auto = Literal["auto"]
 
 
 class Recommender(ServedRecommender, PairEstimator):

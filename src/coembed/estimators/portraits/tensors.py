@@ -39,7 +39,7 @@ class TensorPortrait(Portrait[State]):
 
     def spectra(self) -> dict[str, FloatArray]:
         fit, names = self.state.fit, self.state.names
-        estimate, scale = fit.estimate, fit.scale * fit.gain
+        estimate, scale = fit.estimate, fit.unit
         if not fit.rank:
             return {}
         if isinstance(estimate, SplitTensor) and (len(names) == 2 or self._too_large):
@@ -137,7 +137,7 @@ class CompleterPortrait(TensorPortrait[Completed]):
 
     def _asking(self, points: FloatArray, biases: FloatArray) -> FloatArray:
         fit = self.state.fit
-        scaled = fit.scale * fit.gain * points.astype(np.float64)
+        scaled = fit.unit * points.astype(np.float64)
         return np.column_stack([scaled, fit.offsets.mean + biases, np.ones(len(points))])
 
     def _left_out(self, queries: Any) -> int:

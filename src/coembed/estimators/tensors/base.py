@@ -22,7 +22,7 @@ from coembed.estimators.tensors.settings import as_list, modes_named
 from coembed.estimators.tensors.training import retrain, train
 from coembed.evaluation.values import measure_values
 from coembed.linalg.unfolding import balanced_factors, unfold
-from coembed.models.measurements import Measurement, Probes
+from coembed.models.measurements import Measurement
 from coembed.models.network import Network
 from coembed.serving.scorer import nearest
 from coembed.solvers.tensors.catalogue import TensorSettings
@@ -96,11 +96,7 @@ class TensorEstimator(Estimator[State]):
         with self._threads():
             predicted = fit.predict(measurement)
         baseline = measure_values(values, np.full(values.size, fit.mean))
-        unknown = np.zeros(values.size, np.bool_)
-        if isinstance(measurement, Probes):
-            for mode in measurement.indexed:
-                unknown |= measurement.modes[mode] < 0
-        counts = {"n_values": values.size, "n_unknown_cells": int(unknown.sum())}
+        counts = {"n_values": values.size, "n_unknown_cells": int(np.sum(~measurement.known()))}
         return {**measure_values(values, predicted), "baseline": baseline, **counts}
 
     def _check_dense(self, what: str) -> None:
@@ -148,7 +144,7 @@ class TensorEstimator(Estimator[State]):
         otherwise Tucker's ``(core, factors)``.
         """
         fit = self._fitted.fit
-        estimate, scale = fit.estimate, fit.scale * fit.gain
+        estimate, scale = fit.estimate, fit.unit
         if not isinstance(estimate, Network):
             self._check_dense("A Tucker form")
             core, factors = scale * estimate.dense(), []

@@ -42,7 +42,7 @@ class Completed(TensorState):
     def whole(self) -> FloatArray:
         """Return every cell: the mean of its observations, or else its prediction."""
         fit, observed = self.fit, self.observed
-        out = fit.offsets.dense() + fit.scale * fit.gain * fit.estimate.dense().astype(np.float64)
+        out = fit.offsets.dense() + fit.unit * fit.estimate.dense().astype(np.float64)
         return _keeping(fit.clipped(out), observed)
 
     @property
@@ -112,9 +112,8 @@ class Completed(TensorState):
                 value = own.value_name if own.value_name in given.names else None
                 reading = Reading(self._positions(given), value, missing_values)
         read = read_observations(given, what, reading, mask)
-        if len(read.shape) == order and (
-            grown or read.value_name or (read.is_wide and own.is_wide)
-        ):
+        by_name = read.value_name or (read.is_wide and own.is_wide)
+        if len(read.shape) == order and (grown or by_name):
             return read
         # Other cells go by position. A FROSTT file does not show indices that go unused at the end.
         inside = len(read.shape) == order and all(map(int.__le__, read.shape, own.shape))
@@ -170,11 +169,8 @@ class Completed(TensorState):
 
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        fit, names, backend = (
-            Fit.from_file(header["fit"], arrays),
-            header["names"],
-            header["backend"],
-        )
+        fit = Fit.from_file(header["fit"], arrays)
+        names, backend = header["names"], header["backend"]
         levels = [IdMap.from_arrays(arrays, f"levels_{mode}") for mode in range(len(names))]
         places, values = arrays["places"], arrays["values"]
         observed = Observations(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,16 +13,13 @@ from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ids import some_of
 from coembed.data.observations import Observations, Reading, is_frostt, read_observations
-from coembed.estimators.arguments import check_arguments
+from coembed.estimators.arguments import Auto, Columns, check_arguments
 from coembed.estimators.batches import digest, with_batch
 from coembed.estimators.tensors.base import TensorEstimator
 from coembed.estimators.tensors.completed import Completed
 from coembed.estimators.tensors.growing import appended, moved_to_levels
 from coembed.estimators.tensors.settings import as_list, check_tensor_arguments, modes_named
 from coembed.models.measurements import Probes
-
-Auto = Literal["auto"]
-Columns = str | int | Sequence[str | int] | None
 
 
 def _require_cells(read: Observations) -> None:
@@ -201,7 +198,9 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
                 )
             batches: tuple[str, ...] = (_digest_of(read),)
         else:
-            new = state.read_alike(new_rows, "new_rows", as_list(self.missing_values), mask, True)
+            new = state.read_alike(
+                new_rows, "new_rows", as_list(self.missing_values), mask, grown=True
+            )
             _require_cells(new)
             batches = with_batch(state.batches, _digest_of(new), new.source)
             by_position = is_frostt(new_rows) and state.observed.value_name is None
@@ -277,9 +276,8 @@ class TensorCompleter(TransformerMixin, TensorEstimator[Completed]):  # type: ig
             raise InputError(
                 "The test data has no observed cell. Check any mask and missing_values."
             )
-        if strange := [
-            n for n, own in zip(self._fitted.names, cells.modes, strict=True) if own.max() < 0
-        ]:
+        modes = zip(self._fitted.names, cells.modes, strict=True)
+        if strange := [name for name, places in modes if places.max() < 0]:
             raise InputError(
                 f"The model knows no index of {strange[0]!r} in the test data. Spell them alike."
             )

@@ -9,7 +9,7 @@ from coembed.core.arrays import Arrays, FloatArray
 from coembed.core.certificate import Verification
 from coembed.data.packing import inside, nested
 from coembed.estimators.outcome import Outcome
-from coembed.models.measurements import Measurement, Probes
+from coembed.models.measurements import Measurement
 from coembed.models.offsets import Offsets
 from coembed.models.tensors import Estimate
 from coembed.selection.tensor_space import Values
@@ -36,6 +36,11 @@ class Fit:
         return max(self.estimate.ranks)
 
     @property
+    def unit(self) -> float:
+        """What 1 in the estimate adds to a prediction."""
+        return self.scale * self.gain
+
+    @property
     def guarantee(self) -> str:
         """Say in words what the certificate covers."""
         settings, certificate = self.outcome.settings, self.outcome.certificate
@@ -60,35 +65,25 @@ class Fit:
 
     def predict(self, measurement: Measurement) -> FloatArray:
         """Predict each measurement. With an index of -1, it gets the offsets alone."""
-        out, known = self.offsets.at(measurement), np.ones(measurement.size, np.bool_)
-        if isinstance(measurement, Probes):
-            for mode in measurement.indexed:
-                known &= measurement.modes[mode] >= 0
-            measurement = measurement if known.all() else measurement.take(np.flatnonzero(known))
+        out, known = self.offsets.at(measurement), measurement.known()
         if known.any():
-            out[known] += (
-                self.scale * self.gain * self.estimate.measure(measurement).astype(np.float64)
-            )
+            measurement = measurement if known.all() else measurement.take(np.flatnonzero(known))
+            out[known] += self.unit * self.estimate.measure(measurement).astype(np.float64)
         return self.clipped(out)
 
     def verify(self, measurement: Measurement, values: FloatArray) -> Verification:
         """Recompute the certificate from the training values."""
         outcome = self.outcome
-        strange = isinstance(measurement, Probes) and any(
-            measurement.modes[mode].min(initial=0) < 0 for mode in measurement.indexed
-        )
-        if strange or values.size != self.n_values:
+        if not measurement.known().all() or values.size != self.n_values:
             reason = (
                 "This is not the training data: it has other indices, or another number of "
                 "values. Give any mask as in training."
             )
             return Verification(False, outcome.certificate, None, reason)
-        problem = Values(measurement, values, self.scale, True).problem(
-            self.offsets, outcome.settings
-        )
-        return outcome.judge(
-            problem.certify(outcome.lam, self.estimate, outcome.options, outcome.open_status)
-        )
+        data = Values(measurement, values, self.scale, centred=True)
+        problem = data.problem(self.offsets, outcome.settings)
+        found = problem.certify(outcome.lam, self.estimate, outcome.options, outcome.open_status)
+        return outcome.judge(found)
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         names = ("shape", "scale", "gain", "limits", "mean", "n_values", "held_out")
@@ -98,10 +93,8 @@ class Fit:
 
     @classmethod
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
-        outcome, shape = (
-            Outcome.from_file(header["outcome"], TensorSettings),
-            tuple(header["shape"]),
-        )
+        outcome = Outcome.from_file(header["outcome"], TensorSettings)
+        shape = tuple(header["shape"])
         estimate = estimate_from(inside("tensor", arrays), outcome.settings, shape)
         offsets = Offsets.from_arrays(inside("offsets", arrays))
         if tuple(effect.size for effect in offsets.effects) not in ((), shape):

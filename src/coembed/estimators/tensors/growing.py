@@ -111,9 +111,8 @@ def mapped(fit: Fit, maps: Sequence[Matrix]) -> Fit:
         factors = [along(f, 0, matrix) for f, matrix in zip(estimate.factors, maps, strict=False)]
         estimate = estimate.with_factors([*factors, *estimate.factors[len(maps) :]])
     elif isinstance(estimate, DenseTensor):
-        parts, multipliers = (
-            list(map(whole, each)) for each in (estimate.parts, estimate.multipliers)
-        )
+        parts = list(map(whole, estimate.parts))
+        multipliers = list(map(whole, estimate.multipliers))
         estimate = DenseTensor(parts, multipliers, estimate.ranks)
     else:
         estimate = DenseTensor([whole(estimate.dense())], [], estimate.ranks)

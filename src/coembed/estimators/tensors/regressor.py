@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -12,15 +12,12 @@ from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import InputError
 from coembed.data.design import Design
 from coembed.data.sample import Sample, TaskColumns, read_sample
-from coembed.estimators.arguments import check_arguments
+from coembed.estimators.arguments import Auto, Columns, check_arguments
 from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.tensors.base import TensorEstimator
 from coembed.estimators.tensors.regressed import KeptSample, Regressed, mode_names
 from coembed.estimators.tensors.settings import as_list, check_tensor_arguments
 from coembed.models.measurements import Measurement
-
-Auto = Literal["auto"]
-Columns = str | int | Sequence[str | int] | None
 
 
 class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: ignore[misc]
@@ -218,7 +215,7 @@ class TensorRegressor(RegressorMixin, TensorEstimator[Regressed]):  # type: igno
         """W in y's units, by encoded feature and `task_levels_`, without the shared model."""
         self._check_dense("The tensor of coefficients")
         fit = self._fitted.fit
-        return np.multiply(fit.estimate.dense(), fit.scale * fit.gain, dtype=np.float64)
+        return np.multiply(fit.estimate.dense(), fit.unit, dtype=np.float64)
 
     @property
     def task_levels_(self) -> list[Any]:

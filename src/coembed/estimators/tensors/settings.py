@@ -12,7 +12,7 @@ from coembed.core.errors import InputError
 from coembed.data.names import plain
 from coembed.estimators.arguments import Rule, auto_or, check_arguments, one_of, word
 from coembed.estimators.memory import check_memory
-from coembed.models.measurements import Measurement, Probes
+from coembed.models.measurements import Measurement
 from coembed.solvers.tensors.catalogue import (
     FIXED_RANK,
     LATENT,
@@ -135,8 +135,7 @@ def _check_settings(settings: TensorSettings, asked: str, n_ranks: int, order: i
 def _is_thin(measurement: Measurement) -> bool:
     """Say whether a typical fibre along the longest mode has less than one observed cell."""
     shape = measurement.shape
-    of_cells = isinstance(measurement, Probes) and measurement.are_cells
-    return of_cells and measurement.size < math.prod(shape) / max(shape)
+    return measurement.are_cells and measurement.size < math.prod(shape) / max(shape)
 
 
 def entrants(
@@ -168,7 +167,7 @@ def entrants(
         ]
         chosen = chosen or [min(everyone, key=lambda each: bytes_needed(measurement, each))]
     remedy = "Use fewer features, or penalty='nuclear' or 'tucker' without smoothness."
-    if isinstance(measurement, Probes) and measurement.are_cells:
+    if measurement.are_cells:
         remedy = (
             "Use penalty='nuclear' or 'scaled_latent', which form no tensor unless it is smoothed."
         )

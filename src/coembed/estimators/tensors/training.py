@@ -22,6 +22,7 @@ from coembed.models.measurements import Measurement, Probes
 from coembed.selection.search import Candidate, rounded
 from coembed.selection.tensor_space import TensorSpace, Values
 from coembed.solvers.options import Options
+from coembed.solvers.tensors.base import TensorSolution
 from coembed.solvers.tensors.catalogue import TensorSettings, default_rank, estimate_from
 
 _LEAST_GROUPS = 8
@@ -34,11 +35,11 @@ def _hidden_modes(
 ) -> Modes:
     """Return the modes whose combinations validation hides whole, or none for single values."""
     words = as_list(scheme)
-    if words in (["random"], []) or (words == ["auto"] and not isinstance(measurement, Probes)):
+    if words in (["random"], []):
         return ()
-    indexed = measurement.indexed if isinstance(measurement, Probes) else ()
-    if words == ["auto"] and isinstance(measurement, Probes):
-        return missing_pattern(measurement, smooth)
+    if words == ["auto"]:
+        return missing_pattern(measurement, smooth) if isinstance(measurement, Probes) else ()
+    indexed = measurement.indexed
     modes = indexed if words == ["tasks"] else tuple(modes_named(scheme, names, "validation"))
     if not modes or set(modes) - set(indexed):
         raise InputError(f"validation={scheme!r} names no index. Give 'auto', 'random' or indices.")
@@ -63,7 +64,7 @@ def _with_radius(settings: TensorSettings, data: Values, options: Options) -> Te
     if settings.penalty != "envelope" or settings.alpha:
         return settings
     offsets, probes = data.offsets(settings), data.measurement
-    if isinstance(probes, Probes) and probes.are_cells:
+    if probes.are_cells:
         norm = math.sqrt(math.prod(probes.shape) * np.mean(data.left_by(offsets) ** 2))
     else:  # A pilot fit is shrunk, so it falls short.
         pilot = data.problem(offsets, replace(settings, penalty="overlapped"))
@@ -132,13 +133,10 @@ def _train(
             DataWarning,
         )
     else:
-        axes = [name for name in ("smoothness", "alpha", "biases") if arguments[name] == "auto"]
-        axes = [
-            name
-            for name in axes
-            if name != "biases"
-            or (standardize and isinstance(measurement, Probes) and measurement.indexed)
-        ]
+        settable = ["smoothness", "alpha"]
+        if standardize and measurement.indexed:
+            settable.append("biases")
+        axes = [name for name in settable if arguments[name] == "auto"]
         rescale = bool(arguments["rescale"] and not arguments["certified"])
         space = TensorSpace(data, folds, field, axes, arguments["metric"], rescale, cap)
         choice = checkpoint.search(space, options, report, race=True)
@@ -146,24 +144,13 @@ def _train(
         start, gain, trials = choice.state.estimates[0], choice.state.gain, choice.trials
         del space, choice
     settings, lam = candidate.settings, candidate.lam
-    options, offsets = (
-        replace(options, max_rank=cap or default_rank(measurement, settings)),
-        data.offsets(settings),
-    )
+    options = replace(options, max_rank=cap or default_rank(measurement, settings))
+    offsets = data.offsets(settings)
     saved = checkpoint.start(lambda arrays: estimate_from(arrays, settings, measurement.shape))
     problem, recorder = data.problem(offsets, settings), Recorder(lam, report)
     solution = problem.solve(lam, saved or start, checkpoint.watching(options), recorder)
     certificate = solution.certificate
-    if certificate.violation > options.tol:
-        raise InputError("No tensor fits these values exactly, as lam=0 asks. Use a lam above 0.")
-    if settings.is_convex(len(names)):
-        advise(certificate, options, solution.stalled, solution.out_of_time)
-    elif certificate.status != "local":
-        limit = "max_time" if solution.out_of_time else "max_rank"
-        warn(
-            f"The fit was stopped by {limit}. It is usable; to go on, raise that.",
-            NotOptimalWarning,
-        )
+    _judge(solution, options, settings.is_convex(len(names)))
     return Fit(
         measurement.shape,
         solution.estimate,
@@ -178,3 +165,18 @@ def _train(
             settings, lam, options.tol, options.seed, certificate, trials, trace=recorder.steps
         ),
     )
+
+
+def _judge(solution: TensorSolution, options: Options, convex: bool) -> None:
+    """Refuse a fit that breaks its constraints, and warn of one that was stopped."""
+    certificate = solution.certificate
+    if certificate.violation > options.tol:
+        raise InputError("No tensor fits these values exactly, as lam=0 asks. Use a lam above 0.")
+    if convex:
+        advise(certificate, options, solution.stalled, solution.out_of_time)
+    elif certificate.status != "local":
+        limit = "max_time" if solution.out_of_time else "max_rank"
+        warn(
+            f"The fit was stopped by {limit}. It is usable; to go on, raise that.",
+            NotOptimalWarning,
+        )

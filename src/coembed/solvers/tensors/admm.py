@@ -113,7 +113,7 @@ class CopiedProblem(ABC):
         if not isinstance(at, DenseTensor):
             raise TypeError("The estimate is not dense.")
         bracket = self.bracket(lam, at, exact=True)
-        return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+        return bracket.judged(options.tol, stop)
 
     def run(
         self,
@@ -169,10 +169,8 @@ class _Iteration:
             self.tensor = problem.nearest(self.beta * pulls, count * self.beta, self.tensor)
             return [self.tensor] * count
         self.tensor = problem.nearest(self.beta / count * pulls, self.beta / count, self.tensor)
-        share, pairs = (
-            (self.tensor - pulls) / count,
-            zip(self.copies, self.multipliers, strict=True),
-        )
+        share = (self.tensor - pulls) / count
+        pairs = zip(self.copies, self.multipliers, strict=True)
         return [copy - multiplier / self.beta + share for copy, multiplier in pairs]
 
     def _step(self, adapt: bool) -> bool:

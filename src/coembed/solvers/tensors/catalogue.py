@@ -90,13 +90,9 @@ def _form(measurement: Measurement, settings: TensorSettings) -> str:
     order, penalty = len(measurement.shape), settings.penalty
     if not settings.is_convex(order):
         return "network"
-    of_cells = isinstance(measurement, Probes) and measurement.are_cells
     trace = penalty in LATENT or (order == 2 and penalty in ("overlapped", "nuclear"))
-    return (
-        "splits"
-        if of_cells and trace and not (settings.smoothness or settings.noiseless)
-        else "dense"
-    )
+    plain = not (settings.smoothness or settings.noiseless)
+    return "splits" if measurement.are_cells and trace and plain else "dense"
 
 
 def problem_of(

@@ -74,4 +74,4 @@ class SplitProblem:
         if (parameters := self._parameters(at)) is None:
             raise TypeError("The estimate has other unfoldings.")
         bracket = self.factored.certify(lam, parameters, options)
-        return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+        return bracket.judged(options.tol, stop)

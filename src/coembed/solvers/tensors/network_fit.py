@@ -178,10 +178,8 @@ class NetworkFit(FactorFit):
 
     def curvature(self, network: Network) -> list[FloatArray]:
         """Return the loss's diagonal curvature in each factor: exact for CP on cells."""
-        squared, kind = (
-            network.with_factors([f * f for f in network.factors]),
-            network.factors[0].dtype,
-        )
+        squared = network.with_factors([f * f for f in network.factors])
+        kind = network.factors[0].dtype
         everyone = list(range(len(network.factors)))
         if self._probes is None:
             diagonal = self.measurement.diagonal.astype(kind)
