@@ -7,6 +7,7 @@ rest of `coembed predict`.
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
+import numpy as np
 import polars as pl
 
 from coembed.cluster.session import use_machines
@@ -15,6 +16,7 @@ from coembed.core.certificate import Certificate
 from coembed.data.table import to_frame
 from coembed.estimators.arguments import check_arguments
 from coembed.estimators.outcome import Outcome
+from coembed.serving.topk import Ranking
 
 
 class FittedState(Protocol):
@@ -97,6 +99,15 @@ class Served(Generic[State]):
     def path_(self) -> Any:
         """A table of the trials that ``"auto"`` ran, in order, with their validation scores."""
         return self._table(self._fitted.outcome.path(self._searched))
+
+
+def ranking_frame(
+    names: tuple[str, str], queries: pl.Series, targets: pl.Series, ranking: Ranking
+) -> pl.DataFrame:
+    """Return a table of the two ids under `names`, the rank from 1, and the score."""
+    ids = {names[0]: queries.gather(ranking.queries), names[1]: targets.gather(ranking.targets)}
+    ranks = ranking.ranks.astype(np.int64) + 1
+    return pl.DataFrame({**ids, "rank": ranks, "score": ranking.scores})
 
 
 def read_only(array: FloatArray) -> FloatArray:

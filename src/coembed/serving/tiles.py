@@ -38,7 +38,7 @@ class Tiles:
             best = np.full(scores.shape, np.iinfo(np.int32).max, np.int32)
             absorb_tile(tile, names, (np.zeros(rows.size + 1, np.int64), names[:0]), scores, best)
             own, places = np.nonzero(scores > -np.inf)
-            parts.append((rows, _ranked(own, best[own, places], scores[own, places])))
+            parts.append((rows, Ranking.of_cells(own, best[own, places], scores[own, places])))
         return Ranking.merged(parts)
 
     def above_zero(self, excluded: Pattern) -> Ranking:
@@ -46,7 +46,7 @@ class Tiles:
         parts = []
         for rows, tile in self._each(excluded):
             own, targets = np.nonzero(tile > 0)
-            parts.append((rows, _ranked(own, targets, tile[own, targets])))
+            parts.append((rows, Ranking.of_cells(own, targets, tile[own, targets])))
         return Ranking.merged(parts)
 
     def at(self, cells: Pattern) -> FloatArray:
@@ -66,10 +66,3 @@ class Tiles:
                 rivals, score = tile[own.rows[some]], scores[some, None]
                 found.append(1 + ((rivals > score).sum(1) + (rivals >= score).sum(1)) / 2)
         return np.concatenate([np.zeros(0), *found])
-
-
-def _ranked(queries: IntArray, targets: IntArray, scores: FloatArray) -> Ranking:
-    """Order cells that are sorted by query."""
-    order = np.lexsort((targets, -scores, queries))
-    ranks = np.arange(order.size) - np.searchsorted(queries, queries)
-    return Ranking(queries, targets[order], ranks, scores[order])

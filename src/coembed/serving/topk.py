@@ -27,6 +27,13 @@ class Ranking:
     scores: FloatArray
 
     @staticmethod
+    def of_cells(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
+        """Rank cells that are sorted by query."""
+        order = np.lexsort((targets, -scores, queries))
+        ranks = np.arange(order.size) - np.searchsorted(queries, queries)
+        return Ranking(queries, targets[order], ranks, scores[order])
+
+    @staticmethod
     def merged(parts: list[tuple[IntArray, "Ranking"]]) -> "Ranking":
         """Join the rankings of disjoint groups, each with its queries' places in the whole."""
         queries = np.concatenate([places[part.queries] for places, part in parts])
@@ -41,6 +48,10 @@ class Ranking:
 
 def _blocks(n_rows: int, height: int) -> list[slice]:
     return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+
+
+def _whole_row_blocks(n_queries: int, n_targets: int) -> list[slice]:
+    return _blocks(n_queries, min(max(_WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
 
 
 def top_k(
@@ -61,18 +72,10 @@ def top_k(
             np.arange(len(queries))[cut]
             for cut in equal_shares(excluded.counts + len(targets), workers.count)
         ]
-        jobs = [
-            partial(
-                top_k,
-                queries[own],
-                targets,
-                k,
-                excluded.take(own),
-                candidates,
-                lift and lift.take(own),
-            )
-            for own in shares
-        ]
+        jobs = []
+        for own in shares:
+            rest = excluded.take(own), candidates, lift and lift.take(own)
+            jobs.append(partial(top_k, queries[own], targets, k, *rest))
         return Ranking.merged(list(zip(shares, workers.run(jobs), strict=True)))
     names = np.arange(len(targets)) if candidates is None else candidates
     pool = targets if candidates is None else targets[candidates]
@@ -139,8 +142,7 @@ def beaten_pairs(
             lift.add_to_rows(tile, rows)
         count_beaten(tile, positives.cells_of(rows), excluded.cells_of(rows), out[rows])
 
-    height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
-    run_chunks(count_block, _blocks(len(queries), height))
+    run_chunks(count_block, _whole_row_blocks(len(queries), len(targets)))
     return out
 
 
@@ -152,9 +154,7 @@ def above_zero(queries: FloatArray, targets: FloatArray, excluded: Pattern) -> R
         tile, skipped = queries[rows] @ targets.T, excluded.take(places)
         tile[skipped.rows, skipped.columns] = 0
         own, found = np.nonzero(tile > 0)
-        found = found[np.lexsort((-tile[own, found], own))]
-        ranks = np.arange(own.size) - np.searchsorted(own, own)
-        return places, Ranking(own, found, ranks, tile[own, found])
+        return places, Ranking.of_cells(own, found, tile[own, found])
 
-    height = min(max(_WHOLE_ROW_CELLS // len(targets), 1), _TILE_QUERIES)
-    return Ranking.merged(run_chunks(rank_block, _blocks(len(queries), height) or [slice(0, 0)]))
+    blocks = _whole_row_blocks(len(queries), len(targets)) or [slice(0, 0)]
+    return Ranking.merged(run_chunks(rank_block, blocks))

@@ -23,6 +23,7 @@ from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.multilabel.appending import LabelledRows
 from coembed.estimators.multilabel.fitted import Fitted
 from coembed.estimators.multilabel.training import TrainingData, check_classifier, retrain, train
+from coembed.estimators.served import ranking_frame
 from coembed.evaluation.labels import by_row, measure_labels, predicted
 from coembed.linalg.features import centred
 from coembed.objective.labels import label_objective
@@ -293,13 +294,8 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         with self._threads():
             ranking = nearest(self.label_embeddings_, places, min(k, len(classes)), geometry)[0]
         names = pl.Series(classes.tolist())
-        pairs = {
-            "label": names.gather(places[ranking.queries]),
-            "similar_label": names.gather(ranking.targets),
-        }
-        return self._table(
-            pl.DataFrame({**pairs, "rank": ranking.ranks + 1, "score": ranking.scores})
-        )
+        table = ranking_frame(("label", "similar_label"), names.gather(places), names, ranking)
+        return self._table(table)
 
     def _labelled(
         self, X: Any, Y: Any, weights: Any, classes: NDArray[Any]

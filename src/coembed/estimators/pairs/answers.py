@@ -12,6 +12,7 @@ from coembed.data.ids import some_of
 from coembed.data.interactions import Interactions
 from coembed.estimators.pairs.requests import Filter, read_filter, read_ids, read_pairs
 from coembed.estimators.pairs.view import View
+from coembed.estimators.served import ranking_frame
 from coembed.evaluation.held_out import AlignedTest, align_test
 from coembed.evaluation.ranking import HeldOut, measure, measure_listed, measure_predicted
 from coembed.linalg.sparse import Pattern
@@ -98,14 +99,7 @@ class Answers:
         return self._view.scorer.top_k(who, k, excluded, candidates)
 
     def _frame(self, names: tuple[str, str], asked: pl.Series, ranking: Ranking) -> pl.DataFrame:
-        return pl.DataFrame(
-            {
-                names[0]: asked.gather(ranking.queries),
-                names[1]: self._view.targets.ids.gather(ranking.targets),
-                "rank": ranking.ranks.astype(np.int64) + 1,
-                "score": ranking.scores,
-            }
-        )
+        return ranking_frame(names, asked, self._view.targets.ids, ranking)
 
     def score_pairs(self, pairs: Any) -> pl.DataFrame:
         view = self._view

@@ -17,6 +17,7 @@ from coembed.estimators.arguments import check_arguments
 from coembed.estimators.base import Estimator
 from coembed.estimators.memory import check_memory
 from coembed.estimators.outcome import Outcome
+from coembed.estimators.served import ranking_frame
 from coembed.estimators.tensors.fitted import Fit
 from coembed.estimators.tensors.settings import as_list, modes_named
 from coembed.estimators.tensors.training import retrain, train
@@ -129,13 +130,8 @@ class TensorEstimator(Estimator[State]):
         with self._threads():
             points = state.fit.estimate.points(place)
             ranking = nearest(points, rows, min(k, len(own)), "alignment")[0]
-        pairs = {
-            "level": own.ids.gather(rows[ranking.queries]),
-            "similar_level": own.ids.gather(ranking.targets),
-        }
-        return self._table(
-            pl.DataFrame({**pairs, "rank": ranking.ranks + 1, "score": ranking.scores})
-        )
+        table = ranking_frame(("level", "similar_level"), own.ids.gather(rows), own.ids, ranking)
+        return self._table(table)
 
     def to_tensorly(self) -> Any:
         """Return the low-rank part, in the values' units but without offsets, as TensorLy has it.
