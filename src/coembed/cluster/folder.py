@@ -153,6 +153,5 @@ class PairFolder:
         rows, columns = read.cells_in(users, items)
         if min(rows.min(), columns.min()) < 0:
             raise self.changed()
-        return sparse_rows(
-            rows, columns, np.where(weights > 0, weights, -1.0), shape
-        ), read.n_merged
+        marks = sparse_rows(rows, columns, np.where(weights > 0, weights, -1.0), shape)
+        return marks, read.n_merged

@@ -33,7 +33,7 @@ def _version() -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Reply:
     """A call's own error comes back as a value, so that it is never taken for a lost worker."""
 
     value: Any = None
@@ -54,7 +54,7 @@ class _Parcel:
     version: str
 
 
-def _perform(parcel: _Parcel, pieces: list[list[Bytes]], *inputs: Outcome) -> Outcome:
+def _perform(parcel: _Parcel, pieces: list[list[Bytes]], *inputs: Reply) -> Reply:
     try:
         if parcel.version != _version():
             raise InputError(
@@ -66,9 +66,9 @@ def _perform(parcel: _Parcel, pieces: list[list[Bytes]], *inputs: Outcome) -> Ou
         arrays = [next(joined) if each is None else each.copy() for each in parcel.arrays]
         call = pickle.loads(parcel.pickled, buffers=arrays)
         with use_threads(get_worker().state.nthreads):
-            return Outcome(call(*(each.opened() for each in inputs)))
+            return Reply(call(*(each.opened() for each in inputs)))
     except Exception as error:
-        return Outcome(error=error)
+        return Reply(error=error)
 
 
 def _packed(call: Callable[..., Any]) -> tuple[bytes, list[Bytes]]:

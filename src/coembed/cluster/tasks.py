@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from distributed import KilledWorker
 
-from coembed.cluster.shipping import Outcome, Shipment
+from coembed.cluster.shipping import Reply, Shipment
 
 Result = TypeVar("Result")
 
@@ -52,7 +52,7 @@ class DaskWorkers:
         """Make call k on worker k, with its object of `on` if that is given."""
         shipment, crowded = self.shipment(calls), len(set(self._homes)) < self.count
 
-        async def gather() -> list[Outcome]:
+        async def gather() -> list[Reply]:
             if crowded:  # A replacement may have joined since.
                 await self._rehouse()
             tasks = [asyncio.create_task(self._insist(shipment, k, on)) for k in range(len(calls))]
@@ -62,7 +62,7 @@ class DaskWorkers:
                 for task in tasks:
                     task.cancel()
 
-        return [outcome.opened() for outcome in self.client.sync(gather)]
+        return [reply.opened() for reply in self.client.sync(gather)]
 
     async def _living(self) -> list[str]:
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -82,7 +82,7 @@ class DaskWorkers:
             if home not in living or homes.count(home) > homes.count(idlest) + 1:
                 homes[share] = idlest
 
-    async def _insist(self, calls: Shipment, share: int, on: "_Held | None") -> Outcome:
+    async def _insist(self, calls: Shipment, share: int, on: "_Held | None") -> Reply:
         for _ in range(_ATTEMPTS):
             home = self._homes[share]
             work = asyncio.create_task(_attempt(calls, share, home, on))
@@ -112,9 +112,9 @@ async def _submit(calls: Shipment, share: int, home: str, on: "_Held | None") ->
     return await calls.submit(share, home, [] if on is None else [await on.future(share, home)])
 
 
-async def _attempt(calls: Shipment, share: int, home: str, on: "_Held | None") -> Outcome:
-    outcome: Outcome = await (await _submit(calls, share, home, on))
-    return outcome
+async def _attempt(calls: Shipment, share: int, home: str, on: "_Held | None") -> Reply:
+    reply: Reply = await (await _submit(calls, share, home, on))
+    return reply
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer
 from coembed.data.ids import IdMap
 from coembed.data.observations import Observations
-from coembed.estimators.multilabel.fitted import Fitted as Tagger
+from coembed.estimators.multilabel.fitted import FittedLabels
 from coembed.estimators.pairs.dataset import Source
 from coembed.estimators.tensors.fitted import Fit
 from coembed.models.offsets import Offsets
@@ -91,7 +91,7 @@ def _agrees(part: Any) -> bool:
             return all(own.dtype.kind == "i" and own.shape == values.shape for own in places)
         case Fit(limits=limits):
             return limits is None or len(limits) == 2
-        case Tagger(mean=mean, encoder=encoder, kernel_map=kernel_map, classes=classes):
+        case FittedLabels(mean=mean, encoder=encoder, kernel_map=kernel_map, classes=classes):
             one_type = len({isinstance(name, str) for name in classes}) == 1 and classes.ndim == 1
             return one_type and (mean is None or mean.size == kernel_map.width(encoder.spread.size))
         case Source(layout=Layout(positions=positions), roles=roles):

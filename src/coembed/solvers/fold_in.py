@@ -35,7 +35,7 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
-class Shares:
+class Contributions:
     """Vectors that sum to a query's point, but for ``transfer @ prior``."""
 
     of_pairs: FloatArray  # One for each pair of the history.
@@ -121,13 +121,13 @@ class FoldIn:
         normal, pulls, stiffness = self._normal_equations(history)
         return _solved(normal, pulls.sum(axis=0) + stiffness @ history.prior)
 
-    def shares(self, history: History) -> Shares:
+    def contributions(self, history: History) -> Contributions:
         """Split `point` by the condition that the objective's gradient is zero there."""
         if self.settings.loss != "squared":
-            return _Descent(self, history).shares()
+            return _Descent(self, history).contributions()
         normal, pulls, stiffness = self._normal_equations(history)
         nothing = np.zeros(len(normal))
-        return Shares(_solved(normal, pulls.T).T, nothing, _solved(normal, stiffness))
+        return Contributions(_solved(normal, pulls.T).T, nothing, _solved(normal, stiffness))
 
     def _normal_equations(self, history: History) -> tuple[FloatArray, FloatArray, FloatArray]:
         slopes, liked = history.vectors.astype(DOUBLE), history.marks > 0
@@ -198,7 +198,7 @@ class _Descent:
             point, smoothing = self._descend(point, smoothing), smoothing * _SHARPENING
         return self._descend(point, final)
 
-    def shares(self) -> Shares:
+    def contributions(self) -> Contributions:
         point = self.point()
         own, identity = point - self.prior, np.eye(point.size)
         stiffness = self.stiffness + 2 * self.quartic * float(own @ own) * identity
@@ -207,4 +207,4 @@ class _Descent:
         centre = 0 if self.model.settings.thresholded else self.slopes.mean(axis=0)
         pulls = forces[self.listed, None] * (self.slopes[self.listed] - centre)
         others = forces @ self.slopes - pulls.sum(axis=0)
-        return Shares(_solved(stiffness, pulls.T).T, _solved(stiffness, others), identity)
+        return Contributions(_solved(stiffness, pulls.T).T, _solved(stiffness, others), identity)

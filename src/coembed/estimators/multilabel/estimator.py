@@ -21,7 +21,7 @@ from coembed.estimators.arguments import Auto, check_arguments
 from coembed.estimators.base import Estimator
 from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.multilabel.appending import LabelledRows
-from coembed.estimators.multilabel.fitted import Fitted
+from coembed.estimators.multilabel.fitted import FittedLabels
 from coembed.estimators.multilabel.training import TrainingData, check_classifier, retrain, train
 from coembed.estimators.served import ranking_frame
 from coembed.evaluation.labels import by_row, measure_labels, predicted
@@ -31,7 +31,7 @@ from coembed.selection.label_space import FIXED
 from coembed.serving.scorer import nearest
 
 
-class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted]):  # type: ignore[misc]
+class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[FittedLabels]):  # type: ignore[misc]
     """Tags rows of features with labels, by embedding both in one space.
 
     With x a row's features and y a label's (by default its indicator), it minimises
@@ -85,7 +85,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
     """
 
     _kind = "MultiLabelClassifier"
-    _state_type = Fitted
+    _state_type = FittedLabels
 
     def __init__(
         self,
@@ -189,7 +189,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         fitted, arguments, batches = self._fitted, self.get_params(), None
         check_classifier({**arguments, "replace": replace})
         weights = fitted.columns.weight if sample_weight is None else sample_weight
-        known = list(self.feature_types_), list(map(str, fitted.classes.tolist()))
+        known = list(self.feature_types_), fitted.label_names
         examples, labels, columns = read_examples(new_rows, Y, weights, fitted.columns, *known)
         with self._threads():
             if not replace:
@@ -220,7 +220,7 @@ class MultiLabelClassifier(ClassifierMixin, TransformerMixin, Estimator[Fitted])
         if isinstance(X, Examples):
             return X
         names = tuple(code.name for code in fitted.encoder.columns or ())
-        return read_features(X, "X", Expectation(names), list(map(str, fitted.classes.tolist())))
+        return read_features(X, "X", Expectation(names), fitted.label_names)
 
     def _margins(self, X: Any, label_features: Any) -> tuple[FloatArray, NDArray[Any]]:
         targets, names = self._fitted.asked_labels(label_features)

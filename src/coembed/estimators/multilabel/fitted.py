@@ -37,13 +37,14 @@ def targets_of(described: "Matrix | None", n_labels: int, closer: IntArray | Non
     return Targets(sparse.csr_array(sparse.hstack(parts)), identity, closer)
 
 
-def _blank_row(encoder: Encoder, kernel_map: KernelMap) -> Matrix:
+def blank_row(encoder: Encoder, kernel_map: KernelMap) -> Matrix:
+    """Return one row of the model's features, for when only their width matters."""
     row = np.zeros((1, encoder.spread.size))
     return kernel_map.apply(sparse.csr_array(row) if encoder.is_sparse else row)
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedLabels:
     """Rows pass through `encoder` and `kernel_map`, less `mean`, to the model of `parameters`."""
 
     encoder: Encoder
@@ -65,6 +66,10 @@ class Fitted:
     @property
     def rank(self) -> int:
         return self.parameters.rank
+
+    @property
+    def label_names(self) -> list[str]:
+        return list(map(str, self.classes.tolist()))
 
     def sizes(self) -> dict[str, Any]:
         sizes = {"n_rows": self.n_rows, "n_features": self.encoder.n_inputs}
@@ -88,7 +93,7 @@ class Fitted:
 
     def label_points(self) -> FloatArray:
         """Return the labels' embeddings, without the null object's."""
-        row = _blank_row(self.encoder, self.kernel_map)
+        row = blank_row(self.encoder, self.kernel_map)
         model = label_model(row, self.targets, self.outcome.settings)
         return model.points(self.parameters.astype(DOUBLE))[1][: len(self.classes)]
 
@@ -129,7 +134,7 @@ class Fitted:
             moved = selection(places, len(self.classes)) @ weights[: len(self.classes)]
             return np.vstack([moved, weights[len(self.classes) :]], dtype=weights.dtype)
 
-        blank = _blank_row(self.encoder, self.kernel_map)
+        blank = blank_row(self.encoder, self.kernel_map)
         (block,), width = self.parameters.blocks, blank.shape[1]
         left, right = of_rows(block.left[:width]), block.right[width * block.semidefinite :]
         right = of_labels(right) if self.label_encoder is None else right
@@ -138,15 +143,13 @@ class Fitted:
             if block.semidefinite
             else Factors(left, right)
         )
-        # Biases, a free threshold and the residual, as `label_model` lists them.
-        sides: list[Any] = [(None, of_labels)] * settings.biases + [
-            (of_rows, None)
-        ] * settings.frees_threshold
+        # What moves along the rows and the labels of each free term, in `label_model`'s order.
+        moves: list[Any] = [(None, of_labels)] if settings.biases else []
+        moves += [(of_rows, None)] if settings.frees_threshold else []
+        moves += [(of_rows, of_labels)] if settings.residual else []
         terms = label_model(blank, self.targets, settings).free.split(self.parameters.free)
         free = [self.parameters.free[:0]]
-        for (term, stored), (rows, labels) in zip(
-            terms, [*sides, (of_rows, of_labels)], strict=False
-        ):
+        for (term, stored), (rows, labels) in zip(terms, moves, strict=True):
             matrix = stored.T if term.on_targets else stored
             matrix = rows(matrix) if rows else matrix
             matrix = labels(matrix.T).T if labels else matrix
@@ -188,7 +191,7 @@ class Fitted:
         outcome = Outcome.from_file(header["outcome"], LabelSettings)
 
         # Kernels do not check their indices, so every shape is held against the model's own.
-        like = label_model(_blank_row(encoder, kernel_map), targets, outcome.settings).zero(DOUBLE)
+        like = label_model(blank_row(encoder, kernel_map), targets, outcome.settings).zero(DOUBLE)
         parts = [arrays[f"parameters_{k}"] for k in range(len(like.arrays()))]
         return cls(
             encoder,

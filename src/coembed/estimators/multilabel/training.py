@@ -1,12 +1,11 @@
 """From labelled rows and the user's arguments to a fitted state."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import Matrix
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.descriptions import Describer, read_descriptions
@@ -21,13 +20,16 @@ from coembed.estimators.checkpoint import Checkpoint, checkpointed
 from coembed.estimators.closer import read_closer
 from coembed.estimators.form import form_of
 from coembed.estimators.multilabel.appending import LabelledRows
-from coembed.estimators.multilabel.fitted import Fitted, targets_of
+from coembed.estimators.multilabel.fitted import FittedLabels, targets_of
 from coembed.estimators.outcome import Outcome, solve, solver_options
 from coembed.evaluation.labels import SELECTION_METRICS, Calibration
+from coembed.models.base import Model
+from coembed.models.parameters import Parameters
 from coembed.objective.catalogue import LOSSES
 from coembed.objective.labels import LabelSettings, Targets, label_model, label_scores
 from coembed.selection.label_space import FIXED, LabelSpace, carried
-from coembed.selection.search import Candidate, rounded
+from coembed.selection.search import Candidate, Trial, rounded
+from coembed.solvers.options import Options
 
 _LEAST_ROWS_TO_SEARCH = 16
 
@@ -94,8 +96,11 @@ def _targets(data: TrainingData, arguments: Mapping[str, Any]) -> tuple[Targets,
 
 
 def retrain(
-    data: TrainingData, arguments: Mapping[str, Any], previous: Fitted, report: ProgressCallback
-) -> Fitted:
+    data: TrainingData,
+    arguments: Mapping[str, Any],
+    previous: FittedLabels,
+    report: ProgressCallback,
+) -> FittedLabels:
     """Solve for other rows at the settings of `previous`, starting from it."""
     outcome, classes = previous.outcome, previous.classes
     if previous.targets.closer is not None:
@@ -119,9 +124,9 @@ def retrain(
 def train(
     data: TrainingData,
     arguments: Mapping[str, Any],
-    previous: Fitted | None,
+    previous: FittedLabels | None,
     report: ProgressCallback,
-) -> Fitted:
+) -> FittedLabels:
     """Settle whatever is "auto", and solve. A numeric `lam` starts from `previous` if it fits."""
     examples, labels = data.examples, data.labels
     if len(labels.classes) < 1 + labels.single:
@@ -133,81 +138,82 @@ def train(
         examples, scaled, arguments["feature_types"] or {}, arguments["label_separator"]
     )
     rows = encoder.encode(examples, "MultiLabelClassifier")
+    weights = np.ones(len(examples)) if examples.weights is None else examples.weights
     with checkpointed(arguments, rows, labels, examples.weights, targets) as checkpoint:
-        encoded = _Encoded(rows, encoder, targets, label_encoder, fixed)
-        return _train(data, encoded, arguments, previous, report, checkpoint)
+        options = solver_options(arguments, label_model(rows[:1], targets, fixed))
+        metric = parse_metric(arguments["metric"], SELECTION_METRICS, default_k=1)
+        searched = [name for name in FIXED if arguments[name] == "auto"]
+        space = LabelSpace(rows, labels, weights, targets, fixed, searched, metric, options.seed)
+        if arguments["lam"] == "auto":
+            plan = _searched(space, options, checkpoint, report)
+        else:
+            start = None if previous is None else _warm_start(previous, encoder, space)
+            plan = _Plan(Candidate(fixed, float(arguments["lam"])), start)
+        settings, lam = plan.candidate.settings, plan.candidate.lam
+        problem, mapped = space.problem(settings), space.mapped(settings)
+        model = label_model(mapped.rows, targets, settings)
+        start = checkpoint.parameters(model) or (plan.start and carried(plan.start, model))
+        solution = solve(problem, lam, start, checkpoint.watching(options), arguments, report)
+        calibration = plan.calibration or _calibration(model, solution.parameters, space, settings)
+        n_unknown = np.bincount(labels.marks.indices, labels.marks.data == 0, len(labels.classes))
+        kept = (
+            None if settings.kernel == "precomputed" else LabelledRows.of(examples, labels, encoder)
+        )
+        return FittedLabels(
+            encoder,
+            mapped.kernel_map,
+            mapped.mean,
+            label_encoder,
+            labels.classes,
+            targets,
+            solution.parameters,
+            calibration,
+            labels.marks.sum(axis=0) / np.maximum(len(examples) - n_unknown, 1),
+            len(examples),
+            data.columns,
+            examples.features.backend if isinstance(examples.features, Table) else "polars",
+            Outcome.of(plan.candidate, options, solution, plan.trials),
+            kept,
+            () if kept is None else (kept.digest,),
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class _Encoded:
-    rows: Matrix
-    encoder: Encoder
-    targets: Targets
-    label_encoder: Encoder | None
-    fixed: LabelSettings
+class _Plan:
+    """The problem of the final fit, with what a search or an earlier fit has learned."""
+
+    candidate: Candidate[LabelSettings]
+    start: Parameters | None = None
+    calibration: Calibration | None = None
+    trials: list[Trial[LabelSettings]] = field(default_factory=list)
 
 
-def _train(
-    data: TrainingData,
-    encoded: _Encoded,
-    arguments: Mapping[str, Any],
-    previous: Fitted | None,
-    report: ProgressCallback,
-    checkpoint: Checkpoint,
-) -> Fitted:
-    examples, labels, n_rows = data.examples, data.labels, len(data.examples)
-    rows, encoder, targets, fixed = encoded.rows, encoded.encoder, encoded.targets, encoded.fixed
-    options = solver_options(arguments, label_model(rows[:1], targets, fixed))
-    weights = np.ones(n_rows) if examples.weights is None else examples.weights
-    metric = parse_metric(arguments["metric"], SELECTION_METRICS, default_k=1)
-    open_settings = [name for name in FIXED if arguments[name] == "auto"]
-    space = LabelSpace(rows, labels, weights, targets, fixed, open_settings, metric, options.seed)
+def _searched(
+    space: LabelSpace, options: Options, checkpoint: Checkpoint, report: ProgressCallback
+) -> _Plan:
+    weights = space.weights
+    if np.count_nonzero(weights) < _LEAST_ROWS_TO_SEARCH or not weights[space.folds[0]].any():
+        lam = rounded(space.problem(space.fixed).lam_max(options.seed) / 20) or 1.0
+        warn(f"There are too few rows to choose settings by, so lam={lam:g}.", DataWarning)
+        return _Plan(Candidate(space.fixed, lam))
+    choice = checkpoint.search(space, options, report)
+    candidate = choice.for_more_data(weights.size / (weights.size - space.folds[0].size))
+    return _Plan(candidate, choice.state.parameters[0], choice.state.calibration, choice.trials)
 
-    start, calibration, trials = None, None, []
-    if arguments["lam"] != "auto":
-        candidate = Candidate(fixed, float(arguments["lam"]))
-        start = None if previous is None else previous.parameters
-        if previous and previous.outcome.settings == fixed and fixed.kernel != "precomputed":
-            describer = Describer(encoder, space.mapped(fixed).kernel_map)
-            start = previous.moved_to(describer, labels.classes)
-    elif np.count_nonzero(weights) < _LEAST_ROWS_TO_SEARCH or not weights[space.folds[0]].any():
-        candidate = Candidate(
-            fixed, rounded(space.problem(fixed).lam_max(options.seed) / 20) or 1.0
-        )
-        warn(
-            f"There are too few rows to choose settings by, so lam={candidate.lam:g}.", DataWarning
-        )
-    else:
-        choice = checkpoint.search(space, options, report)
-        candidate = choice.for_more_data(n_rows / (n_rows - space.folds[0].size))
-        start, calibration = choice.state.parameters[0], choice.state.calibration
-        trials = choice.trials
-    settings, problem = candidate.settings, space.problem(candidate.settings)
-    model = label_model(space.mapped(settings).rows, targets, settings)
-    start = checkpoint.parameters(model) or (start and carried(start, model))
-    solution = solve(problem, candidate.lam, start, checkpoint.watching(options), arguments, report)
-    if calibration is None and settings.loss == ("softmax" if labels.single else "logistic"):
-        calibration = Calibration(1.0, 0.0, labels.single)  # The scores are log-odds already.
-    elif calibration is None:
-        scores = label_scores(model, solution.parameters, settings)[weights > 0]
-        signs = labels.signs()[weights > 0]
-        calibration = Calibration.of(scores, signs, labels.single, settings.thresholded)
-    n_unknown = np.bincount(labels.marks.indices, labels.marks.data == 0, len(labels.classes))
-    kept = None if settings.kernel == "precomputed" else LabelledRows.of(examples, labels, encoder)
-    return Fitted(
-        encoder,
-        space.mapped(settings).kernel_map,
-        space.mapped(settings).mean,
-        encoded.label_encoder,
-        labels.classes,
-        targets,
-        solution.parameters,
-        calibration,
-        labels.marks.sum(axis=0) / np.maximum(n_rows - n_unknown, 1),
-        n_rows,
-        data.columns,
-        examples.features.backend if isinstance(examples.features, Table) else "polars",
-        Outcome.of(candidate, options, solution, trials),
-        kept,
-        () if kept is None else (kept.digest,),
-    )
+
+def _warm_start(previous: FittedLabels, encoder: Encoder, space: LabelSpace) -> Parameters:
+    if previous.outcome.settings != space.fixed or space.fixed.kernel == "precomputed":
+        return previous.parameters
+    describer = Describer(encoder, space.mapped(space.fixed).kernel_map)
+    return previous.moved_to(describer, space.labels.classes)
+
+
+def _calibration(
+    model: Model, parameters: Parameters, space: LabelSpace, settings: LabelSettings
+) -> Calibration:
+    """Calibrate on the training rows, for want of held-out ones."""
+    single, counted = space.labels.single, space.weights > 0
+    if settings.loss == ("softmax" if single else "logistic"):
+        return Calibration(1.0, 0.0, single)  # The scores are log-odds already.
+    scores = label_scores(model, parameters, settings)[counted]
+    return Calibration.of(scores, space.labels.signs()[counted], single, settings.thresholded)

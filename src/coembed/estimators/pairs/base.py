@@ -10,12 +10,12 @@ from coembed.estimators.arguments import check_arguments, parse_metric
 from coembed.estimators.base import Estimator
 from coembed.estimators.pairs.appending import Batch, updated
 from coembed.estimators.pairs.dataset import Dataset
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.pairs.served import ServedPairs
 from coembed.estimators.pairs.training import retrain, train
 
 
-class PairEstimator(ServedPairs, Estimator[Fitted]):
+class PairEstimator(ServedPairs, Estimator[FittedPairs]):
     """A model of pairs of named objects."""
 
     _column_roles: ClassVar[Sequence[str]]
@@ -33,7 +33,7 @@ class PairEstimator(ServedPairs, Estimator[Fitted]):
 
     def _train(self, data: Dataset, progress: ProgressCallback | None) -> Self:
         state = vars(self).get("_state")
-        previous = state if self.warm_start and isinstance(state, Fitted) else None
+        previous = state if self.warm_start and isinstance(state, FittedPairs) else None
         with self._threads():
             self._state = train(
                 data, self.get_params(deep=False), previous, self._reporter(progress)

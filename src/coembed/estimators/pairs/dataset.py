@@ -53,6 +53,15 @@ class Catalogue:
 
 
 @dataclass(frozen=True, eq=False)
+class SideFeatures:
+    """All that a `Dataset` holds of one side's features, if it has any."""
+
+    describer: Describer | None = None
+    described: Described | None = None
+    catalogue: Catalogue | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """`pairs`, with the id and the describer of each side's objects.
 
@@ -148,52 +157,53 @@ def assemble(
             "apart, choose it as the weight or the label.",
             DataWarning,
         )
-    given = [
-        None if each is None else source.descriptions(each, k) for k, each in enumerate(features)
-    ]
-    if rules.symmetric and all(given) and features[0] is not features[1]:
-        raise InputError(
-            "Links without direction have one set of features. Give source_features alone."
-        )
-    if rules.same_entities:
-        given = [
-            given[0] or given[1],
-            given[0] if rules.symmetric and given[0] else given[1] or given[0],
-        ]
-    tables = [each.table for each in given if each and each.table is not None]
-    columns = {plain(name) for table in tables for name in table.names}
-    if odd := [
-        name for name in arguments["feature_types"] or () if plain(str(name)) not in columns
-    ]:
-        raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
-
+    given = _descriptions(source, features, arguments["feature_types"])
     ids = []
     for side, own in enumerate(listed):
         others = [each.ids for each in (given if rules.same_entities else [given[side]]) if each]
         ids.append(IdMap.of(own.ids, *others) if others else own)
-    describers: list[Describer | None] = [None, None]
-    described: list[Described | None] = [None, None]
-    kept: list[Catalogue | None] = [None, None]
-    for side, kernel in enumerate(for_each_side(arguments["kernel"])):
-        if side and given[1] is given[0]:
-            describers[1], described[1], kept[1] = describers[0], described[0], kept[0]
-        elif (each := given[side]) is not None:
-            check_match(each, listed[side], source.roles[side])
-            types = kinds[side] or arguments["feature_types"]
-            describer, rows = Describer.fit(each, kernel, {**arguments, "feature_types": types})
-            describers[side] = describer
-            in_order = describer.kernel_map.kind != "precomputed"
-            kept[side] = Catalogue(
-                IdMap(each.ids), KeptRows.of(each.examples, describer.encoder, in_order)
-            )
-            described[side] = aligned(rows, each, ids[side])
 
+    def encoded(side: int) -> SideFeatures:
+        if (each := given[side]) is None:
+            return SideFeatures()
+        check_match(each, listed[side], source.roles[side])
+        kernel = for_each_side(arguments["kernel"])[side]
+        types = kinds[side] or arguments["feature_types"]
+        describer, rows = Describer.fit(each, kernel, {**arguments, "feature_types": types})
+        in_order = describer.kernel_map.kind != "precomputed"
+        kept = Catalogue(IdMap(each.ids), KeptRows.of(each.examples, describer.encoder, in_order))
+        return SideFeatures(describer, aligned(rows, each, ids[side]), kept)
+
+    first = encoded(0)
+    second = first if given[1] is given[0] else encoded(1)
+    describers, described = (first.describer, second.describer), (first.described, second.described)
+    kept = first.catalogue, second.catalogue
     marks, unlisted = read.marks_in(*ids), arguments.get("unlisted", "negative")
     negative = not np.any(marks.data < 0) if unlisted == "auto" else unlisted == "negative"
     triples = read_closer(closer, ids[rules.same_entities :], "a source or a target")
     if triples is not None and rules.same_entities:
         triples = triples + len(ids[0])
-    sides = described[0], described[1]
-    pairs = Pairs(marks, sides, negative, rules.same_entities, rules.symmetric, triples)
-    for_updates = read.ledger_in(*ids), (kept[0], kept[1]), (digest_of(read),)
-    return Dataset(ids[0], ids[1], pairs, source, (describers[0], describers[1]), *for_updates)
+    pairs = Pairs(marks, described, negative, rules.same_entities, rules.symmetric, triples)
+    ledger, batches = read.ledger_in(*ids), (digest_of(read),)
+    return Dataset(ids[0], ids[1], pairs, source, describers, ledger, kept, batches)
+
+
+def _descriptions(
+    source: Source, features: tuple[Any, Any], feature_types: Mapping[Any, str] | None
+) -> tuple[Descriptions | None, Descriptions | None]:
+    """Read each side's features. Within one set, a side without any has the other's."""
+    first, second = (
+        None if each is None else source.descriptions(each, k) for k, each in enumerate(features)
+    )
+    if source.rules.symmetric and first and second and features[0] is not features[1]:
+        raise InputError(
+            "Links without direction have one set of features. Give source_features alone."
+        )
+    if source.rules.same_entities:
+        first = first or second
+        second = first if source.rules.symmetric else second or first
+    tables = [each.table for each in (first, second) if each and each.table is not None]
+    columns = {plain(name) for table in tables for name in table.names}
+    if odd := [name for name in feature_types or () if plain(str(name)) not in columns]:
+        raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
+    return first, second

@@ -85,7 +85,7 @@ def _of_user(question: Question, user: pl.Series, row: int, own: FloatArray) -> 
         marks = data.pairs.marks[[known]]
         history = question.history(marks.indices, marks.data, features)
     if history is not None:
-        shares = fitted.fold_in.shares(history)
+        shares = fitted.fold_in.contributions(history)
         names = view.targets.ids.gather(history.columns).cast(pl.String)
         yield from (
             ("item", n, float(c)) for n, c in zip(names, shares.of_pairs @ own, strict=True)

@@ -100,10 +100,8 @@ class _FolderPattern(Pattern):
         return self._taken(rows, self.n_columns, None)
 
     def padded(self, shape: tuple[int, int]) -> Pattern:
-        rows, by_item = (
-            np.arange(shape[0]),
-            np.pad(self.column_counts, (0, shape[1] - self.shape[1])),
-        )
+        rows = np.arange(shape[0])
+        by_item = np.pad(self.column_counts, (0, shape[1] - self.shape[1]))
         return self._taken(np.where(rows < self.shape[0], rows, -1), shape[1], by_item)
 
 

@@ -86,6 +86,15 @@ class Filter:
     pairs: Pattern | None = None
 
 
+def _column_of_items_alone(view: View, table: Table) -> int | None:
+    """Find the items in a list, or in a catalogue that has further columns but no users."""
+    if len(table.names) <= 1:
+        return 0
+    if table.named and _named_column(view, table, view.roles[0]) is None:
+        return _named_column(view, table, view.roles[1])
+    return None
+
+
 def read_filter(view: View, data: Any, what: str, users: pl.Series) -> Filter:
     """Read `allow` or `block`: items, (user, item) pairs, or a dict from user to items."""
     if data is None:
@@ -97,9 +106,7 @@ def read_filter(view: View, data: Any, what: str, users: pl.Series) -> Filter:
         }
         data = [(user, item) for user, items in lists.items() for item in items]
     table = request_table(view, data, what, one_column=True)
-    owners, lone = None, None if len(table.names) > 1 else 0
-    if lone is None and table.named and _named_column(view, table, view.roles[0]) is None:
-        lone = _named_column(view, table, view.roles[1])  # A catalogue with further columns.
+    owners, lone = None, _column_of_items_alone(view, table)
     if lone is None:
         owners, items = _pair_columns(view, table)
     else:

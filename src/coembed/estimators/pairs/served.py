@@ -5,15 +5,15 @@ from typing import Any
 from coembed.core.arrays import FloatArray
 from coembed.estimators.arguments import check_arguments, parse_metric
 from coembed.estimators.pairs.answers import Answers
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.served import Served, read_only
 from coembed.selection.pair_space import FEATURE_WEIGHTS, FIXED
 
 
-class ServedPairs(Served[Fitted]):
+class ServedPairs(Served[FittedPairs]):
     """A fitted model of pairs of named objects."""
 
-    _state_type = Fitted
+    _state_type = FittedPairs
     metric: str
     unknown: str
 

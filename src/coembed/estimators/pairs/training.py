@@ -16,7 +16,7 @@ from coembed.estimators.form import form_of
 from coembed.estimators.outcome import Outcome, solve, solver_options
 from coembed.estimators.pairs.answers import check_test
 from coembed.estimators.pairs.dataset import Dataset, for_each_side
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.evaluation.held_out import align_test
 from coembed.evaluation.validation import (
     Validation,
@@ -123,16 +123,19 @@ def _settings(data: Dataset, arguments: Mapping[str, Any]) -> tuple[PairSettings
 
 
 def train(
-    data: Dataset, arguments: Mapping[str, Any], previous: Fitted | None, report: ProgressCallback
-) -> Fitted:
+    data: Dataset,
+    arguments: Mapping[str, Any],
+    previous: FittedPairs | None,
+    report: ProgressCallback,
+) -> FittedPairs:
     """Settle whatever is "auto", and solve. A numeric `lam` starts from `previous`."""
     with checkpointed(arguments, data.pairs, data.ledger) as checkpoint:
         return _train(data, arguments, previous, report, checkpoint)
 
 
 def retrain(
-    data: Dataset, arguments: Mapping[str, Any], previous: Fitted, report: ProgressCallback
-) -> Fitted:
+    data: Dataset, arguments: Mapping[str, Any], previous: FittedPairs, report: ProgressCallback
+) -> FittedPairs:
     """Solve for other data at the settings of `previous`, starting from it."""
     outcome = previous.outcome
     own = asdict(outcome.settings)
@@ -148,10 +151,10 @@ def retrain(
 def _train(
     data: Dataset,
     arguments: Mapping[str, Any],
-    previous: Fitted | None,
+    previous: FittedPairs | None,
     report: ProgressCallback,
     checkpoint: Checkpoint,
-) -> Fitted:
+) -> FittedPairs:
     pairs, (fixed, open_settings) = data.pairs, _settings(data, arguments)
     options = solver_options(arguments, PairFrame(pairs, fixed).model)
     cut = 0.0 if data.source.of_links else None
@@ -193,7 +196,7 @@ def _train(
     if solution.certificate.status == "optimal" and not (solution.parameters.rank or weights):
         _explain_rank_zero(candidate.lam, problem.lam_max(options.seed))
     data = replace(data, pairs=pairs.kept)
-    fitted = Fitted(
+    fitted = FittedPairs(
         data, solution.parameters, Outcome.of(candidate, options, solution, trials), cut, weights
     )
     if needs_cut:
@@ -254,7 +257,7 @@ def _given_validation(data: Dataset, table: Any) -> Validation:
     return Validation(pairs, aligned.held_out, negatives=negatives)
 
 
-def _carried(previous: Fitted, data: Dataset, settings: PairSettings) -> Embedding | None:
+def _carried(previous: FittedPairs, data: Dataset, settings: PairSettings) -> Embedding | None:
     """Return an earlier fit's embedding in the new numbering, with zeros for new ids."""
 
     def shape_of(form: Form) -> tuple[object, ...]:

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import sparse_rows
+from coembed.core.arrays import SparseRows, sparse_rows
 from coembed.core.certificate import Verification
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.pairs.folder_pairs import FolderPairs
 from coembed.estimators.pairs.from_folder import read_again
+from coembed.linalg.sparse import Pattern
 from coembed.objective.pairs import PairFrame
 from coembed.solvers.neighbours import with_item_term
 
 
-def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
+def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
     """Trust nothing of the model but its parameters and the problem that it claims to solve."""
     if isinstance(fitted.data.pairs, FolderPairs):
         if (pairs := read_again(fitted.data, fitted.data.pairs, data)) is None:
@@ -29,10 +30,7 @@ def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
     columns = own.targets.find(read.items.ids)[given.col]
     known = (rows >= 0) & (columns >= 0)
     marks = sparse_rows(rows[known], columns[known], given.data[known], stored.shape)
-    codes = [each.astype(np.float64) for each in (marks, stored)]
-    for each in codes:  # Three codes, of which only equal ones multiply to 1, 4 or 25.
-        each.data = np.select([each.data > 0, each.data < 0], [1.0, 2.0], 5.0)
-    shared = int(np.isin(codes[0].multiply(codes[1]).data, (1, 4, 25)).sum())
+    shared = _n_alike(marks, stored)
     if shared < max(given.nnz, stored.nnz):
         reason = (
             f"This is not the training data: it has {given.nnz - shared:,} pairs that the model "
@@ -42,3 +40,12 @@ def verify(fitted: Fitted, data: Any, labels: Any = None) -> Verification:
     frame = PairFrame(replace(own.pairs, marks=marks), fitted.outcome.settings)
     objective = with_item_term(frame.objective(), frame.pairs.links, fitted.item_weights)
     return fitted.outcome.verify(objective, fitted.parameters)
+
+
+def _n_alike(first: SparseRows, second: SparseRows) -> int:
+    """Count the cells that both store with the same sign: as a link, as none, or as unknown."""
+    count = 0
+    for sign in (1, -1, 0):
+        own, other = (Pattern.of(m).where(np.sign(m.data) == sign) for m in (first, second))
+        count += int(own.contains(other.rows, other.columns).sum())
+    return count

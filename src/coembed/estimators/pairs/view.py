@@ -49,16 +49,13 @@ class View:
         """
         if not discount:
             return self
-        scorer, links = self.scorer, self.links
-        counts = np.bincount(links.columns, minlength=links.n_columns)
+        scorer, counts = self.scorer, self.links.column_counts
         # Not the count alone, or the few rarest targets would be offered to everyone.
         logs = (-discount * np.log1p(counts / counts.mean())).astype(scorer.targets.dtype)
         if linear:
             factors = np.exp(logs)
-            targets, lift = (
-                scorer.targets * factors[:, None],
-                scorer.lift and scorer.lift.scaled(factors),
-            )
+            targets = scorer.targets * factors[:, None]
+            lift = scorer.lift and scorer.lift.scaled(factors)
             return replace(self, scorer=replace(scorer, targets=targets, lift=lift))
         queries = np.column_stack([scorer.queries, np.ones(len(scorer.queries), logs.dtype)])
         targets = np.column_stack([scorer.targets, logs])

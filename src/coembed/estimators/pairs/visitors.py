@@ -13,7 +13,7 @@ from coembed.data.descriptions import Descriptions
 from coembed.data.ids import IdMap, id_column, some_of
 from coembed.data.interactions import Interactions, faded
 from coembed.data.table import Table
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.pairs.requests import read_ids, request_table
 from coembed.estimators.pairs.view import View
 from coembed.linalg.sparse import Pattern
@@ -26,14 +26,14 @@ ANONYMOUS = "visitor"
 class Question:
     """`named` are the ids that are asked about by default, and `folded` the histories."""
 
-    fitted: Fitted
+    fitted: FittedPairs
     given: tuple[Descriptions | None, Descriptions | None]
     view: View
     named: tuple[pl.Series | None, pl.Series | None]
     folded: dict[int, History] = field(default_factory=dict)  # By row of the view.
 
     @classmethod
-    def of(cls, fitted: Fitted, user_features: Any, item_features: Any) -> Self:
+    def of(cls, fitted: FittedPairs, user_features: Any, item_features: Any) -> Self:
         given = fitted.descriptions(user_features, 0), fitted.descriptions(item_features, 1)
         users, items = (None if each is None else each.ids for each in given)
         return cls(fitted, given, fitted.view_with(given), (users, items))
@@ -105,7 +105,7 @@ class Question:
         return replace(self, view=view, named=(visitors, self.named[1]), folded=folded)
 
 
-def _vectors(fitted: Fitted, points: FloatArray) -> FloatArray:
+def _vectors(fitted: FittedPairs, points: FloatArray) -> FloatArray:
     own = fitted.embedding
     alone = replace(own, queries=points, targets=own.targets[:1], biases=own.biases[:1])
     return fitted.frame.vectors(alone, fitted.cut)[0]

@@ -4,8 +4,8 @@ from typing import Any
 
 from coembed.core.errors import InputError
 from coembed.estimators.base import Estimator
-from coembed.estimators.multilabel.fitted import Fitted as FittedLabels
-from coembed.estimators.pairs.fitted import Fitted as FittedPairs
+from coembed.estimators.multilabel.fitted import FittedLabels
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.portraits.base import Portrait
 from coembed.estimators.portraits.labels import LabelPortrait
 from coembed.estimators.portraits.pairs import PairPortrait

@@ -7,14 +7,14 @@ import polars as pl
 
 from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.estimators.memory import check_memory
-from coembed.estimators.multilabel.fitted import Fitted, _blank_row
+from coembed.estimators.multilabel.fitted import FittedLabels, blank_row
 from coembed.estimators.portraits.base import Objects, Portrait, Space, spectrum_of
 from coembed.evaluation.labels import LOWER_IS_BETTER
 from coembed.models.base import Model
 from coembed.objective.labels import label_model
 
 
-class LabelPortrait(Portrait[Fitted]):
+class LabelPortrait(Portrait[FittedLabels]):
     """The model keeps no rows, so only those asked about have vectors."""
 
     @property
@@ -36,7 +36,7 @@ class LabelPortrait(Portrait[Fitted]):
 
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         state = self.state
-        blank = _blank_row(state.encoder, state.kernel_map)
+        blank = blank_row(state.encoder, state.kernel_map)
         targets = self._folded(label_model(blank, state.targets, self.outcome.settings))[1]
         labels = Objects("label", self._labels, targets)
         if queries is None:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.estimators.pairs.fitted import Fitted
+from coembed.estimators.pairs.fitted import FittedPairs
 from coembed.estimators.portraits.base import Objects, Portrait, Space, refuse_queries, spectrum_of
 
 
-class PairPortrait(Portrait[Fitted]):
+class PairPortrait(Portrait[FittedPairs]):
     """Both sides are known by their ids."""
 
     def spectra(self) -> dict[str, FloatArray]:
@@ -17,7 +17,7 @@ class PairPortrait(Portrait[Fitted]):
 
     def spaces(self) -> list[Space]:
         view, embedding = self.state.view, self.state.embedding
-        counts = view.links.counts, np.bincount(view.links.columns, minlength=len(view.targets))
+        counts = view.links.counts, view.links.column_counts
         points = embedding.queries[:, : embedding.rank], embedding.targets
         members = [
             Objects(view.roles[k], ids.ids, points[k] * view.embedded[k][:, None], counts[k] * 1.0)

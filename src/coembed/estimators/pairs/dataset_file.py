@@ -1,0 +1,106 @@
+"""A data set of pairs in the model file."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import Arrays, SparseRows
+from coembed.data.columns import Layout
+from coembed.data.descriptions import Describer
+from coembed.data.ids import IdMap
+from coembed.data.interactions import Rules
+from coembed.data.kept import KeptRows
+from coembed.data.packing import inside, nested, packed, unpacked
+from coembed.estimators.pairs.dataset import Catalogue, Dataset, SideFeatures, Source
+from coembed.estimators.pairs.folder_pairs import FolderPairs
+from coembed.objective.pairs import Described, Pairs
+
+SIDES = ("user", "item")  # In the file, whatever the roles.
+
+
+def dataset_to_file(data: Dataset) -> tuple[dict[str, Any], Arrays]:
+    """Return plain values for the header, and arrays."""
+    pairs = data.pairs
+    about, arrays = pairs.to_file() if isinstance(pairs, FolderPairs) else ({}, _arrays_of(pairs))
+    header: dict[str, Any] = {"source": asdict(data.source), **about}
+    header["unlisted_are_negative"] = pairs.unlisted_are_negative
+    arrays |= data.queries.to_arrays("user_ids") | data.targets.to_arrays("item_ids")
+    arrays |= packed("closer", pairs.closer)
+    if data.ledger is not None:
+        header["batches"], weights = data.batches, pairs.marks.data[pairs.marks.data > 0]
+        arrays |= nested("ledger", data.ledger)
+        arrays |= {} if np.all(weights == 1) else {"weights": weights}
+    sides = zip(SIDES, data.describers, pairs.described, data.catalogues, strict=True)
+    for name, describer, described, kept in sides:
+        if describer and described and (name == "user" or describer is not data.describers[0]):
+            header[f"{name}_features"], own = describer.to_file()
+            own |= {"present": described.present, **packed("rows", described.matrix)}
+            if kept is not None:
+                own |= kept.ids.to_arrays("ids") | nested("given", kept.rows.to_arrays())
+            arrays |= nested(f"{name}_features", own)
+    return header, arrays
+
+
+def _arrays_of(pairs: Pairs) -> Arrays:
+    marks = pairs.marks
+    return {
+        "seen_starts": marks.indptr.astype(np.int64),
+        "seen_items": marks.indices.astype(np.int32),
+        "liked": marks.data > 0,
+        **({} if marks.data.all() else {"unknown": marks.data == 0}),
+    }
+
+
+def dataset_from_file(header: dict[str, Any], arrays: Arrays) -> Dataset:
+    """Undo `dataset_to_file`. Check every index, since kernels do not."""
+    fields = dict(header["source"])
+    fields["rules"] = rules = Rules(**fields["rules"])
+    fields["layout"] = fields["layout"] and Layout(**fields["layout"])
+    source = Source(**fields)
+    ids = IdMap.from_arrays(arrays, "user_ids"), IdMap.from_arrays(arrays, "item_ids")
+    first = _features_from(header, arrays, "user_features", len(ids[0]))
+    second = _features_from(header, arrays, "item_features", len(ids[1]))
+    if rules.same_entities and second.describer is None:
+        second = first
+    describers, described = (first.describer, second.describer), (first.described, second.described)
+    kept = first.catalogue, second.catalogue
+    if "folder" in header:
+        in_folder = FolderPairs.from_file(header, arrays, source, ids, described)
+        return Dataset(*ids, in_folder, source, describers, catalogues=kept)
+    marks, ledger = _marks_from(arrays, (len(ids[0]), len(ids[1]))), inside("ledger", arrays)
+    if any(each.shape != (np.count_nonzero(marks.data),) for each in ledger.values()):
+        raise ValueError("The ledger does not fit the pairs.")
+    kinds = header.get("unlisted_are_negative", True), rules.same_entities, rules.symmetric
+    data = Dataset(*ids, Pairs(marks, described, *kinds, arrays.get("closer")), source, describers)
+    if "batches" not in header:
+        return data
+    return replace(data, ledger=ledger, catalogues=kept, batches=tuple(map(str, header["batches"])))
+
+
+def _marks_from(arrays: Arrays, shape: tuple[int, int]) -> SparseRows:
+    values = np.where(arrays["liked"], 1.0, np.where(arrays.get("unknown", False), 0.0, -1.0))
+    values[values > 0] = weights = arrays.get("weights", np.ones(1))
+    if not np.all((weights > 0) & (weights < np.inf)):
+        raise ValueError("A weight is not a positive number.")
+    marks = sparse.csr_array((values, arrays["seen_items"], arrays["seen_starts"]), shape=shape)
+    marks.check_format()
+    if marks.nnz != values.size:  # SciPy drops what lies beyond the last row.
+        raise ValueError("The rows do not cover the pairs.")
+    return marks
+
+
+def _features_from(header: dict[str, Any], arrays: Arrays, name: str, n_ids: int) -> SideFeatures:
+    if name not in header:
+        return SideFeatures()
+    own = inside(name, arrays)
+    describer = Describer.from_file(header[name], own)
+    described = Described(unpacked("rows", own), own["present"])
+    if (described.matrix.shape[0], *described.present.shape) != (n_ids, n_ids):
+        raise ValueError("The features do not fit the ids.")
+    if (rows := KeptRows.from_arrays(inside("given", own), describer.encoder)) is None:
+        return SideFeatures(describer, described)
+    if len(ids := IdMap.from_arrays(own, "ids")) != len(rows):
+        raise ValueError("The kept features do not fit their ids.")
+    return SideFeatures(describer, described, Catalogue(ids, rows))
