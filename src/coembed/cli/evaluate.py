@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, saved
+from coembed.cli.measuring import measure
 from coembed.cli.output import write_table
-from coembed.cli.terminal import busy, note, say_json
+from coembed.cli.terminal import note, say_json
 
 
 def evaluate(
@@ -24,9 +25,7 @@ def evaluate(
     label_features: options.Features = None,
     history: options.History = None,
     popularity_discount: options.PopularityDiscount = 0.0,
-    known: Annotated[
-        Path | None, Option(metavar="FILE", help="Relations: further true links to filter out.")
-    ] = None,
+    known: options.Known = None,
     mask: options.Mask = None,
     exclude_seen: options.ExcludeSeen = None,
     unknown: options.Unknown = None,
@@ -40,26 +39,17 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure a model on held-out data, beside popularity or the mean."""
-    from coembed.data.reader import TableFile
     from coembed.estimators.description import metric_table
 
-    estimator = options.open_model(model, context)
-    file = TableFile(test, header, separator, encoding, sheet)
-    if options.has_tensor(estimator):
-        options.refuse(context, ["k"], "a tensor")
-    how = options.count(k) | options.features_for(estimator, context)
-    how |= options.given(context, "exclude_seen", "popularity_discount")
-    for name, path in (("history", history), ("known", known)):
-        how |= {name: TableFile(path, header, separator, encoding)} if path else {}
-    with busy("evaluating"):
-        result = estimator.evaluate(file, **how)
-    if options.has_events(estimator):
+    estimator = saved.open_model(model, context)
+    result = measure(estimator, test, context)
+    if saved.has_events(estimator):
         filtered = f" Filtered by: {', '.join(result['filter'])}." if "filter" in result else ""
         note(
             f"Read {result['n_rows']:,} rows and ranked for {result['n_queries']:,} queries. "
             f"{result['n_unknown_rows']:,} rows have an unknown id.{filtered}"
         )
-    if options.has_pairs(estimator):
+    if saved.has_pairs(estimator):
         role, other = estimator._fitted.data.source.roles
         note(
             f"Read {result['n_pairs']:,} pairs and ranked for {result[f'n_{role}s']:,} {role}s. "

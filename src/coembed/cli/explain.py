@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import options
+from coembed.cli import options, saved
 from coembed.cli.output import check_table_destination, write_table
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
@@ -31,10 +31,10 @@ def explain(
     """Split a recommender's score into the contributions of past items and features."""
     from coembed.data.reader import TableFile
 
-    estimator = options.open_model(model, context)
+    estimator = saved.open_model(model, context)
     if not hasattr(estimator, "explain"):
         raise InputError(f"{model}: it holds a {estimator._kind}. Give a recommender to explain.")
-    features = options.features_for(estimator, context)
+    features = saved.features_for(estimator, context)
     check_table_destination(output, model, history, *features.values())
     file = history and TableFile(history, header, separator, encoding, sheet)
     with busy("explaining"):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import options
+from coembed.cli import options, saved
 from coembed.cli.output import check_destination
 from coembed.cli.terminal import busy, note
 
@@ -40,7 +40,7 @@ def export(
     files = exporting.files_of(output)
     for file in files:
         check_destination(file, model, queries)
-    estimator = options.open_model(model, context, only_answers=False)
+    estimator = saved.open_model(model, context, only_answers=False)
     asked = queries and TableFile(queries, header, separator, encoding, sheet)
     with busy("exporting"):
         sides = exporting.export(estimator, output, queries=asked, side=only, embeddings=embeddings)

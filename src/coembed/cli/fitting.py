@@ -18,17 +18,8 @@ from coembed.core.errors import InputError
 _LOG_SECONDS = 10.0  # How often a log that is no terminal hears of a long fit.
 _COLUMN_LISTS = ("index", "task_columns", "smooth_modes", "context")
 _LISTS = ("feature_weight", "kernel", "owa_weights", "mode_weights", "missing_values", "max_rank")
-_NUMBERS = (
-    *("lam", "ridge", "residual", "gamma", "alpha", "smoothness"),
-    *(
-        "confidence",
-        "frequency_exponent",
-        "weight_exponent",
-        "item_to_item",
-        "half_life",
-        "negatives",
-    ),
-)
+_NUMBERS = {"lam", "ridge", "residual", "gamma", "alpha", "smoothness", "confidence", "negatives"}
+_NUMBERS |= {"frequency_exponent", "weight_exponent", "item_to_item", "half_life"}
 
 
 def _number(text: str) -> float | str:
@@ -55,7 +46,7 @@ def _argument(name: str, given: Mapping[str, Any]) -> Any:
         return [column for each in value or () for column in each.split(",")] or None
     if name in ("biases", "frequency", "recency"):
         return "auto" if value is None else value
-    if name == "validation" and "rescale" in given:
+    if name == "validation" and "rescale" in given:  # A tensor's names modes, and never a file.
         return value.split(",")
     is_word = value in ("random", "time", "users", "items", "sources", "targets")
     if name == "validation" and not is_word and (value == "-" or Path(value).exists()):

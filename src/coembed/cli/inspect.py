@@ -2,7 +2,7 @@
 
 from typer import Context
 
-from coembed.cli import options
+from coembed.cli import options, saved
 from coembed.cli.output import show_table
 from coembed.cli.summary import describe, print_race, print_summary
 from coembed.cli.terminal import say, shown
@@ -12,7 +12,7 @@ def inspect(context: Context, model: options.Model, as_json: options.Json = Fals
     """Show a model's certificate, settings and sizes, and the trials that chose them."""
     import polars as pl
 
-    estimator = options.open_model(model, context)
+    estimator = saved.open_model(model, context)
     summary, path = describe(estimator), estimator.path_
     print_summary(summary | {"path": path.to_dicts()} if as_json else summary, as_json)
     if len(path) and not as_json:

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer import Context
 
-from coembed.cli import options
+from coembed.cli import options, saved
 from coembed.cli.terminal import busy
 
 
@@ -15,9 +15,9 @@ def measure(estimator: Any, test: Path, context: Context) -> dict[str, Any]:
 
     given = context.params
     reading = given["header"], given["separator"], given["encoding"]
-    if options.has_tensor(estimator):
+    if saved.has_tensor(estimator):
         options.refuse(context, ["k"], "a tensor")
-    how = options.count(given["k"]) | options.features_for(estimator, context)
+    how = options.count(given["k"]) | saved.features_for(estimator, context)
     how |= options.given(context, "exclude_seen", "popularity_discount")
     how |= {n: TableFile(Path(given[n]), *reading) for n in ("history", "known") if given[n]}
     with busy("evaluating"):

@@ -1,6 +1,5 @@
 """Arguments and options that several commands share."""
 
-import gc
 import os
 from collections.abc import Container
 from pathlib import Path
@@ -8,22 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from coembed.cli.cluster import client_for
 from coembed.core.errors import InputError
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".jsonl", ".ndjson")
-_OF_PAIRS = ("user", "allow", "block", "pairs", "exclude_seen", "unknown")
-_OWN_OPTIONS = {
-    "Recommender": (*_OF_PAIRS, "user_features", "item_features", "history", "popularity_discount"),
-    "LinkPredictor": (
-        *(*_OF_PAIRS, "side", "above_threshold", "known"),
-        *("source_features", "target_features", "relation_features"),
-    ),
-    "ContextRecommender": (*_OF_PAIRS, "above_threshold", "features"),
-    "MultiLabelClassifier": ("label_features",),
-    "TensorCompleter": ("mask", "mode"),
-    "TensorRegressor": ("mode",),
-}
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file written by `coembed fit`.")]
 Features = Annotated[
@@ -34,6 +20,9 @@ ColumnFeatures = Annotated[
 ]
 History = Annotated[
     Path | None, Option(metavar="FILE", help="Pairs of visitors, or one visitor's items.")
+]
+Known = Annotated[
+    Path | None, Option(metavar="FILE", help="Relations: further true links to filter out.")
 ]
 PopularityDiscount = Annotated[
     float, Option(metavar="X", help="From 0 to about 0.5: favour rarer items.")
@@ -63,42 +52,13 @@ Sheet = Annotated[
 Mask = Annotated[Path | None, Option(metavar="FILE", help="An array of 1 for observed, else 0.")]
 
 
-def open_model(path: Path, context: Context, only_answers: bool = True) -> Any:
-    """Load a model, apply the options that change no fit, and refuse those it would ignore."""
-    gc.disable()  # Imports make many objects and no garbage.
-    try:
-        from coembed.estimators.loading import open_file
-
-        model = open_file(path, only_answers)
-    finally:
-        gc.enable()
-    model.n_jobs, model._backend = context.params.get("n_jobs"), "polars"
-    own = _OWN_OPTIONS[model._kind]
-    others = [name for names in _OWN_OPTIONS.values() for name in names if name not in own]
-    refuse(context, others, f"a {model._kind}")
-    if context.params.get("unknown"):
-        model.unknown = context.params["unknown"]
-    model.client = client_for(context)
-    return model
-
-
 def refuse(context: Context, names: list[str], owner: str) -> None:
     """Raise `InputError` if one of these options was given."""
     for option in context.command.params:
         if option.name in names and context.params[option.name] not in (option.default, ()):
-            flag = (option.secondary_opts if context.params[option.name] is False else option.opts)[
-                0
-            ]
+            negated = context.params[option.name] is False
+            flag = option.secondary_opts[0] if negated else option.opts[0]
             raise InputError(f"{flag} does not apply to {owner}. Leave it out.")
-
-
-def features_for(model: Any, context: Context) -> dict[str, Any]:
-    """Return the command's feature and mask files that this model takes, as keyword arguments."""
-    names = (name for name in _OWN_OPTIONS[model._kind] if name.endswith(("features", "mask")))
-    paths = {name: context.params[name] for name in names if name in context.params}
-    if "features" in paths:
-        return {"features": by_column(paths["features"])}
-    return {name: Path(path) for name, path in paths.items() if path}
 
 
 def by_column(words: list[str] | None) -> dict[str, Path] | None:
@@ -109,7 +69,7 @@ def by_column(words: list[str] | None) -> dict[str, Path] | None:
 
 
 def files_of(features: dict[str, Any]) -> list[Any]:
-    """Return the paths in what `features_for` or `by_column` gave."""
+    """Return the paths in what `saved.features_for` or `by_column` gave."""
     return [p for f in features.values() for p in (f.values() if isinstance(f, dict) else [f])]
 
 
@@ -117,26 +77,6 @@ def given(context: Context, *names: str) -> dict[str, Any]:
     """Return those of these options that were given, so that a method's own defaults hold."""
     defaults = {option.name: option.default for option in context.command.params}
     return {name: context.params[name] for name in names if context.params[name] != defaults[name]}
-
-
-def has_events(model: Any) -> bool:
-    """Say whether this is a context recommender, or a link predictor with relations."""
-    return bool(model._kind == "ContextRecommender" or getattr(model, "_graph", None))
-
-
-def has_pairs(model: Any) -> bool:
-    """Say whether this is a recommender or a link predictor of pairs, without importing either."""
-    return bool(model._kind in ("Recommender", "LinkPredictor")) and not has_events(model)
-
-
-def has_links(model: Any) -> bool:
-    """Say whether this is a link predictor."""
-    return bool(model._kind == "LinkPredictor")
-
-
-def has_tensor(model: Any) -> bool:
-    """Say whether this is a completer or a regressor."""
-    return bool(model._kind.startswith("Tensor"))
 
 
 def count(k: int | None) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, saved
 from coembed.cli.output import check_destination, check_table_destination, write_table
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
@@ -65,23 +65,17 @@ def predict(
     """
     from coembed.data.reader import TableFile
 
-    estimator = options.open_model(model, context)
-    described = options.features_for(estimator, context)
-    if (
-        estimator._kind == "TensorCompleter"
-        and not queries
-        and _write_whole(estimator, output, model)
-    ):
+    estimator = saved.open_model(model, context)
+    described = saved.features_for(estimator, context)
+    whole = estimator._kind == "TensorCompleter" and not queries
+    if whole and _write_whole(estimator, output, model):
         return
     inputs = model, allow, block, history, *options.files_of(described)
     check_table_destination(output, *inputs, *map(Path, (queries or [])[:1]))
 
     def opened(given: Any) -> Any:
-        return (
-            TableFile(given, header, separator, encoding, sheet)
-            if isinstance(given, Path)
-            else given
-        )
+        is_file = isinstance(given, Path)
+        return TableFile(given, header, separator, encoding, sheet) if is_file else given
 
     def one_file(what: str) -> Any:
         if queries is None or len(queries) != 1:
@@ -89,9 +83,8 @@ def predict(
         return opened(Path(queries[0]))
 
     with busy("ranking"):
-        if options.has_tensor(estimator):
+        if saved.has_tensor(estimator):
             options.refuse(context, ["k"], "a tensor")
-            whole = estimator._kind == "TensorCompleter" and not queries
             table = estimator.predict() if whole else _values(estimator, one_file("rows"))
         elif estimator._kind == "MultiLabelClassifier":
             table = estimator.predict_labels(one_file("rows"), k, **described)
@@ -99,10 +92,9 @@ def predict(
             others = ["k", "user", "allow", "block", "side", "above_threshold"]
             options.refuse(context, [*others, "popularity_discount"], "--pairs")
             with estimator._threads():
-                table = _answers(estimator, described, opened(history)).score_pairs(
-                    one_file("pairs")
-                )
-            if options.has_links(estimator):
+                answers = _answers(estimator, described, opened(history))
+                table = answers.score_pairs(one_file("pairs"))
+            if saved.has_links(estimator):
                 table = table.with_columns(linked=table["score"] > 0)
         else:
             asked = opened(_asked(estimator, queries, user, side))
@@ -112,7 +104,7 @@ def predict(
                 options.refuse(context, ["k", "allow", "block"], "--above-threshold")
                 table = estimator.predict(asked, **how)
             else:
-                rank = estimator.rank if options.has_links(estimator) else estimator.recommend
+                rank = estimator.rank if saved.has_links(estimator) else estimator.recommend
                 table = rank(
                     asked, **options.count(k), allow=opened(allow), block=opened(block), **how
                 )
@@ -122,7 +114,7 @@ def predict(
 def _asked(estimator: Any, words: list[str] | None, ids: list[str] | None, side: str | None) -> Any:
     """Return a file, or ids. For events, so many ids in a row make up one query."""
     data = estimator._fitted.data
-    if not options.has_events(estimator):
+    if not saved.has_events(estimator):
         return options.ids_or_file(words, ids, data.targets if side == "source" else data.queries)
     asked, names = options.ids_or_file(words, ids, data.ids[0]), data.source.names
     if not isinstance(asked, list):
@@ -138,12 +130,12 @@ def _asked(estimator: Any, words: list[str] | None, ids: list[str] | None, side:
 def _answers(estimator: Any, described: dict[str, Any], history: Any) -> Any:
     from coembed.estimators.pairs.visitors import Question
 
-    if options.has_events(estimator) and not options.has_links(estimator):
+    if saved.has_links(estimator):
+        roles = ("source", "target", "relation")
+        return estimator._answering(*(described.get(f"{role}_features") for role in roles))
+    if saved.has_events(estimator):
         return estimator._answers(**described)
-    roles = ("source", "target", "relation") if options.has_links(estimator) else ("user", "item")
-    features = [described.get(f"{role}_features") for role in roles]
-    if options.has_links(estimator):
-        return estimator._answering(*features)
+    features = described.get("user_features"), described.get("item_features")
     return estimator._answers_to(Question.of(estimator._fitted, *features).with_history(history))
 
 

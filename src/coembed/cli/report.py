@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import options
+from coembed.cli import options, saved
 from coembed.cli.measuring import measure
 from coembed.cli.output import check_destination
 from coembed.cli.terminal import busy, note
@@ -41,9 +41,7 @@ def report(
     label_features: options.Features = None,
     history: options.History = None,
     popularity_discount: options.PopularityDiscount = 0.0,
-    known: Annotated[
-        Path | None, Option(metavar="FILE", help="Relations: further true links to filter out.")
-    ] = None,
+    known: options.Known = None,
     mask: options.Mask = None,
     exclude_seen: options.ExcludeSeen = None,
     unknown: options.Unknown = None,
@@ -61,7 +59,7 @@ def report(
 
     output = output or Path(f"{model.stem}.html")
     check_destination(output, model, test, names)
-    estimator = options.open_model(model, context, only_answers=False)
+    estimator = saved.open_model(model, context, only_answers=False)
     if test is None:
         unused = [name for name in context.params if name not in _WITHOUT_TEST]
         options.refuse(context, unused, "a report without TEST")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, saved
 from coembed.cli.output import check_table_destination, write_table
 from coembed.cli.terminal import busy
 
@@ -36,17 +36,17 @@ def similar(
     from coembed.data.reader import TableFile
 
     check_table_destination(output, model, *map(Path, (items or [])[:1]))
-    estimator = options.open_model(model, context)
-    if not (options.has_pairs(estimator) or options.has_events(estimator)):
+    estimator = saved.open_model(model, context)
+    if not (saved.has_pairs(estimator) or saved.has_events(estimator)):
         labels = [*(items or ()), *(item or ())] or None
-        if options.has_tensor(estimator):
+        if saved.has_tensor(estimator):
             write_table(estimator.similar_levels(labels, **options.count(k), mode=mode), output)
         else:
             write_table(estimator.similar_labels(labels, **options.count(k)), output)
         return
     data = estimator._fitted.data
     ids = options.ids_or_file(
-        items, item, data.targets if options.has_pairs(estimator) else data.ids[-1]
+        items, item, data.targets if saved.has_pairs(estimator) else data.ids[-1]
     )
     asked = TableFile(ids, header, separator, encoding, sheet) if isinstance(ids, Path) else ids
     with busy("ranking"):

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, saved
 from coembed.cli import fit_options as shared
 from coembed.cli.fitting import finish, with_progress
 from coembed.cli.output import check_destination
+from coembed.core.errors import InputError
 
 
 def update(
@@ -41,14 +42,12 @@ def update(
     as_json: options.Json = False,
 ) -> None:
     """Add rows to a model, and refit from where it stands. -o may be MODEL itself."""
-    from coembed.core.errors import InputError
     from coembed.data.reader import TableFile
 
-    estimator = options.open_model(model, context, only_answers=False)
-    given = {name: path for name, path in options.features_for(estimator, context).items() if path}
-    if data is None and not (
-        given and (options.has_pairs(estimator) or options.has_events(estimator))
-    ):
+    estimator = saved.open_model(model, context, only_answers=False)
+    given = {name: path for name, path in saved.features_for(estimator, context).items() if path}
+    describes_objects = saved.has_pairs(estimator) or saved.has_events(estimator)
+    if data is None and not (given and describes_objects):
         raise InputError("Give the new rows as DATA.")
     check_destination(output, data, *options.files_of(given))
     estimator.checkpoint = checkpoint

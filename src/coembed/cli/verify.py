@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, saved
 from coembed.cli.summary import print_summary
 from coembed.cli.terminal import busy, note
 
@@ -28,10 +28,10 @@ def verify(
     """Recompute the certificate from the data. Exits with 1 if it does not hold."""
     from coembed.data.reader import TableFile
 
-    estimator = options.open_model(model, context)
+    estimator = saved.open_model(model, context)
     with busy("verifying"):
         file = TableFile(data, header, separator, encoding, sheet)
-        result = estimator.verify(file, **options.features_for(estimator, context))
+        result = estimator.verify(file, **saved.features_for(estimator, context))
     claimed = asdict(result.claimed)
     found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
     summary = {"holds": result.holds, **found, "rank": estimator.rank_, "lam": estimator.lam_}
