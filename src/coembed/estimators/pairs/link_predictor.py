@@ -417,6 +417,11 @@ class LinkPredictor(PairEstimator):
         return self._graph.outcome.settings.penalty if self._graph else None
 
     @property
+    def ranks_(self) -> tuple[int, ...]:
+        """With relations, the rank of each block or unfolding; otherwise `rank_` alone."""
+        return self._graph.ranks if self._graph else (self.rank_,)
+
+    @property
     def n_duplicates_(self) -> int:
         """How many rows repeated an earlier link and were merged with it."""
         return int(self._fitted.sizes()["n_duplicates"])

@@ -223,6 +223,11 @@ class ContextRecommender(Estimator[FittedEvents]):
             )
         markers = missing_markers(table, layout, self.missing_values)
         read = read_events(table, layout, markers)
+        for position, ids in zip(layout.positions.values(), read.ids, strict=False):
+            if ids.is_null().all():
+                raise table.error(
+                    position, None, "every value is missing. Leave it out of context."
+                )
         rules = Rules(
             self.weight is not False, None if least is None else float(least), self.duplicates
         )
