@@ -123,7 +123,7 @@ def test_new_values_of_every_column_are_scored_from_features(arguments, tmp_path
         }
 
     features = described([*range(9)], [*range(9)], [*range(6)])
-    model = ContextRecommender(lam=0.3, feature_types={"kind": "categorical"}, **arguments)
+    model = ContextRecommender(lam=0.3, feature_types={"kind": "category"}, **arguments)
     model.fit(table, features=features).save(tmp_path / "m")
     new, asked = described([10, 11], [10, 11], [*range(6, 12)]), [(10, 11), (11, 10)]
     top = load(tmp_path / "m").recommend(asked, k=1, allow=[*range(6, 12)], features=new)
