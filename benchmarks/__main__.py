@@ -16,10 +16,14 @@ from benchmarks import (
     envelope,
     features,
     kernels,
+    life,
     paper,
+    paper_tags,
+    scale,
     speed,
     tagging,
     tensors,
+    triples,
 )
 from benchmarks.peers import THREADS
 from coembed import NotOptimalWarning
@@ -38,7 +42,14 @@ PARTS = {
     "tensor-speed": tensors.speed,
     "envelope": envelope.run,
     "scale": tensors.scale,
+    "tags": triples.tags,
+    "context": triples.context,
+    "graphs": triples.graphs,
     "paper": paper.run,
+    "paper-tags": paper_tags.run,
+    "life": life.run,
+    "growth": scale.growth,
+    "cluster": scale.cluster,
     "command": command.run,
 }
 MANUAL = Path(__file__).parents[1] / "docs"

@@ -68,4 +68,4 @@ def run(data: Path) -> dict[str, Table]:
         for rank in _RANKS:
             own = {"max_rank": [rank, rank], "max_time": limit}
             fit("Alternating from random", lam, -math.inf, solver="alternating", **own)
-    return {"paper-tags": table}
+    return {"bibsonomy" if data.is_file() else "paper-tags": table}  # The manual has the latter.
