@@ -177,3 +177,13 @@ def test_lbfgs_solves_an_ill_conditioned_quadratic():
 
     end = minimise(function, np.zeros(30), np.diag(hessian), lambda _: next(budget, 0) < 79)
     np.testing.assert_allclose(end, best, atol=1e-5)
+
+
+def test_lbfgs_with_the_inverse_hessian_takes_a_newton_step():
+    hessian, best = np.array([[5.0, 4], [4, 5]]), np.array([1.0, -2])
+
+    def function(x):
+        return (x - best) @ hessian @ (x - best) / 2, hessian @ (x - best)
+
+    end = minimise(function, np.zeros(2), lambda x: np.linalg.solve(hessian, x), lambda _: False)
+    np.testing.assert_allclose(end, best)

@@ -1,10 +1,13 @@
-"""Limited-memory BFGS with a diagonal preconditioner, in the precision of its input."""
+"""Limited-memory BFGS with a preconditioner, in the precision of its input."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray
+
+Inverse = Callable[[FloatArray], FloatArray]
 
 _MEMORY = 8
 _MAX_BACKTRACKS = 12
@@ -13,15 +16,18 @@ _MAX_BACKTRACKS = 12
 def minimise(
     function: Callable[[FloatArray], tuple[float, FloatArray]],
     start: FloatArray,
-    curvature: FloatArray,
+    curvature: FloatArray | Inverse,
     keep_going: Callable[[float], bool],
 ) -> FloatArray:
     """Descend on `function`, which returns a value and a gradient, from the vector `start`.
 
-    `curvature` is a positive guess at the Hessian's diagonal. `keep_going` hears the decrease of
-    each iteration; the search also ends when no step helps.
+    `curvature` is a positive guess at the Hessian's diagonal, or else applies a guess at its
+    inverse. `keep_going` hears the decrease of each iteration; the search also ends when no step
+    helps.
     """
-    point, history = start, _History((1 / curvature).astype(start.dtype, copy=False))
+    if not callable(curvature):
+        curvature = partial(np.multiply, (1 / curvature).astype(start.dtype, copy=False))
+    point, history = start, _History(curvature, start)
     value, gradient = function(point)
     noise = 4 * float(np.finfo(start.dtype).eps)
     while True:
@@ -61,9 +67,9 @@ def shrink_factor(promised: float, actual: float) -> float:
 class _History:
     """The last steps and their changes of the gradient, in rows that are reused in turn."""
 
-    def __init__(self, inverse: FloatArray) -> None:
+    def __init__(self, inverse: Inverse, like: FloatArray) -> None:
         self._inverse, self._scale = inverse, 1.0
-        self._steps, self._changes = np.empty((2, _MEMORY, inverse.size), inverse.dtype)
+        self._steps, self._changes = np.empty((2, _MEMORY, like.size), like.dtype)
         self._count = 0
         # The inverse of R, whose entry (i, j) is step i times change j if i is no later than j.
         self._unmix = np.zeros((_MEMORY, _MEMORY))
@@ -79,14 +85,14 @@ class _History:
         unmix[row] = unmix[:, row] = 0  # The oldest pair leaves.
         unmix[:, row] = unmix @ (self._steps[:held] @ change) / -bend
         unmix[row, row] = 1 / bend
-        self._scale = bend / max(float(change @ (self._inverse * change)), 1e-30)
+        self._scale = bend / max(float(change @ self._inverse(change)), 1e-30)
 
     def descent(self, gradient: FloatArray) -> FloatArray:
         """Run the two-loop recursion, as four products (Byrd, Nocedal and Schnabel 1994)."""
         held, precision = min(self._count, _MEMORY), gradient.dtype
         steps, changes, unmix = self._steps[:held], self._changes[:held], self._unmix[:held, :held]
         shares = unmix @ (steps @ gradient)
-        out: FloatArray = shares.astype(precision) @ changes - gradient
-        out *= self._scale * self._inverse
+        out = self._inverse(shares.astype(precision) @ changes - gradient)
+        out *= self._scale
         out -= ((self._bends[:held] * shares + changes @ out) @ unmix).astype(precision) @ steps
         return out

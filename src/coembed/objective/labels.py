@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows
+from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.features import (
     Centred,
     DenseFeatures,
@@ -35,6 +36,7 @@ from coembed.objective.sharded import sharded_loss
 
 _RANK_PER_ENTRY = 4  # How far the largest rank must exceed a row's entries for those to cost less.
 _MOST_WEIGHTS = 1 << 22
+_MOST_AXES = 1000  # More would take longer to find than they save.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,9 +108,9 @@ def label_objective(
     if sparse_rows is not None and _cheaper_by_features(sparse_rows, n_labels, settings):
         each = Joined((Zeros((1, n_features)), Indicators(np.ones(n_features))), stacked=True)
         model = _model(each, np.eye(1 + n_features, 1), True, targets, settings)
-        return Objective(
-            model, LossByFeatures.of(rule, labels, weights, sparse_rows), settings.ridge
-        )
+        by_features = LossByFeatures.of(rule, labels, weights, sparse_rows)
+        axes = PrincipalAxes(sparse_rows) if n_features <= _MOST_AXES else None
+        return Objective(model, by_features, settings.ridge, axes=axes)
     model, closer = label_model(rows, targets, settings), None
     if targets.closer is not None and isinstance(model, Distance):
         closer = closer_constraints(model.targets, targets.closer)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import FloatArray
+from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.dense import column_dots, gram, multiply
 from coembed.linalg.operators import Operator
 from coembed.losses.base import Loss, QuadraticLoss, SmoothedLoss
@@ -57,6 +58,7 @@ class Objective:
     free_ridge: float = 1.0
     closer: Closer | None = None  # Constraints on the first block, which is then semidefinite.
     settled: Settled = field(default_factory=Settled)
+    axes: PrincipalAxes | None = None  # Of the features of the first left factor, for speed alone.
 
     @property
     def sum_of_squares(self) -> bool:
