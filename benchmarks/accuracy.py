@@ -15,14 +15,9 @@ Table = list[dict[str, str]]
 _splits = cache(splits_in)
 
 
-def _ndcg_of(model: Recommender, split: Split) -> float:
-    """Score a model from its arrays, by the same code as the peers."""
-    return ndcg(model.user_embeddings_, model.item_embeddings_, split, model.item_weights_)
-
-
 @cache
-def _low_rank(folder: Path, name: str) -> Recommender:
-    return Recommender(item_to_item=0, n_jobs=peers.THREADS).fit(_splits(folder)[name].train)
+def _fitted(folder: Path, name: str) -> Recommender:
+    return Recommender(n_jobs=peers.THREADS).fit(_splits(folder)[name].train)
 
 
 def _choices(model: Recommender) -> dict[str, str]:
@@ -35,20 +30,21 @@ def _choices(model: Recommender) -> dict[str, str]:
 
 
 def run(folder: Path) -> dict[str, Table]:
-    """Return the tables of scores and of settings, with and without the item-to-item term."""
+    """Return the tables of settings and of scores, computed by the same code as the peers'."""
     tables: dict[str, Table] = {"accuracy": [], "choices": []}
     for name, split in _splits(folder).items():
-        model, plain = Recommender(n_jobs=peers.THREADS).fit(split.train), _low_rank(folder, name)
+        model = _fitted(folder, name)
+        vectors = model.user_embeddings_, model.item_embeddings_
         counts = np.asarray(split.train.sum(axis=0), np.float32).T
         scores = {
-            "coembed, no tuning": _ndcg_of(model, split),
-            "With `item_to_item=0`": _ndcg_of(plain, split),
+            "coembed, no tuning": ndcg(*vectors, split, model.item_weights_),
+            "Its low-rank part alone": ndcg(*vectors, split),
             "Popularity": ndcg(np.ones((split.train.shape[0], 1), np.float32), counts, split),
         }
         row = {"Data": name, "Metric": f"NDCG@{split.k}"}
         tables["accuracy"].append(row | {label: f"{each:.4f}" for label, each in scores.items()})
         tables["choices"].append({"Data": name} | _choices(model))
-        print(tables["accuracy"][-1], tables["choices"][-1], _choices(plain), flush=True)
+        print(tables["accuracy"][-1], tables["choices"][-1], flush=True)
     return tables
 
 
@@ -64,7 +60,7 @@ def implicit(folder: Path) -> dict[str, Table]:
     """Return implicit's scores. It gets at least our rank, and climbs from our settings."""
 
     def row(name: str, split: Split) -> dict[str, str]:
-        model = _low_rank(folder, name)
+        model = _fitted(folder, name)
         factors = max(128, -(-model.rank_ // 32) * 32)
         tuned, words = peers.tuned_als(split, peers.Job(factors, model.confidence_, model.lam_))
         return {

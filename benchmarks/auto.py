@@ -17,9 +17,8 @@ from benchmarks.plots import Curve, draw
 from coembed import Recommender
 
 _FACTORS = {"ml-100k": 128, "hetrec2011-lastfm-2k": 256}
-# Each grid is 3 by 3 in the base-2 logarithms of alpha and regularization, around the best so far.
-_CENTRE = (4.0, 5.0)
-_SPACINGS = (3.0, 1.5, 0.75)
+_CENTRE = {"confidence": 8.0, "lam": 32.0}
+_SPACINGS = (2.0, 1.0, 0.5)  # Of 3 by 3 grids in the steps of `Job.moved`, around the best so far.
 _AS_GOOD = 0.99
 
 
@@ -41,10 +40,10 @@ def _grid_searches(path: Path, split: Split, factors: int) -> Iterator[tuple[flo
     ones = np.ones(users.size, np.float32)
     train = sparse.csr_matrix((ones, (users, items)), split.train.shape)
     inner, scores = peers.validation_of(Split(train, split.test, split.k)), {}
-    best = _CENTRE
+    centre, best = peers.Job(factors, **_CENTRE), (0.0, 0.0)
 
     def fit(pairs: sparse.csr_matrix, point: tuple[float, ...]) -> peers.Embeddings:
-        return peers.by_implicit(pairs, peers.Job(factors, 2 ** point[0], 2 ** point[1]))
+        return peers.by_implicit(pairs, centre.moved(*point))
 
     for step in _SPACINGS:
         for point in product(*((each - step, each, each + step) for each in best)):

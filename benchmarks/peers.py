@@ -1,7 +1,7 @@
 """implicit, irspack and LightFM, set up as their authors recommend and tuned on validation data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -26,6 +26,11 @@ class Job:
     confidence: float
     lam: float
     sweeps: int = 15
+
+    def moved(self, along: float, across: float) -> "Job":
+        """Step along and across the ridge on which the best `lam` rises with the confidence."""
+        lam = self.lam * 2 ** (0.75 * along + 0.5 * across)
+        return replace(self, confidence=self.confidence * 2.0**along, lam=lam)
 
 
 def als(
@@ -92,14 +97,9 @@ def tuned_als(split: Split, start: Job) -> tuple[Embeddings, str]:
     """Climb in (alpha, regularization) from `start` until no neighbour is better, and refit."""
     inner, scores = validation_of(split), {}
 
-    def job(point: tuple[int, int]) -> Job:
-        # The best regularization rises with alpha, so one axis follows that ridge.
-        lam = start.lam * 2 ** (0.75 * point[0] + 0.5 * point[1])
-        return Job(start.factors, start.confidence * 2.0 ** point[0], lam)
-
     def score(point: tuple[int, int]) -> float:
         if point not in scores:
-            scores[point] = ndcg(*by_implicit(inner.train, job(point)), inner)
+            scores[point] = ndcg(*by_implicit(inner.train, start.moved(*point)), inner)
         return scores[point]
 
     best, previous = (0, 0), None
@@ -108,7 +108,7 @@ def tuned_als(split: Split, start: Job) -> tuple[Embeddings, str]:
         for across, down in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             while score(step := (best[0] + across, best[1] + down)) > score(best):
                 best = step
-    chosen = job(best)
+    chosen = start.moved(*best)
     words = (
         f"factors {chosen.factors}, alpha {chosen.confidence:.3g}, regularization {chosen.lam:.3g}"
     )

@@ -125,8 +125,8 @@ def _movielens(train: sparse.csr_matrix) -> tuple[Table, dict[str, Curve]]:
 def _gowalla(train: sparse.csr_matrix) -> tuple[Table, dict[str, Curve]]:
     job = peers.Job(factors=256, confidence=20, lam=30)
     model = _model(job, max_rank=job.factors)
-    _model(job, max_rank=8).fit(train[:3000]).recommend(0)  # Compiles.
-    curves = _curves(model, train, job, turns=2)
+    _model(job, max_rank=8).fit(train[:3000]).recommend(k=20)  # Compiles.
+    curves = _curves(model, train, job, turns=1)
     own, rows = curves["coembed"], []
     for name in peers.ALS:
         seconds, target = curves[name][-1]
@@ -154,7 +154,7 @@ def _top_twenty(model: Recommender, train: sparse.csr_matrix) -> dict[str, str]:
 
     # The peer's ranking may gain from BLAS threads where its fit does not: take its better time.
     ours, *theirs = race(
-        lambda: model.recommend(k=20), peer_top, peer_top_on_one_blas_thread, turns=2
+        lambda: model.recommend(k=20), peer_top, peer_top_on_one_blas_thread, turns=1
     )
     return speed_row("Top 20 unseen items for all Gowalla users; implicit", ours, min(theirs))
 

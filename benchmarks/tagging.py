@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,6 @@ def _tuned_one_vs_rest(part: Part) -> OneVsRestClassifier:
     return _one_vs_rest(part, max(grid, key=score))
 
 
-@cache
 def _searches(folder: Path) -> list[tuple[Any, float]]:
     """Return coembed's model and the peer's, each with the seconds that its search took."""
     train, results = _load(folder)[0], []
@@ -98,8 +97,11 @@ def _accuracy(folder: Path) -> dict[str, str]:
         quality = abs(_quality(fitted.decision_function(test[0]), test))
         row[label] = f"{quality:.4f} in {seconds:.0f} s"
     model = searches[0][0]
-    choice = f"{model.kernel_}, rank {model.rank_}, residual {model.residual_:g}"
+    choice = (
+        f"{model.kernel_}, lam {model.lam_:g}, rank {model.rank_}, residual {model.residual_:g}"
+    )
     row["coembed's choice"] = f"{choice}, `{model.certificate_.status}`"
+    row["The peer's C"] = f"{searches[1][0].estimator.C:g}"
     print(row, flush=True)
     return row
 
