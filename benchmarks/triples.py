@@ -116,9 +116,13 @@ def context(data: Path) -> dict[str, Table]:
         blind = Recommender(user="userid", item="itemid", n_jobs=THREADS).fit(pairs)
         cells = asked.join(pairs.select("itemid").unique().sort("itemid"), how="cross")
         cells = cells.join(known, on=known.columns, how="anti", nulls_equal=True)
+        plain = blind.score_pairs(cells.select(pairs.columns))
+        counts = pairs.group_by(pl.all()).len()
+        repeats = cells.join(counts, on=pairs.columns, how="left", maintain_order="left")["len"]
         scores = {
             "`ContextRecommender`": aware.score_pairs(cells),
-            "`Recommender`, without context": blind.score_pairs(cells.select(pairs.columns)),
+            "`Recommender`, without context": plain,
+            "The same, most liked films first": plain + 100 * repeats.fill_null(0).to_numpy(),
         }
         row = {"Held out": name}
         for label, own in scores.items():

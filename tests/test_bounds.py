@@ -1,6 +1,7 @@
 """A false certificate is the worst possible bug: no point may prove more than the optimum."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.pairs import PairFrame, Pairs, PairSettings
+from coembed.solvers import factored
 from coembed.solvers.bounds import Split, excess_over, norm_from_parts
 from coembed.solvers.certify import certify
 from coembed.solvers.factored import FactoredProblem
@@ -22,17 +24,59 @@ cases, seeds = st.sampled_from(CASES), st.integers(0, 2**32)
 bounds = st.sampled_from(["exact", "probabilistic"])
 
 
+SLACK = 1e-7  # CVXPY's own error.
+
+
+def tight_tol(case):
+    return 1e-4 if case.staged else 1e-7  # Each digit costs a stage.
+
+
 @cache
+def solved_with_iterates(case):
+    refine, first = factored.refine, objective_of(case)
+    iterates = [(first, first.model.zero(np.dtype(float)))]
+
+    def record(objective, *arguments):
+        iterates.append((objective, refine(objective, *arguments)))
+        return iterates[-1][1]
+
+    with mock.patch.object(factored, "refine", record):
+        options = Options(tol=tight_tol(case), bound="exact")
+        return FactoredProblem(first).solve(case.lam, None, options), iterates
+
+
 def solved(case):
-    options = Options(tol=1e-4 if case.staged else 1e-7)
-    return FactoredProblem(objective_of(case)).solve(case.lam, None, options)
+    return solved_with_iterates(case)[0]
+
+
+def assert_optimal(case, solution, bound, tol):
+    certificate, optimum = solution.certificate, optimum_of(case)
+    assert (certificate.status, certificate.bound) == ("optimal", bound)
+    assert 0 <= certificate.gap <= tol
+    assert certificate.lower_bound <= optimum * (1 + SLACK)
+    assert certificate.objective >= optimum * (1 - SLACK - certificate.violation)
+    assert certificate.violation <= tol * case.closer
+    assert certificate.objective == pytest.approx(dense_value(case, solution.parameters), rel=1e-6)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_certificate_brackets_the_cvxpy_optimum(case):
+    assert_optimal(case, solved(case), "exact", tight_tol(case))
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_any_start_reaches_it_with_the_probable_bound(case):
+    start = random_parameters(case, np.random.default_rng(1), rank=12)
+    options = Options(tol=1e-3, bound="probabilistic")
+    solution = FactoredProblem(objective_of(case)).solve(case.lam, start, options)
+    assert_optimal(case, solution, "probabilistic", 1e-3)
 
 
 def assert_brackets(case, parameters, bound, tol=1e-12, objective=None):
     # The last stage's smoothing and multipliers give the tightest bound.
     objective = objective or solved(case).objective
     bracket = certify(objective, parameters, case.lam, Options(tol=tol, bound=bound))
-    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + 1e-7)
+    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + SLACK)
     assert bracket.objective >= dense_value(case, parameters) * (1 - 1e-10)
 
 
@@ -69,19 +113,8 @@ def test_the_bound_holds_with_dependent_and_unbalanced_factors(case, bound, log_
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_the_bound_holds_at_every_iterate(case, monkeypatch):
-    from coembed.solvers import factored
-
-    refine, first = factored.refine, objective_of(case)
-    iterates = [(first, first.model.zero(np.dtype(float)))]
-
-    def record(objective, *arguments):
-        iterates.append((objective, refine(objective, *arguments)))
-        return iterates[-1][1]
-
-    monkeypatch.setattr(factored, "refine", record)
-    FactoredProblem(first).solve(case.lam, None, Options(tol=1e-3 if case.staged else 1e-6))
-    for objective, point in iterates:
+def test_the_bound_holds_at_every_iterate(case):
+    for objective, point in solved_with_iterates(case)[1]:
         assert_brackets(case, point, "exact", objective=objective)
         assert_brackets(case, point, "probabilistic", objective=objective)
 

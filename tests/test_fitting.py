@@ -63,12 +63,10 @@ def test_the_thread_count_changes_no_bit(loss):
 def test_another_process_and_hash_seed_write_the_same_file(shop, tmp_path):
     shop.write_csv(tmp_path / "shop.csv")
     code = "import coembed, sys; coembed.Recommender().fit('shop.csv').save(sys.argv[1])"
-    for seed in "12":
-        environment = os.environ | {"PYTHONHASHSEED": seed}
-        subprocess.run(
-            [sys.executable, "-c", code, seed], cwd=tmp_path, env=environment, check=True
-        )
-    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+    environment = os.environ | {"PYTHONHASHSEED": "12345"}
+    Recommender().fit(tmp_path / "shop.csv").save(tmp_path / "own")
+    subprocess.run([sys.executable, "-c", code, "other"], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "own").read_bytes() == (tmp_path / "other").read_bytes()
 
 
 def blas_threads():

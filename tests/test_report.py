@@ -161,7 +161,10 @@ def test_ids_and_column_names_stay_text_in_plots(tmp_path):
     report.plot_embedding(model).savefig(io.BytesIO(), format="png", dpi=20)
 
 
-@pytest.mark.parametrize("file", sorted(FIXTURES.glob("*-format-1.coembed")), ids=lambda f: f.stem)
+WITHOUT_TRACE = sorted(set(FIXTURES.glob("*-format-1.coembed")) - set(FIXTURES.glob("events-*")))
+
+
+@pytest.mark.parametrize("file", WITHOUT_TRACE, ids=lambda f: f.stem)
 def test_an_older_file_says_what_it_lacks(file):
     model = load(file)
     with pytest.raises(InputError, match="no record of its fit"):

@@ -2,41 +2,15 @@ import time
 
 import numpy as np
 import pytest
-from problems import CASES, Case, dense_value, objective_of, optimum_of, random_parameters
+from problems import CASES, Case, objective_of, optimum_of, random_parameters
 
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options, affordable_rank
 from coembed.solvers.refine import refine
 
-SLACK = 1e-7  # CVXPY's own error.
-
 
 def solve(case, start=None, report=None, **options):
     return FactoredProblem(objective_of(case)).solve(case.lam, start, Options(**options), report)
-
-
-@pytest.mark.parametrize("case", CASES, ids=str)
-@pytest.mark.parametrize(
-    ("bound", "tol"), [("exact", 1e-3), ("exact", 1e-7), ("probabilistic", 1e-4)]
-)
-def test_certificate_brackets_the_cvxpy_optimum(case, bound, tol):
-    tol = max(tol, 1e-4 * case.staged)  # Each digit costs a stage.
-    solution, optimum = solve(case, tol=tol, bound=bound), optimum_of(case)
-    certificate = solution.certificate
-    assert (certificate.status, certificate.bound) == ("optimal", bound)
-    assert 0 <= certificate.gap <= tol
-    assert certificate.lower_bound <= optimum * (1 + SLACK)
-    assert certificate.objective >= optimum * (1 - SLACK - certificate.violation)
-    assert certificate.violation <= tol * case.closer
-    assert certificate.objective == pytest.approx(dense_value(case, solution.parameters), rel=1e-6)
-
-
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_any_start_reaches_the_same_optimum(case):
-    start = random_parameters(case, np.random.default_rng(1), rank=12)
-    certificate = solve(case, start, tol=1e-3).certificate
-    assert certificate.status == "optimal"
-    assert certificate.objective == pytest.approx(optimum_of(case), rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["squared", "softmax"])

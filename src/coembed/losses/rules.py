@@ -42,6 +42,7 @@ class Rule:
         self, cells: kernels.Cells, weights: FloatArray, out: kernels.Out, smoothing: float
     ) -> tuple[float, float]:
         """Fill `out` and return (value, floor), as `kernels.query_losses` describes."""
+        weights = np.require(weights, requirements="W")  # A read-only one would compile anew.
         if self.family == "softmax":
             return kernels.softmax_rows(cells, weights, out)
         rows = kernels.threshold_rows if self.family == "threshold" else kernels.ranking_rows

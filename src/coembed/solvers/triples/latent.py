@@ -171,8 +171,10 @@ class Latent(GrownProblem):
         ]
 
     def bytes_needed(self) -> float:
-        rows = sum(self._n_entries())
-        return 60 * len(self._modes) * self.frame.n_cells + rows * (100 + 150 * self.default_rank())
+        heights = np.reshape(self._n_entries(), (-1, 2))
+        ranks = np.minimum(heights.min(axis=1), self.default_rank())
+        of_factors = float(heights.sum(axis=1) @ (100 + 150 * ranks))
+        return 60 * len(self._modes) * self.frame.n_cells + of_factors
 
     def default_rank(self) -> int:
         return max(min(super().default_rank(), int(_FACTOR_CELLS / sum(self._n_entries()))), 2)
