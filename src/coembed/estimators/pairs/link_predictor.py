@@ -417,6 +417,11 @@ class LinkPredictor(PairEstimator):
         return self._graph.outcome.settings.penalty if self._graph else None
 
     @property
+    def loss_(self) -> str:
+        """The loss of the final fit."""
+        return self._fitted.outcome.settings.loss
+
+    @property
     def ranks_(self) -> tuple[int, ...]:
         """With relations, the rank of each block or unfolding; otherwise `rank_` alone."""
         return self._graph.ranks if self._graph else (self.rank_,)

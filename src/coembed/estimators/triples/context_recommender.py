@@ -334,6 +334,11 @@ class ContextRecommender(Estimator[FittedEvents]):
         return self._fitted.outcome.settings.penalty
 
     @property
+    def loss_(self) -> str:
+        """The loss of the final fit."""
+        return self._fitted.outcome.settings.loss
+
+    @property
     def ranks_(self) -> tuple[int, ...]:
         """The rank of each block or unfolding."""
         return self._fitted.ranks
