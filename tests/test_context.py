@@ -214,3 +214,56 @@ def test_format_1_still_opens_answers_and_verifies(name):
     assert model.verify(expected.select("a", "b", "c"))
     found = model.score_pairs(expected.select("a", "b", "c"))
     assert found == pytest.approx(expected[name].to_numpy(), abs=1e-3)
+
+
+def towns(names):
+    users = TRAIN["user"].unique().sort()
+    return pl.DataFrame({"user": users, "town": np.resize(names, len(users))})
+
+
+@pytest.mark.parametrize("settings", [{"negatives": 3}, {"frequency": True}], ids=str)
+def test_an_update_has_a_fresh_fit_s_objective_and_threshold(settings, monkeypatch):
+    monkeypatch.setattr("coembed.objective.triples.history.LONGEST_HISTORY", 2)
+    late = (pl.col("user") == TRAIN["user"].min()) | (pl.col("tag") == TAGS[0])
+    fresh, model = (ContextRecommender(lam=2, tol=1e-5, **settings) for _ in range(2))
+    fresh.fit(TRAIN)
+    model.fit(TRAIN.filter(~late)).update(TRAIN.filter(late))
+    assert model.certificate_.objective == pytest.approx(fresh.certificate_.objective, rel=2e-5)
+    assert model.score_pairs(TEST) == pytest.approx(fresh.score_pairs(TEST), abs=0.03)
+
+
+@pytest.mark.parametrize("n_given", [3, None])
+def test_an_update_encodes_features_afresh(n_given, tmp_path):
+    old, new = towns(["a", "b"]), towns(["c", "d", "e"])[:n_given]
+    whole = pl.concat([new, old[len(new) :]])
+    fresh = ContextRecommender(lam=1).fit(TRAIN, features={"user": whole})
+    ContextRecommender(lam=1).fit(TRAIN, features={"user": old}).save(tmp_path / "m")
+    model = load(tmp_path / "m").update(features={"user": new})
+    assert model.certificate_.objective == pytest.approx(fresh.certificate_.objective, rel=1e-3)
+
+
+def test_training_rows_are_left_out_of_validation():
+    clean = ContextRecommender(validation=TEST, frequency=False).fit(TRAIN)
+    with pytest.warns(DataWarning, match="that training had"):
+        mixed = ContextRecommender(validation=pl.concat([TRAIN, TEST]), frequency=False).fit(TRAIN)
+    assert mixed.path_.equals(clean.path_)
+
+
+def test_a_checkpoint_forgets_scores_on_another_validation_table(tmp_path):
+    def interrupt(step):
+        if step.stage == "trial 3":
+            raise KeyboardInterrupt
+
+    model = ContextRecommender(validation=TEST, frequency=False, checkpoint=tmp_path / "c")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(TRAIN, progress=interrupt)
+    model.set_params(validation=TEST[:20]).fit(TRAIN)
+    assert model.path_.equals(
+        ContextRecommender(validation=TEST[:20], frequency=False).fit(TRAIN).path_
+    )
+
+
+def test_na_in_a_headerless_second_column_is_flagged(write):
+    rows = "".join(f"u{k % 5},{['NA', 'i1', 'i2'][k % 3]},t{k % 4}\n" for k in range(1, 40))
+    with pytest.warns(DataWarning, match="column 2: took 'NA' for a user or an item"):
+        ContextRecommender(lam=0.5).fit(write(rows))

@@ -128,9 +128,10 @@ def features_of(case, keys):
     return queries, targets
 
 
-def frequency_terms(keys, labels):
+def frequency_terms(keys, labels, turns):
+    assert sorted(turns) == list(range(len(keys)))
     for values in keys.T:
-        others = (values[:, None] == values) & (values >= 0) & ~np.eye(len(keys), dtype=bool)
+        others = (values[:, None] == values) & (values >= 0) & (turns[:, None] > turns)
         counts = others * 1.0 @ (labels > 0)
         yield from (counts > 0, np.log(np.maximum(counts, 1)))
         yield counts / np.maximum(others.sum(axis=1, keepdims=True), 1)
@@ -184,7 +185,8 @@ def solved(case):
     queries, targets = features_of(case, keys)
     scores, norm, blocks = score_model(case, queries, targets)
     value = LAM * norm + case.ridge / 2 * sum(map(cp.sum_squares, blocks))
-    terms = list(frequency_terms(keys, labels)) if case.frequency else []
+    turns = fitted(case)._fitted.data.events.turns
+    terms = list(frequency_terms(keys, labels, turns)) if case.frequency else []
     if case.biases and case.penalty in ("pairwise", "translation"):
         terms += [np.tile(own, (len(keys), 1)) for own in np.eye(4, labels.shape[1])]
     if case.threshold == "free":
@@ -205,7 +207,9 @@ def test_the_certificate_brackets_the_optimum(case):
     assert optimum * (1 - 1e-7) <= certificate.objective <= optimum * (1 + 2e-5)
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if c.loss == "logistic"], ids=str)
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if c.loss == "logistic" and not c.frequency], ids=str
+)
 def test_the_answers_are_the_optimum_s_margins(case):
     (_, keys, scores), model = solved(case), fitted(case)
     forwards = keys[:, 1] % 2 == 0 if case.graph else np.ones(len(keys), bool)

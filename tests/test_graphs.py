@@ -66,6 +66,7 @@ def test_a_model_that_ties_everything_gains_nothing_by_it():
 def test_the_race_picks_a_tensor_and_finds_the_missing_facts():
     model = rough(LinkPredictor(validation=VALID, frequency_exponent=0), TRAIN)
     assert model.penalty_ in ("overlapped", "nuclear", "latent")
+    assert model.loss_ in ("logistic", "softmax")
     assert model.evaluate(TEST, known=VALID)["mrr"] > 0.8
     wrong = TEST.with_columns(pl.col("relation").replace(["r0", "r1", "r2"], ["r1", "r2", "r0"]))
     assert model.query(TEST).mean() > 0.7 > 0.1 > model.query(wrong).mean()

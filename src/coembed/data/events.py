@@ -131,9 +131,17 @@ def missing_markers(table: Table, layout: Layout, given: Any) -> list[list[str]]
     markers = []
     for count, place in enumerate(places):
         of_ids = role_of(table.names[place]) in ("user", "item") if table.named else count < 2
-        markers.append([] if of_ids else [each for each in MISSING if each not in ("", "none")])
-        cells = table.column(place)
-        if cells.dtype == pl.String and len(odd := cells.filter(_marked(cells, markers[-1]))):
+        usual, cells = [each for each in MISSING if each not in ("", "none")], table.column(place)
+        markers.append([] if of_ids else usual)
+        if cells.dtype != pl.String or not len(odd := cells.filter(_marked(cells, usual))):
+            continue
+        if of_ids and not table.named:
+            warn(
+                f"{table.source}, column {place + 1}: took {some_of(odd)} for a user or an item. "
+                "If it marks a missing value, give --missing-values (missing_values= in Python).",
+                DataWarning,
+            )
+        elif not of_ids:
             warn(
                 f"{table.source}, column {table.names[place]!r}: took {some_of(odd)} for a missing "
                 "value. If it is a value, give --missing-values '' (missing_values=[] in Python).",

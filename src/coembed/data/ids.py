@@ -1,5 +1,6 @@
 """Users' own ids, and the row numbers that stand for them."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -116,6 +117,12 @@ class IdMap:
             [self.ids, new] if new.dtype == self.ids.dtype else [self._text, new.cast(pl.String)]
         )
         return IdMap(pl.concat(parts)) if len(new) else self
+
+    @property
+    def codes(self) -> IntArray:
+        """A 64-bit hash of each id's text. Stored certificates depend on it."""
+        hashes = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in self._text)
+        return np.frombuffer(b"".join(hashes), "<i8").astype(np.int64)
 
     def to_arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Return plain arrays: the integers, or UTF-8 bytes with the end of each id."""

@@ -86,13 +86,14 @@ class Checkpoint:
         space: Space[Settings, State],
         options: Options,
         report: ProgressCallback | None,
+        judged_on: object = None,
         **how: Any,
     ) -> Choice[Settings, State]:
         """Do as `selection.search` does, without running the trials that were finished before."""
         if self._path is None:
             return search(space, options, report, **how)
         # A table to validate on is no part of the data, but scores on another are of no use.
-        self._judged_on = digest(getattr(getattr(space, "validation", None), "held_out", None))
+        self._judged_on = digest(judged_on)
         replayed: Any = _Replayed(space, self)
         choice: Choice[Settings, State] = search(replayed, options, report, **how)
         return replace(choice, state=replayed.restored(choice.state, report))

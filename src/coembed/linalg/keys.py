@@ -58,3 +58,11 @@ def joint_features(
     kept = places >= 0
     shape = len(keys), len(columns)
     return sparse.csr_array((values[kept], (rows[kept], places[kept])), shape=shape), columns
+
+
+def scrambled(codes: IntArray) -> IntArray:
+    """Hash 64-bit numbers by the last step of SplitMix64 (Steele and others 2014)."""
+    bits = codes.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits.astype(np.int64)

@@ -12,9 +12,9 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.descriptions import Descriptions
 from coembed.data.ids import IdMap
 from coembed.data.interactions import Interactions, distinct_pairs
-from coembed.data.kept import KeptRows
 from coembed.estimators.batches import cannot_append, with_batch
 from coembed.estimators.pairs.dataset import Dataset, assemble, digest_of
+from coembed.estimators.side_features import SideFeatures
 from coembed.linalg.sparse import Pattern
 
 
@@ -126,24 +126,8 @@ def _described(
     data: Dataset, side: int, given: Descriptions | None
 ) -> tuple[Descriptions | None, dict[str, str]]:
     """Return all of a side's features, with the kinds of their columns if those are settled."""
-    describer, kept = data.describers[side], data.catalogues[side]
-    what = f"{data.source.roles[side]}_features"
-    if describer is None:
-        return None, {}
-    if kept is None:
-        if given is None:
-            raise InputError(f"This model was saved without its {what} as given. Give them again.")
-        return given, {}
-    ids, rows = kept.ids.ids, kept.rows
-    if given is not None:
-        stay = np.flatnonzero(IdMap(given.ids).find(ids) < 0)
-        if not stay.size:  # So the columns may be others, too.
-            return given, {}
-        if describer.kernel_map.kind == "precomputed" or (given.table is None) != (not rows.codes):
-            raise InputError(f"{given.what}: these can only be replaced whole. Describe every id.")
-        rows = rows.take(stay).followed_by(KeptRows.of(given.examples, describer.encoder, False))
-        ids = IdMap(ids.gather(stay)).extended(given.ids).ids
-    return Descriptions(ids, rows.examples(what), what), rows.kinds
+    own = SideFeatures(data.describers[side], None, data.catalogues[side])
+    return own.joined(given, f"{data.source.roles[side]}_features")
 
 
 def _closer(data: Dataset) -> pl.DataFrame | None:

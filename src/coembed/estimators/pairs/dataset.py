@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from coembed.core.arrays import FloatArray, Matrix
+from coembed.core.arrays import FloatArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.columns import Layout
 from coembed.data.descriptions import Describer, Descriptions, read_descriptions
 from coembed.data.header import Expectation
-from coembed.data.ids import IdMap, some_of
+from coembed.data.ids import IdMap
 from coembed.data.interactions import Interactions, Rules, expectation_from, read_interactions
-from coembed.data.kept import KeptRows
 from coembed.data.links import read_links
 from coembed.data.names import LINK_SIDES, USER_SIDES, plain
 from coembed.estimators.batches import digest
 from coembed.estimators.closer import read_closer
-from coembed.objective.pairs import Described, Pairs
+from coembed.estimators.side_features import Catalogue, SideFeatures, check_match
+from coembed.objective.pairs import Pairs
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,23 +41,6 @@ class Source:
         role = self.roles[side]
         column = None if self.layout is None else self.layout.chosen[role]
         return read_descriptions(data, f"{role}_features", role, column)
-
-
-@dataclass(frozen=True, eq=False)
-class Catalogue:
-    """One side's features as they were given."""
-
-    ids: IdMap
-    rows: KeptRows
-
-
-@dataclass(frozen=True, eq=False)
-class SideFeatures:
-    """All that a `Dataset` holds of one side's features, if it has any."""
-
-    describer: Describer | None = None
-    described: Described | None = None
-    catalogue: Catalogue | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,36 +84,6 @@ def for_each_side(value: Any) -> tuple[Any, Any]:
     return (value[0], value[1]) if isinstance(value, list | tuple) else (value, value)
 
 
-def check_match(given: Descriptions, listed: IdMap, role: str) -> None:
-    """Refuse features that are plainly of other objects, and flag those that are lacking."""
-    lacking = listed.ids.filter(IdMap(given.ids).find(listed.ids) < 0)
-    if given.table is None and len(lacking):
-        raise InputError(
-            f"{given.what}: a matrix's row k describes the id k, counting from 0, and it has no "
-            f"row for {some_of(lacking)}. Give a table with the ids in its first column."
-        )
-    if given.table is not None and len(lacking) == len(listed):
-        raise InputError(
-            f"{given.table.source}: its ids, such as {given.ids[0]!r}, match no {role} of the "
-            f"pairs, such as {listed.ids[0]!r}. Name the column of ids {role!r}, and check that "
-            "they are spelled alike and that the file describes this side."
-        )
-    if len(lacking):
-        warn(
-            f"{given.what} has no row for {some_of(lacking)}. They are known by id alone.",
-            DataWarning,
-        )
-
-
-def aligned(rows: Matrix, given: Descriptions, ids: IdMap) -> Described:
-    """Put `rows` in the order of `ids`, with zeros for those that are not described."""
-    places = IdMap(given.ids).find(ids.ids)
-    present = places >= 0
-    if isinstance(rows, np.ndarray):
-        return Described(rows[places] * present[:, None], present)
-    return Described(sparse.csr_array(sparse.diags_array(present * 1.0) @ rows[places]), present)
-
-
 def digest_of(read: Interactions) -> str:
     """Fingerprint pairs, whatever their order and the form that they came in."""
     return digest(read.users, read.items, read.seen, read.weights, read.ledger)
@@ -168,11 +120,7 @@ def assemble(
             return SideFeatures()
         check_match(each, listed[side], source.roles[side])
         kernel = for_each_side(arguments["kernel"])[side]
-        types = kinds[side] or arguments["feature_types"]
-        describer, rows = Describer.fit(each, kernel, {**arguments, "feature_types": types})
-        in_order = describer.kernel_map.kind != "precomputed"
-        kept = Catalogue(IdMap(each.ids), KeptRows.of(each.examples, describer.encoder, in_order))
-        return SideFeatures(describer, aligned(rows, each, ids[side]), kept)
+        return SideFeatures.fit(each, ids[side], kernel, kinds[side], arguments)
 
     first = encoded(0)
     second = first if given[1] is given[0] else encoded(1)

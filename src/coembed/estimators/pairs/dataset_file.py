@@ -8,14 +8,13 @@ from scipy import sparse
 
 from coembed.core.arrays import Arrays, SparseRows
 from coembed.data.columns import Layout
-from coembed.data.descriptions import Describer
 from coembed.data.ids import IdMap
 from coembed.data.interactions import Rules
-from coembed.data.kept import KeptRows
-from coembed.data.packing import inside, nested, packed, unpacked
-from coembed.estimators.pairs.dataset import Catalogue, Dataset, SideFeatures, Source
+from coembed.data.packing import inside, nested, packed
+from coembed.estimators.pairs.dataset import Dataset, Source
 from coembed.estimators.pairs.folder_pairs import FolderPairs
-from coembed.objective.pairs import Described, Pairs
+from coembed.estimators.side_features import SideFeatures
+from coembed.objective.pairs import Pairs
 
 SIDES = ("user", "item")  # In the file, whatever the roles.
 
@@ -34,12 +33,9 @@ def dataset_to_file(data: Dataset) -> tuple[dict[str, Any], Arrays]:
         arrays |= {} if np.all(weights == 1) else {"weights": weights}
     sides = zip(SIDES, data.describers, pairs.described, data.catalogues, strict=True)
     for name, describer, described, kept in sides:
-        if describer and described and (name == "user" or describer is not data.describers[0]):
-            header[f"{name}_features"], own = describer.to_file()
-            own |= {"present": described.present, **packed("rows", described.matrix)}
-            if kept is not None:
-                own |= kept.ids.to_arrays("ids") | nested("given", kept.rows.to_arrays())
-            arrays |= nested(f"{name}_features", own)
+        if name == "user" or describer is not data.describers[0]:
+            about, own = SideFeatures(describer, described, kept).to_file(f"{name}_features")
+            header, arrays = header | about, arrays | own
     return header, arrays
 
 
@@ -60,8 +56,8 @@ def dataset_from_file(header: dict[str, Any], arrays: Arrays) -> Dataset:
     fields["layout"] = fields["layout"] and Layout(**fields["layout"])
     source = Source(**fields)
     ids = IdMap.from_arrays(arrays, "user_ids"), IdMap.from_arrays(arrays, "item_ids")
-    first = _features_from(header, arrays, "user_features", len(ids[0]))
-    second = _features_from(header, arrays, "item_features", len(ids[1]))
+    first = SideFeatures.from_file(header, arrays, "user_features", len(ids[0]))
+    second = SideFeatures.from_file(header, arrays, "item_features", len(ids[1]))
     if rules.same_entities and second.describer is None:
         second = first
     describers, described = (first.describer, second.describer), (first.described, second.described)
@@ -89,18 +85,3 @@ def _marks_from(arrays: Arrays, shape: tuple[int, int]) -> SparseRows:
     if marks.nnz != values.size:  # SciPy drops what lies beyond the last row.
         raise ValueError("The rows do not cover the pairs.")
     return marks
-
-
-def _features_from(header: dict[str, Any], arrays: Arrays, name: str, n_ids: int) -> SideFeatures:
-    if name not in header:
-        return SideFeatures()
-    own = inside(name, arrays)
-    describer = Describer.from_file(header[name], own)
-    described = Described(unpacked("rows", own), own["present"])
-    if (described.matrix.shape[0], *described.present.shape) != (n_ids, n_ids):
-        raise ValueError("The features do not fit the ids.")
-    if (rows := KeptRows.from_arrays(inside("given", own), describer.encoder)) is None:
-        return SideFeatures(describer, described)
-    if len(ids := IdMap.from_arrays(own, "ids")) != len(rows):
-        raise ValueError("The kept features do not fit their ids.")
-    return SideFeatures(describer, described, Catalogue(ids, rows))

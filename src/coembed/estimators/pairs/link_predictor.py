@@ -290,10 +290,8 @@ class LinkPredictor(PairEstimator):
         check_arguments({"replace": replace})
         with self._threads():
             described = graph_features(graph.data.source, *map(features.get, names))
-            data, arguments = (
-                updated(graph, new_rows, y, described, replace),
-                self.get_params(False),
-            )
+            arguments = self.get_params(deep=False)
+            data = updated(graph, new_rows, y, described, replace, arguments)
             self.__dict__["_state"] = retrain(data, arguments, graph, self._reporter(progress))
         return self
 

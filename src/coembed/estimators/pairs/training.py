@@ -174,7 +174,7 @@ def _train(
         )
     else:
         space = PairSpace(validation, fixed, open_settings, parse_metric(arguments["metric"]), cut)
-        choice = checkpoint.search(space, options, report)
+        choice = checkpoint.search(space, options, report, space.validation.held_out)
         candidate = choice.for_more_data(
             float(pairs.counts[0].sum() / validation.rest.counts[0].sum())
         )

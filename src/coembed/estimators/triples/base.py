@@ -1,5 +1,6 @@
 """What the context recommender shares with a link predictor that has relations."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from coembed.core.errors import InputError
@@ -22,10 +23,15 @@ def usable(fitted: FittedEvents, given: Features) -> Features:
 
 
 def updated(
-    fitted: FittedEvents, rows: Any, labels: Any, given: Features, whole: bool
+    fitted: FittedEvents,
+    rows: Any,
+    labels: Any,
+    given: Features,
+    whole: bool,
+    arguments: Mapping[str, Any],
 ) -> EventData:
     """Add rows and features to a model's data. If they are the `whole`, the old rows go."""
-    data = fitted.data.redescribed(usable(fitted, given))
+    data = fitted.data.redescribed(usable(fitted, given), arguments)
     if rows is None:
         if whole or not any(given):
             raise InputError("update needs new rows, or new features. Give some.")

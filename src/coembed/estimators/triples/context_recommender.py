@@ -250,9 +250,8 @@ class ContextRecommender(Estimator[FittedEvents]):
         fitted, arguments = self._fitted, self.get_params(deep=False)
         check_arguments({"replace": replace})
         with self._threads():
-            data = updated(
-                fitted, new_rows, None, _described(fitted.data.source, features), replace
-            )
+            given = _described(fitted.data.source, features)
+            data = updated(fitted, new_rows, None, given, replace, arguments)
             self._state = retrain(data, arguments, fitted, self._reporter(progress))
         return self
 

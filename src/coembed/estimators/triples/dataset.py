@@ -21,7 +21,7 @@ from coembed.data.names import is_unnamed, plain, role_of
 from coembed.data.reader import as_table
 from coembed.data.table import Table
 from coembed.estimators.batches import digest, with_batch
-from coembed.estimators.pairs.dataset import aligned, check_match
+from coembed.estimators.side_features import SideFeatures, check_match
 from coembed.linalg.keys import distinct_rows, find_rows
 from coembed.objective.pairs import Described
 from coembed.objective.triples.events import Events
@@ -69,9 +69,16 @@ class EventData:
     ids: list[IdMap]
     rows: IntArray
     numbers: dict[str, FloatArray]
-    describers: list[Describer | None]
-    described: list[Described | None]
+    features: list[SideFeatures]
     batches: tuple[str, ...] = ()
+
+    @property
+    def describers(self) -> list[Describer | None]:
+        return [each.describer for each in self.features]
+
+    @property
+    def described(self) -> list[Described | None]:
+        return [each.described for each in self.features]
 
     @classmethod
     def of(
@@ -79,28 +86,22 @@ class EventData:
     ) -> Self:
         """Give the ids numbers. Features may describe further objects."""
         listed = [IdMap.of(*own) for own in _by_set(read.ids, source.graph)]
-        ids, describers, described = listed[:], list[Describer | None](), list[Described | None]()
+        ids, features = listed[:], list[SideFeatures]()
         columns = {
             plain(name) for each in given if each and each.table for name in each.table.names
         }
         if odd := [name for name in arguments["feature_types"] or () if plain(name) not in columns]:
             raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
         for column, each in enumerate(given[:2] if source.graph else given):
-            describer, rows = None, None
-            if each is not None:
-                check_match(each, listed[column], source.names[column])
-                ids[column] = IdMap.of(listed[column].ids, each.ids)
-                describer, matrix = Describer.fit(each, arguments["kernel"], arguments)
-                rows = aligned(matrix, each, ids[column])
-            describers.append(describer)
-            described.append(rows)
+            if each is None:
+                features.append(SideFeatures())
+                continue
+            check_match(each, listed[column], source.names[column])
+            ids[column] = IdMap.of(listed[column].ids, each.ids)
+            features.append(SideFeatures.fit(each, ids[column], arguments["kernel"], {}, arguments))
         if source.graph:
-            ids[2], describers, described = (
-                ids[0],
-                [*describers, describers[0]],
-                [*described, described[0]],
-            )
-        empty = cls(source, ids, np.zeros((0, len(ids)), np.int32), {}, describers, described)
+            ids[2], features = ids[0], [*features, features[0]]
+        empty = cls(source, ids, np.zeros((0, len(ids)), np.int32), {}, features)
         return empty.followed_by(read)
 
     @property
@@ -155,9 +156,7 @@ class EventData:
             ids=ids,
             rows=np.vstack([self.rows[stays], rows]).astype(np.int32),
             numbers=joined,
-            described=[
-                _grown(each, len(own)) for each, own in zip(self.described, ids, strict=True)
-            ],
+            features=[_grown(each, len(own)) for each, own in zip(self.features, ids, strict=True)],
             batches=with_batch(self.batches, batch, read.table.source),
         )
 
@@ -166,29 +165,30 @@ class EventData:
 
     def pruned(self) -> Self:
         """Forget the ids that have neither rows nor features."""
-        ids, described, rows = self.ids[:], self.described[:], self.rows.copy()
+        ids, features, rows = self.ids[:], self.features[:], self.rows.copy()
         for column, own in enumerate(self.described):
             ends = [0, 2] if self.source.graph and column != 1 else [column]
             used = np.isin(np.arange(len(ids[column])), self.rows[:, ends])
             kept = np.flatnonzero(used if own is None else used | own.present)
             ids[column] = IdMap(ids[column].ids.gather(kept))
-            described[column] = own and Described(own.matrix[kept], own.present[kept])
+            fewer = own and Described(own.matrix[kept], own.present[kept])
+            features[column] = replace(features[column], described=fewer)
             old = self.rows[:, column]
             rows[:, column] = np.where(old < 0, -1, np.searchsorted(kept, old))
-        return replace(self, ids=ids, rows=rows, described=described)
+        return replace(self, ids=ids, rows=rows, features=features)
 
-    def redescribed(self, given: Features) -> Self:
-        """Take features of new objects, or anew of known ones, encoded as in the first fit."""
-        ids, described = self.ids[:], self.described[:]
-        for column, (each, describer) in enumerate(zip(given, self.describers, strict=True)):
-            if each is None or describer is None:
-                continue
-            ids[column] = ids[column].extended(each.ids)
-            if (old := _grown(described[column], len(ids[column]))) is not None:
-                new = aligned(describer.rows(each), each, ids[column])
-                kept: Any = sparse.diags_array(1.0 - new.present) @ old.matrix
-                described[column] = Described(kept + new.matrix, old.present | new.present)
-        return replace(self, ids=ids, described=described)
+    def redescribed(self, given: Features, arguments: Mapping[str, Any]) -> Self:
+        """Take features of new objects, or anew of known ones, and encode their column afresh."""
+        ids, features, graph = self.ids[:], self.features[:], self.source.graph
+        for column, each in enumerate(given[:2] if graph else given):
+            whole, kinds = features[column].joined(each, "features") if each else (None, {})
+            if whole is not None:
+                ids[column] = ids[column].extended(whole.ids)
+                how = arguments["kernel"], kinds, arguments
+                features[column] = SideFeatures.fit(whole, ids[column], *how)
+        if graph:
+            ids[2], features[2] = ids[0], features[0]
+        return replace(self, ids=ids, features=features)
 
     @cached_property
     def _merged(self) -> tuple[Events, int]:
@@ -215,6 +215,7 @@ class EventData:
             pairs.ledger.get("time"),
             tuple(map(len, self.ids)),
             tuple(self.described),
+            tuple(own.codes for own in self.ids),
             source.unlisted_are_negative,
             source.graph,
             rules.symmetric,
@@ -261,12 +262,14 @@ def _check_repeats(read: EventRows, rows: IntArray, signs: FloatArray, rules: Ru
         raise read.table.error(column, again[0], problem)
 
 
-def _grown(described: Described | None, size: int) -> Described | None:
+def _grown(features: SideFeatures, size: int) -> SideFeatures:
     """Add rows of zeros for objects that have no features."""
-    if described is None or not (lack := size - described.present.size):
-        return described
-    matrix, present = described.matrix, np.pad(described.present, (0, lack))
+    if (described := features.described) is None or not (lack := size - described.present.size):
+        return features
+    matrix: Any = described.matrix
     if isinstance(matrix, np.ndarray):
-        return Described(np.pad(matrix, ((0, lack), (0, 0))), present)
-    zeros = sparse.csr_array((lack, matrix.shape[1]))
-    return Described(sparse.csr_array(sparse.vstack([matrix, zeros])), present)
+        matrix = np.pad(matrix, ((0, lack), (0, 0)))
+    else:
+        zeros = sparse.csr_array((lack, matrix.shape[1]))
+        matrix = sparse.csr_array(sparse.vstack([matrix, zeros]))
+    return replace(features, described=Described(matrix, np.pad(described.present, (0, lack))))

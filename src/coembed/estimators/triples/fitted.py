@@ -9,15 +9,14 @@ import numpy as np
 from coembed.core.arrays import Arrays, FloatArray
 from coembed.core.certificate import Verification
 from coembed.data.columns import Layout
-from coembed.data.descriptions import Describer
 from coembed.data.ids import IdMap
 from coembed.data.interactions import Rules
-from coembed.data.packing import inside, nested, packed, unpacked
+from coembed.data.packing import inside, nested
 from coembed.estimators.outcome import Outcome
+from coembed.estimators.side_features import SideFeatures
 from coembed.estimators.triples.dataset import EventData, EventSource
 from coembed.linalg.keys import find_rows
 from coembed.models.tensors import numbered, with_numbers
-from coembed.objective.pairs import Described
 from coembed.objective.triples.frame import Asked
 from coembed.objective.triples.settings import TripleSettings
 from coembed.solvers.triples.base import Fit, TripleProblem
@@ -112,11 +111,8 @@ class FittedEvents:
         }
         for column in range(len(data.ids) - data.source.graph):
             arrays |= data.ids[column].to_arrays(f"ids_{column}")
-            describer, described = data.describers[column], data.described[column]
-            if describer and described:
-                header[f"features_{column}"], own = describer.to_file()
-                own |= {"present": described.present, **packed("rows", described.matrix)}
-                arrays |= nested(f"features_{column}", own)
+            about, own = data.features[column].to_file(f"features_{column}")
+            header, arrays = header | about, arrays | own
         return header, arrays
 
     @classmethod
@@ -134,18 +130,14 @@ def _data_from(header: dict[str, Any], arrays: Arrays) -> EventData:
     source = EventSource(**header["events"])
     stored: Any = source
     source = replace(source, layout=Layout(**stored.layout), rules=Rules(**stored.rules))
-    ids, describers, described = list[IdMap](), list[Describer | None](), list[Described | None]()
+    ids, features = list[IdMap](), list[SideFeatures]()
     for column in [0, 1, 0] if source.graph else range(len(source.names)):
         ids.append(IdMap.from_arrays(arrays, f"ids_{column}"))
-        own, about = inside(f"features_{column}", arrays), header.get(f"features_{column}")
-        describers.append(about and Describer.from_file(about, own))
-        described.append(rows := about and Described(unpacked("rows", own), own["present"]))
-        if rows and (rows.matrix.shape[0], *rows.present.shape) != (len(ids[-1]),) * 2:
-            raise ValueError("The features do not fit the ids.")
+        features.append(SideFeatures.from_file(header, arrays, f"features_{column}", len(ids[-1])))
     rows, numbers = arrays["rows"], inside("numbers", arrays)
     least = [-1 + source.graph] * (len(ids) - 1) + [0]
     within = np.all((rows >= least) & (rows < list(map(len, ids))))
     sound = all(own.shape == rows.shape[:1] and np.isfinite(own).all() for own in numbers.values())
     if not (rows.dtype == np.int32 and rows.ndim == 2 and within and sound):
         raise ValueError("The rows do not fit the ids.")
-    return EventData(source, ids, rows, numbers, describers, described, tuple(header["batches"]))
+    return EventData(source, ids, rows, numbers, features, tuple(header["batches"]))

@@ -92,7 +92,7 @@ def train(
             rest, judged = validation
             axes = open_settings(events, arguments)
             space = TripleSpace(rest, judged, starts, axes, metric, max(ranks) if ranks else None)
-            choice = checkpoint.search(space, options, report, race=True)
+            choice = checkpoint.search(space, options, report, judged, race=True)
             candidate = choice.for_more_data(np.sum(events.marks > 0) / np.sum(rest.marks > 0))
             start, trials = choice.state.fit, choice.trials
             # Links still to be found were trained on as negatives, so a learned threshold is high.
@@ -114,7 +114,8 @@ def retrain(
     check_arguments(arguments, RULES)
     old = previous.outcome
     start = previous.fit if _alike(previous, data, old.settings) else None
-    job = data, Candidate(old.settings, old.lam), start, previous.cut, old.trials
+    cut = previous.cut if old.trials else None  # Only one from validation stays.
+    job = data, Candidate(old.settings, old.lam), start, cut, old.trials
     with checkpointed(arguments, data.rows, data.numbers, data.described) as checkpoint:
         return _finish(*job, arguments, options_of(arguments, 0), checkpoint, report)
 
@@ -187,7 +188,7 @@ def _hold_out(data: EventData, scheme: Any, seed: int) -> tuple[Events, HeldOutE
     if not is_word or (
         scheme not in ("random", "time") and group is None and Path(scheme).exists()
     ):
-        test = read_test(data, data.ids, scheme, "validation", exclude_seen=events.graph)
+        test = read_test(data, data.ids, scheme, "validation", exclude_seen=True)
         if test.n_seen == test.n_positives:
             raise InputError(
                 f"{test.source}: validation needs rows that are not in the training data, and has "

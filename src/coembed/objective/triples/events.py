@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray, SparseRows, sparse_rows
-from coembed.linalg.keys import distinct_rows, find_rows
+from coembed.linalg.keys import distinct_rows, find_rows, scrambled
 from coembed.linalg.sparse import Pattern
 from coembed.objective.pairs import Described
 
@@ -40,6 +40,9 @@ class Events:
     `marks` is a positive's weight, -1 for a negative and 0 for an unknown. In a `graph` the columns
     are source, relation and target, the first and last being one set. Every link then also counts
     backwards: in queries, relation r is numbered 2r, and its inverse 2r + 1.
+
+    Ties and draws follow the `codes`, which hash each column's ids. So the objective does not
+    depend on how ids are numbered, and an update has that of a fresh fit.
     """
 
     rows: IntArray  # (n, columns + 1)
@@ -47,6 +50,7 @@ class Events:
     times: FloatArray | None
     sizes: tuple[int, ...]
     described: tuple[Described | None, ...]
+    codes: tuple[IntArray, ...]
     unlisted_are_negative: bool = True
     graph: bool = False
     symmetric: bool = False  # Every relation is its own inverse.
@@ -91,6 +95,22 @@ class Events:
         times = np.full(len(keys), np.inf)
         np.minimum.at(times, places, self.times[origins])
         return Queries(keys, marks, times)
+
+    def codes_of(self, keys: IntArray) -> IntArray:
+        """Hash queries by their ids."""
+        codes: IntArray = np.zeros(len(keys), np.int64)
+        for column, values in enumerate(keys.T):
+            own = self.codes[column]
+            if self.graph and column == 1:
+                own = np.column_stack([own, ~own]).ravel()
+            codes = scrambled(codes + np.append(own, 0)[values])
+        return codes
+
+    @cached_property
+    def turns(self) -> IntArray:
+        """Each query's place in the order of time. Ties, or all without times, are shuffled."""
+        codes, times = self.codes_of(self.queries.keys), self.queries.times
+        return np.argsort(np.lexsort([codes] if times is None else [codes, times]))
 
     def counts(self, column: int) -> IntArray:
         """Return how many positives each value of a query column has, or for -1 each target."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.linalg.features import Features
+from coembed.linalg.keys import scrambled
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.losses.base import Loss
 from coembed.losses.ruled_cells import RuledCells
@@ -47,14 +48,19 @@ class Asked:
 
 
 def history_terms(
-    events: Events, settings: TripleSettings, keys: IntArray, times: FloatArray | None
+    events: Events,
+    settings: TripleSettings,
+    keys: IntArray,
+    times: FloatArray | None,
+    training: bool = False,
 ) -> tuple[CellTerms, ...]:
     """Return the frequency and recency terms. A query's own training events never count."""
     if not (settings.frequency or settings.recency):
         return ()
-    own = events.queries.positives.take(events.queries.rows_of(keys))
+    queries, rows = events.queries, events.queries.rows_of(keys)
+    before = events.turns[rows] if training else queries.positives.take(rows)
     return tuple(
-        history.terms(values, own, settings.frequency, times if settings.recency else None)
+        history.terms(values, before, settings.frequency, times if settings.recency else None)
         for history, values in zip(histories(events), keys.T, strict=True)
     )
 
@@ -114,7 +120,7 @@ class TripleFrame:
         times = None if queries.times is None else queries.times[queries.rows_of(self._keys)]
         return tuple(
             CellTerms(Pattern(t.pattern.starts, self._places[t.pattern.columns], width), t.values)
-            for t in history_terms(self.events, self.settings, self._keys, times)
+            for t in history_terms(self.events, self.settings, self._keys, times, training=True)
         )
 
     @property
@@ -148,9 +154,11 @@ class TripleFrame:
 
         A drawn cell weighs the inverse of its chance, so that sums over targets are unbiased.
         """
-        n_draws, random = self.settings.negatives, np.random.default_rng(self.settings.seed)
-        chances = np.sqrt(self.events.counts(-1)[self.events.trained_targets] + 1.0)
-        ends = np.cumsum(chances) / chances.sum()
+        n_draws, targets = self.settings.negatives, self.events.trained_targets
+        chances = np.sqrt(self.events.counts(-1)[targets] + 1.0)
+        order = np.argsort(self.events.codes[-1][targets])
+        ends = np.cumsum(chances[order]) / chances[order].sum()
+        seeds = scrambled(self.events.codes_of(self._keys) + self.settings.seed % (1 << 63))
         weights = -1 / (1 - (1 - chances / chances.sum()) ** n_draws)
         if not LOSSES[self.settings.loss].uses_pair_weights:
             weights[:] = -1
@@ -158,7 +166,8 @@ class TripleFrame:
         for first in range(0, labels.shape[0], height):
             rows = slice(first, min(first + height, labels.shape[0]))
             given = sparse.coo_array(labels[rows])
-            drawn = np.searchsorted(ends[:-1], random.random(given.shape[0] * n_draws))
+            uniform = scrambled(seeds[rows, None] + np.arange(n_draws)).ravel() / 2.0**64 + 0.5
+            drawn = order[np.searchsorted(ends[:-1], uniform)]
             past = [term[rows].pattern for term in self.asked.terms]
             parts = [
                 (given.row, given.col, given.data),

@@ -17,6 +17,22 @@ N_FREQUENCY_TERMS = 3
 
 
 @dataclass(frozen=True, eq=False)
+class _Turns:
+    """The turns at which each of some things came up."""
+
+    keys: IntArray  # Sorted: ``thing * n_turns + turn``.
+    n_turns: int
+
+    @classmethod
+    def of(cls, things: IntArray, turns: IntArray, n_turns: int) -> Self:
+        return cls(np.sort((things * np.int64(n_turns) + turns)[things >= 0]), n_turns)
+
+    def count_before(self, things: IntArray, turns: IntArray) -> IntArray:
+        firsts = things * np.int64(self.n_turns)
+        return np.searchsorted(self.keys, firsts + turns) - np.searchsorted(self.keys, firsts)
+
+
+@dataclass(frozen=True, eq=False)
 class History:
     """The positives of one column's values. A last, empty row stands for a missing value."""
 
@@ -24,6 +40,8 @@ class History:
     n_queries: IntArray  # (values + 1,)
     entries: IntArray  # The entry of `counts` of each positive, or -1 if it was not kept.
     times: FloatArray | None  # Of each positive.
+    target_turns: "_Turns"  # By entry of `counts`.
+    query_turns: "_Turns"  # By value.
 
     @classmethod
     def of(cls, events: Events, column: int) -> Self:
@@ -33,7 +51,7 @@ class History:
         shape = events.counts(column).size + 1, events.sizes[-1]
         counts = sparse_rows(values, targets, np.ones(values.size), shape)
         pattern = Pattern.of(counts)
-        order = np.lexsort((-counts.data, pattern.rows))
+        order = np.lexsort((events.codes[-1][pattern.columns], -counts.data, pattern.rows))
         counts.data[
             order[np.arange(order.size) - pattern.starts[pattern.rows] >= LONGEST_HISTORY]
         ] = 0
@@ -41,9 +59,16 @@ class History:
         pattern, width = Pattern.of(counts), np.int64(shape[1])
         entries = np.searchsorted(pattern.rows * width + pattern.columns, values * width + targets)
         entries[~pattern.contains(values, targets)] = -1
-        asked = queries.keys[queries.positives.counts > 0, column]
-        times = None if events.times is None else events.times[origins][kept]
-        return cls(counts, np.bincount(asked[asked >= 0], minlength=shape[0]), entries, times)
+        liking, turns = queries.positives.counts > 0, events.turns
+        asked = queries.keys[liking, column]
+        return cls(
+            counts,
+            np.bincount(asked[asked >= 0], minlength=shape[0]),
+            entries,
+            None if events.times is None else events.times[origins][kept],
+            _Turns.of(entries, turns[queries.rows_of(cells[kept, :-1])], turns.size),
+            _Turns.of(asked, turns[liking], turns.size),
+        )
 
     def _known(self, values: IntArray) -> IntArray:
         last = self.counts.shape[0] - 1
@@ -77,9 +102,17 @@ class History:
         return np.where((before >= 0) & (owners == entries), 1 / (1 + ages / gap), 0.0)
 
     def terms(
-        self, values: IntArray, own: Pattern, frequency: bool, times: FloatArray | None
+        self,
+        values: IntArray,
+        before: Pattern | IntArray,
+        frequency: bool,
+        times: FloatArray | None,
     ) -> CellTerms:
-        """Return the terms of queries with these `values`, not counting their `own` positives.
+        """Return the terms of queries with these `values`.
+
+        In training, `before` is each query's turn, and only earlier queries count. Otherwise it is
+        each query's own positives, and all others count. Training could not do the latter: the
+        blocks would learn the whole count, and read each label from what is left out.
 
         Frequency is three terms: whether the count is above 0, its logarithm, and its share of
         the value's queries. Recency, which needs the queries' `times`, is one more.
@@ -88,12 +121,17 @@ class History:
         lengths = np.diff(self.counts.indptr)[values]
         entries = runs(self.counts.indptr[values], lengths)
         rows, targets = np.arange(values.size).repeat(lengths), self.counts.indices[entries]
-        counts = (self.counts.data[entries] - own.contains(rows, targets)).astype(np.float32)
+        if isinstance(before, Pattern):
+            counts = self.counts.data[entries] - before.contains(rows, targets)
+            others = self.n_queries[values] - (before.counts > 0)
+        else:
+            counts = self.target_turns.count_before(entries, before[rows])
+            others = self.query_turns.count_before(values, before)
+        counts, others = counts.astype(np.float32), np.maximum(others, 1).astype(np.float32)
         kept = counts > 0
         rows, targets, entries, counts = rows[kept], targets[kept], entries[kept], counts[kept]
         columns: list[FloatArray] = []
         if frequency:
-            others = np.maximum(self.n_queries[values] - (own.counts > 0), 1).astype(np.float32)
             columns += [np.ones_like(counts), np.log(counts), counts / others[rows]]
         if times is not None:
             columns.append(self._recency(entries, times[rows]).astype(np.float32))
