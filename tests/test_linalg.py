@@ -187,3 +187,13 @@ def test_lbfgs_with_the_inverse_hessian_takes_a_newton_step():
 
     end = minimise(function, np.zeros(2), lambda x: np.linalg.solve(hessian, x), lambda _: False)
     np.testing.assert_allclose(end, best)
+
+
+@pytest.mark.parametrize("width", [5, 13, 30])
+def test_padding_for_crowded_rows_changes_no_product(width):
+    random = np.random.default_rng(width)
+    whole, (left, right) = random.normal(size=(50, 50)), random.normal(size=(2, 50, width))
+    matrix = SparseMatrix.of(sparse.csr_array(whole))
+    assert matrix.pattern.quickest(right).shape[1] == {5: 5, 13: 16, 30: 32}[width]
+    assert matrix.product(right) == pytest.approx(whole @ right)
+    assert matrix.pattern.scores(left, right) == pytest.approx((left @ right.T).ravel())

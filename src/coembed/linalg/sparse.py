@@ -11,8 +11,18 @@ from scipy.sparse import csr_array
 from coembed.core.arrays import BoolArray, FloatArray, IntArray, Precision, SparseRows, sparse_rows
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels import sparse as kernels
+from coembed.kernels.lanes import WIDTH
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
+_GATHERS_TO_PAD = 16  # For each row that is copied.
+_SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than a further lane.
+
+
+def in_whole_lanes(array: FloatArray) -> FloatArray:
+    """Return a copy, with zeros that fill the last axis up to what the kernels take at once."""
+    out = np.zeros((*array.shape[:-1], -(-array.shape[-1] // WIDTH) * WIDTH), array.dtype)
+    out[..., : array.shape[-1]] = array
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +125,16 @@ class Pattern:
         """Cut the rows for a pass that gathers `width` numbers for each entry."""
         return sparse_chunks(self.starts, _GATHER_COST * max(width, 4))
 
+    def quickest(self, dense: FloatArray) -> FloatArray:
+        """Return `dense` in C order, with columns of zeros if a pass is then quicker."""
+        gathered_often = self.columns.size > _GATHERS_TO_PAD * sum(self.shape)
+        if gathered_often and dense.shape[1] % WIDTH >= _SLOW_REMAINDER:
+            return in_whole_lanes(dense)
+        return np.ascontiguousarray(dense)
+
     def scores(self, left: FloatArray, right: FloatArray) -> FloatArray:
         """Return ``left[i] @ right[j]`` for each stored cell (i, j)."""
-        left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
+        left, right = self.quickest(left), self.quickest(right)
         out = (self.starts, self.columns, np.empty(self.columns.size, left.dtype))
         run_chunks(
             lambda rows: kernels.fill_scores(out, left, right, rows.start, rows.stop),
@@ -187,8 +204,9 @@ class SparseMatrix:
 
     def product(self, dense: FloatArray) -> FloatArray:
         """Return ``self @ dense``."""
-        out = np.zeros((self.shape[0], dense.shape[1]), dense.dtype)
-        return self.add_product(dense, out)
+        wider = self.pattern.quickest(dense)
+        out = self.add_product(wider, np.zeros((self.shape[0], wider.shape[1]), dense.dtype))
+        return np.ascontiguousarray(out[:, : dense.shape[1]])
 
     def add_row_gram(self, out: FloatArray) -> None:
         """Add ``self @ self.T`` to the lower triangle of `out`."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.kernels.lanes import WIDTH
 from coembed.linalg.balance import balance
 from coembed.linalg.dense import column_dots, gram, multiply
 from coembed.linalg.features import Indicators
 from coembed.linalg.lbfgs import Inverse, minimise
+from coembed.linalg.sparse import in_whole_lanes
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Objective
@@ -94,18 +94,12 @@ class _Side:
 
     def transform(self, change: FloatArray) -> None:
         """Multiply the vectors by `change`. Only the factor's Gram matrix follows."""
-        self.vectors = multiply(self.vectors[:, : self.rank], _padded(change))
+        self.vectors = multiply(self.vectors[:, : self.rank], in_whole_lanes(change))
         self.factor_gram = change.T @ self.factor_gram @ change
         self.rank = change.shape[1]
 
     def factor(self, change: FloatArray) -> FloatArray:
         return self.features.inverse.product(multiply(self.vectors[:, : self.rank], change))
-
-
-def _padded(array: FloatArray) -> FloatArray:
-    out = np.zeros((*array.shape[:-1], -(-array.shape[-1] // WIDTH) * WIDTH), array.dtype)
-    out[..., : array.shape[-1]] = array
-    return out
 
 
 def _sweep(
@@ -139,7 +133,7 @@ def _improve(moving: _Side, fixed: _Side, lam: float, ridge: float) -> float:
         to_moving, to_fixed = to_moving @ rotation, to_fixed @ rotation
     moving.transform(to_moving)
     fixed.transform(to_fixed)
-    shared = _padded(np.maximum(diagonal, 0).astype(precision))
+    shared = in_whole_lanes(np.maximum(diagonal, 0).astype(precision))
     decrease = moving.loss.improve_queries(moving.vectors, fixed.vectors, shared, moving.penalties)
     moving.measure()
     back = rotation / root[:, None]
