@@ -12,6 +12,7 @@ from benchmarks.triples import LASTFM, lastfm_tags
 from coembed import ContextRecommender, Progress, core_at_level, leave_one_post_out
 
 _LAM = 10.0
+_OTHER_LAMS = (3.0, 1.0, 0.3, 0.1, 0.03)
 _LIGHT_LAMS = (1e-4, 5e-5, 1e-9)  # The last stands for the paper's 0, as lam must be positive.
 _RANKS = (32, 64, 128, 256)
 _TOL = 1e-4
@@ -30,6 +31,18 @@ def _core(data: Path) -> pl.DataFrame | None:
     if data.is_file():
         return core_at_level(bibsonomy_tags(data), 10)
     return core_at_level(lastfm_tags(data / LASTFM), 20) if (data / LASTFM).is_dir() else None
+
+
+def _validated_lam(train: pl.DataFrame, problem: dict[str, object]) -> float:
+    """Lower `lam` from the paper's until F1 on a further post of each user falls."""
+    rest, held_out = leave_one_post_out(train, random_state=1)
+    model, best = ContextRecommender(tol=0.01, warm_start=True, **problem), (-math.inf, _LAM)
+    for lam in (_LAM, *_OTHER_LAMS):
+        score = model.set_params(lam=lam, ridge=lam).fit(rest).score(held_out)
+        if score < best[0]:
+            break
+        best = score, lam
+    return best[1]
 
 
 def run(data: Path) -> dict[str, Table]:
@@ -64,6 +77,7 @@ def run(data: Path) -> dict[str, Table]:
     for start in ("random", "zeros", "ones"):
         own = {"init": start, "max_rank": ranks, "max_time": None if start == "random" else limit}
         fit(f"Alternating from {start}", _LAM, target, solver="alternating", **own)
+    fit("Convex, `lam` chosen on validation", _validated_lam(train, problem), -math.inf)
     for lam in _LIGHT_LAMS:
         for rank in _RANKS:
             own = {"max_rank": [rank, rank], "max_time": limit}
