@@ -267,3 +267,9 @@ def test_na_in_a_headerless_second_column_is_flagged(write):
     rows = "".join(f"u{k % 5},{['NA', 'i1', 'i2'][k % 3]},t{k % 4}\n" for k in range(1, 40))
     with pytest.warns(DataWarning, match="column 2: took 'NA' for a user or an item"):
         ContextRecommender(lam=0.5).fit(write(rows))
+
+
+def test_the_allowance_for_rounding_leaves_room_for_a_small_gap():
+    user, item, noise = np.random.default_rng(0).integers([60, 60, 8], size=(3000, 3)).T
+    table = pl.DataFrame({"user": user, "item": item, "tag": 8 * (user % 5) + noise})
+    assert ContextRecommender(lam=8, tol=1e-7).fit(table).certificate_.status == "optimal"

@@ -197,3 +197,12 @@ def test_padding_for_crowded_rows_changes_no_product(width):
     assert matrix.pattern.quickest(right).shape[1] == {5: 5, 13: 16, 30: 32}[width]
     assert matrix.product(right) == pytest.approx(whole @ right)
     assert matrix.pattern.scores(left, right) == pytest.approx((left @ right.T).ravel())
+
+
+@pytest.mark.parametrize("density", [0, 0.02, 0.3, 1])
+def test_a_sparse_norm_covers_the_largest_singular_value_of_the_sizes(density):
+    random = np.random.default_rng(0)
+    whole = random.normal(size=(40, 15)) * (random.random((40, 15)) < density)
+    norm = SparseMatrix.of(sparse.csr_array(whole)).norm
+    assert np.linalg.norm(np.abs(whole), 2) <= norm * (1 + 1e-12)
+    assert SparseMatrix.of(sparse.csr_array(np.eye(50).repeat(4, axis=0))).norm == 2

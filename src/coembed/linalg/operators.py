@@ -95,7 +95,7 @@ class LowRankPlusSparse(Operator):
 
     @property
     def magnitude(self) -> float:
-        return _low_rank_magnitude(self.left, self.right) + self.sparse.norm
+        return _low_rank_magnitude(self.left, self.right) + self.sparse.frobenius
 
     def product(self, dense: FloatArray) -> FloatArray:
         return self.sparse.add_product(dense, multiply(self.left, cross(self.right, dense)))
@@ -241,7 +241,7 @@ class BlockDiagonal(Operator):
 
     @property
     def magnitude(self) -> float:
-        return max(block.norm for block in self.blocks)
+        return max(block.frobenius for block in self.blocks)
 
     def product(self, dense: FloatArray) -> FloatArray:
         parts = np.split(dense, np.cumsum([block.shape[1] for block in self.blocks])[:-1])

@@ -165,9 +165,19 @@ class SparseMatrix:
         return self.with_values(self.values**2)
 
     @cached_property
-    def norm(self) -> float:
-        """The Frobenius norm."""
+    def frobenius(self) -> float:
         return float(np.linalg.norm(self.values))
+
+    @cached_property
+    def norm(self) -> float:
+        """A bound on the largest singular value, also of the entries' sizes (Schur's test).
+
+        The Frobenius norm alone is so loose for indicators that a certificate's allowance for
+        rounding, which grows as its square, could exceed `tol`.
+        """
+        sizes, sides = np.abs(self.values), (self.pattern.rows, self.pattern.columns)
+        of_rows, of_columns = (np.bincount(side, sizes).max(initial=0) for side in sides)
+        return min(self.frobenius, math.sqrt(of_rows * of_columns))
 
     @cached_property
     def transposed(self) -> "SparseMatrix":

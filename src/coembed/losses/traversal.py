@@ -26,7 +26,7 @@ class _Matrix(Protocol):
     def transposed(self) -> "_Matrix": ...
 
     @property
-    def norm(self) -> float: ...
+    def frobenius(self) -> float: ...
 
     @property
     def values(self) -> FloatArray: ...
@@ -46,7 +46,7 @@ class _Tile:
         return _Tile(self.cells.T)
 
     @property
-    def norm(self) -> float:
+    def frobenius(self) -> float:
         return float(np.linalg.norm(self.cells))
 
     @property
@@ -245,8 +245,8 @@ class _Gradient(Operator):
     @property
     def magnitude(self) -> float:
         # An entry may be a small difference from a label's own weight.
-        labels = self.shard.labels.norm * float(self.shard.weights.max())
-        return math.hypot(*(gradient.norm for _, gradient in self._parts())) + labels
+        labels = self.shard.labels.frobenius * float(self.shard.weights.max())
+        return math.hypot(*(gradient.frobenius for _, gradient in self._parts())) + labels
 
     def product(self, dense: FloatArray) -> FloatArray:
         return np.vstack([gradient.product(dense) for _, gradient in self._parts()])

@@ -171,7 +171,7 @@ class NuclearProblem(GrownTerms):
             for mode in range(order):
                 model = SplitModel((Split.of(probes, (mode,), 1.0),))
                 matrix = split_loss(probes, errors, model).blocks[0].summed(errors)
-                bound = min(bound, matrix.norm)
+                bound = min(bound, matrix.frobenius)
                 if min(matrix.shape) <= _MOST_GRAM_ROWS:
                     bound = min(bound, singular_value_bounds(Operator.of_sparse(matrix)).max())
         return bound
