@@ -57,7 +57,7 @@ def _pairs(n_rows: int, n_columns: int, per_row: int) -> SparseMatrix:
 def _limits() -> list[_Work]:
     squares, long = [_vectors(2048, 2048) for _ in range(2)], _vectors(1 << 20).reshape(4, -1)
     product = partial(run_chunks, lambda each: each @ each, squares)
-    read = partial(run_chunks, lambda each: each @ each, list(long))
+    read = partial(run_chunks, lambda each: np.dot(each, each), list(long))  # `@` holds the GIL.
     return [
         _Work(
             "Limit: BLAS's product of square matrices of side 2,048", product, 4 * 2048**3, _FLOPS
