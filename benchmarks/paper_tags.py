@@ -21,10 +21,8 @@ _PATIENCE = 2  # Times the convex fit's seconds, for the fits that never come to
 
 def bibsonomy_tags(path: Path) -> pl.DataFrame:
     """Read a `tas` file: user, tag, content id, content type and date, with no header."""
-    names = ["user", "tag", "item"]
-    options = {"has_header": False, "quote_char": None, "infer_schema": False}
-    table = pl.read_csv(path, separator="\t", columns=[0, 1, 2], new_columns=names, **options)
-    return table.select("user", "item", "tag")
+    table = pl.read_csv(path, separator="\t", has_header=False, quote_char=None, infer_schema=False)
+    return table.select(user=pl.nth(0), item=pl.nth(2), tag=pl.nth(1))
 
 
 def _core(data: Path) -> pl.DataFrame | None:
