@@ -177,6 +177,8 @@ def test_alternating_descent_reaches_the_optimum_from_a_random_start_only():
     [
         (TRAIN.with_columns(note=pl.lit("x")), {}, "not clear which columns"),
         (TRAIN.rename({"tag": "rating"}), {}, "not clear which columns"),
+        (TRAIN.rename({"tag": "Quantity"}), {}, "not clear which columns"),
+        (TRAIN.select("tag", "item", "user"), {}, "not clear which columns"),
         (TRAIN, {"context": ["user", "tag"], "target": "tag"}, "chosen twice"),
         (TRAIN, {"loss": "squared"}, "is for pairs"),
         (TRAIN, {"penalty": "latent", "frequency": True}, "no frequency or recency"),

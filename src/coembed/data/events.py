@@ -42,8 +42,9 @@ def context_layout(
     spare = [k for k in range(len(table.names)) if k not in (*found.values(), *queries)]
     lacking = [*["context"] * (not queries), *["target"] * ("target" not in found)]
     n_wanted = 2 * ("context" in lacking) + ("target" in lacking)
-    measures = [table.names[k] for k in spare if role_of(table.names[k]) == "value"]
-    if lacking and (len(spare) != n_wanted or measures):
+    usual = [role_of(table.names[k]) for k in spare]
+    odd_target = len(lacking) == 2 and usual[-1:] in (["user"], ["other"])
+    if lacking and (len(spare) != n_wanted or "value" in usual or odd_target):
         raise InputError(
             f"{table.source}: it is not clear which columns are the {' and the '.join(lacking)}. "
             f"It has {listing(table)}. Choose with {' and '.join(f'--{r}' for r in lacking)} "
