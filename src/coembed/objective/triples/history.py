@@ -40,8 +40,8 @@ class History:
     n_queries: IntArray  # (values + 1,)
     entries: IntArray  # The entry of `counts` of each positive, or -1 if it was not kept.
     times: FloatArray | None  # Of each positive.
-    target_turns: "_Turns"  # By entry of `counts`.
-    query_turns: "_Turns"  # By value.
+    target_turns: _Turns  # By entry of `counts`.
+    query_turns: _Turns  # By value.
 
     @classmethod
     def of(cls, events: Events, column: int) -> Self:

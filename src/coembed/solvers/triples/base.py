@@ -12,11 +12,13 @@ from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray
 from coembed.core.certificate import Certificate, ProgressCallback, Status
 from coembed.models.tensors import with_numbers
 from coembed.objective.triples.frame import Asked, TripleFrame
-from coembed.solvers.options import Options
+from coembed.solvers.options import Options, affordable_rank
 
 # A model's parameters. Arrays for fewer objects are valid too: the others' entries are zero.
 Fit: TypeAlias = list[NDArray[Any]]
 Stage: TypeAlias = dict[str, Any] | None
+
+_WORK_PER_PASS = 1 << 30  # Cells times rank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,11 @@ class TripleProblem(ABC):
     @abstractmethod
     def default_rank(self) -> int:
         """Return the rank cap."""
+
+    def _affordable_rank(self, n_vectors: int) -> int:
+        """Return the rank that both the memory of `n_vectors` and the work of a pass allow."""
+        by_cells = max(int(_WORK_PER_PASS / self.frame.n_cells) // 32 * 32, 32)
+        return min(affordable_rank(n_vectors, 0), by_cells)
 
 
 def padded(array: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:

@@ -22,10 +22,8 @@ from coembed.objective.objective import Objective
 from coembed.objective.triples.frame import Asked
 from coembed.objective.triples.history import N_FREQUENCY_TERMS
 from coembed.solvers.factored import FactoredProblem
-from coembed.solvers.options import Options, affordable_rank
+from coembed.solvers.options import Options
 from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, keeping, padded
-
-_WORK_PER_PASS = 1 << 30  # Cells times rank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +69,10 @@ class GrownProblem(TripleProblem):
     ) -> Certificate:
         staged = self.objective if stage is None else self.objective.at_stage(stage)
         bracket = FactoredProblem(staged).certify(lam, self.parameters(fit), options)
-        return bracket.certificate("optimal" if bracket.meets(options.tol) else stop)
+        return bracket.judged(options.tol, stop)
 
     def default_rank(self) -> int:
-        by_cells = max(int(_WORK_PER_PASS / self.frame.n_cells) // 32 * 32, 32)
-        return min(affordable_rank(sum(side.width for side in self.frame.sides), 0), by_cells)
+        return self._affordable_rank(sum(side.width for side in self.frame.sides))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,12 +14,11 @@ from coembed.linalg.unfolding import Shape
 from coembed.losses.base import Loss
 from coembed.models.network import Network
 from coembed.objective.triples.frame import Asked
-from coembed.solvers.options import Options, affordable_rank
+from coembed.solvers.options import Options
 from coembed.solvers.tensors.network_fit import FactorFit
 from coembed.solvers.tensors.nuclear import GrownTerms
 from coembed.solvers.triples.base import Fit, Stage, TripleProblem, TripleSolution, keeping, padded
 
-_WORK_PER_PASS = 1 << 30  # Cells times rank.
 _MOST_TERMS = 256
 
 
@@ -144,5 +143,4 @@ class Nuclear(TripleProblem):
         return 0.0
 
     def default_rank(self) -> int:
-        by_cells = max(int(_WORK_PER_PASS / self.frame.n_cells) // 32 * 32, 32)
-        return min(affordable_rank(len(self.frame.events.queries.keys), 0), by_cells, _MOST_TERMS)
+        return min(self._affordable_rank(len(self.frame.events.queries.keys)), _MOST_TERMS)
