@@ -35,5 +35,5 @@ def write(tmp_path):
 def real_data():
     folder = Path(os.environ.get("COEMBED_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not (folder / "ml-100k").is_dir():
-        pytest.skip("MovieLens may not be redistributed; set COEMBED_DATA to a data folder")
+        pytest.skip("the public data sets are not bundled; set COEMBED_DATA to their folder")
     return folder
