@@ -2,7 +2,7 @@
 
 from coembed.core.errors import InputError
 
-FILE_BYTES = 4_000_000_000  # Polars holds no longer text.
+FILE_BYTES = 4_000_000_000  # About the longest text that Polars can hold.
 LINE_CHARACTERS = 1 << 26
 COLUMNS = 100_000
 SIDE = 1 << 26  # Of a declared shape. Even a factor of small rank would take gigabytes.
