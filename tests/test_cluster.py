@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pytest
+from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -30,8 +31,9 @@ from coembed.cluster.tasks import DaskWorkers
 from coembed.data.shop import generate_shop
 from coembed.estimators.pairs import from_folder as reading
 from coembed.evaluation.validation import random_pairs
-from coembed.objective.executor import equal_shares
+from coembed.objective.executor import equal_shares, use_workers
 from coembed.objective.pairs import PairFrame, Pairs, PairSettings
+from coembed.solvers.triples.catalogue import problem_of
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +119,8 @@ FITS = {
     "listed pairs": (LinkPredictor(lam=1, unlisted="unknown", tol=0.05), answered),
     "cells": (TensorCompleter(lam=3, penalty="latent", tol=0.05), gappy),
     "pairwise": (ContextRecommender(lam=3, penalty="pairwise", tol=0.05), tagging),
+    "latent events": (ContextRecommender(lam=3, penalty="latent", tol=0.05), tagging),
+    "latent relations": (LinkPredictor(lam=1, penalty="scaled_latent", tol=0.05), related),
     "translation": (ContextRecommender(lam=3, geometry="distance", tol=0.05), tagging),
 }
 
@@ -136,6 +140,21 @@ def test_a_fit_equals_that_of_one_machine_and_verifies(model, data, client, call
     calls.clear()
     assert local.set_params(client=client).verify(*data)
     assert calls
+
+
+@pytest.mark.parametrize("own", [{"loss": "softmax"}, {"loss": "logistic", "negatives": 2}])
+def test_latent_events_are_cut_between_queries(own, client, calls):
+    model = ContextRecommender(lam=1, penalty="latent", tol=0.5, **own)
+    fitted = model.fit(*tagging(np.random.default_rng(0)))._fitted
+    ours, theirs = (problem_of(fitted.data.events, fitted.outcome.settings) for _ in range(2))
+    with use_workers(workers_of(client)):
+        spread = ours.objective
+    at = theirs.parameters(fitted.fit).astype(np.float64)
+    (value, gradient), wanted = (o.value_and_gradient(at, 1) for o in (spread, theirs.objective))
+    assert len(calls) == 1
+    assert value == pytest.approx(wanted[0], rel=1e-12)
+    assert_allclose(gradient.flatten(), wanted[1].flatten(), atol=1e-10)
+    assert_allclose(*(o.curvature(at, 1).flatten() for o in (spread, theirs.objective)))
 
 
 def test_a_local_optimum_of_relations_equals_that_of_one_machine(client, calls):
@@ -241,7 +260,7 @@ def test_what_cannot_run_on_a_cluster_says_so(client, shop, monkeypatch):
             random.normal(size=(30, 3)), random.normal(size=30), tasks=np.arange(30) % 3
         )
     with pytest.raises(InputError, match="cannot run on a cluster"):
-        ContextRecommender(lam=1, penalty="latent", client=client).fit(*tagging(random))
+        ContextRecommender(lam=1, penalty="overlapped", client=client).fit(*tagging(random))
     with pytest.raises(InputError, match=r"Give a distributed\.Client"):
         Recommender(client="somewhere").fit(shop)
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -192,6 +192,13 @@ class SparseMatrix:
     def with_values(self, values: FloatArray) -> "SparseMatrix":
         return SparseMatrix(self.pattern, values)
 
+    def between(self, rows: slice) -> "SparseMatrix":
+        """Return a range of rows."""
+        starts = self.pattern.starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        pattern = Pattern(starts - starts[0], self.pattern.columns[entries], self.shape[1])
+        return SparseMatrix(pattern, self.values[entries])
+
     def entries(self, precision: Precision) -> kernels.Entries:
         """Return the arrays that kernels take."""
         if precision not in self._casts:

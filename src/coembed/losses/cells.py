@@ -48,6 +48,15 @@ class CellLoss:
     blocks: tuple[Cells, ...]
     values: FloatArray
 
+    @property
+    def starts(self) -> IntArray:
+        """Where each term of the loss starts among the observations, and where the last ends."""
+        return np.arange(self.values.size + 1)
+
+    def part(self, terms: slice, blocks: tuple[Cells, ...]) -> "CellLoss":
+        """Return the loss of a range of terms, whose observations lie at `blocks`."""
+        return CellLoss(blocks, self.values[terms])
+
     def errors(self, queries: FloatArray, targets: FloatArray) -> tuple[float, FloatArray]:
         """Return the loss, and each observation's error."""
         errors = -self.values

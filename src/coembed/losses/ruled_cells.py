@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import run_chunks
 from coembed.linalg.sparse import SparseMatrix
-from coembed.losses.cells import CellLoss
+from coembed.losses.cells import CellLoss, Cells
 from coembed.losses.rules import Rule
 
 
@@ -36,6 +36,14 @@ class RuledSum(CellLoss):
     """`cells` of scores that are each the sum of one from every block. `values` is not used."""
 
     cells: RuledCells
+
+    @property
+    def starts(self) -> IntArray:
+        return self.cells.labels.pattern.starts  # A rule needs all of a query's scores.
+
+    def part(self, terms: slice, blocks: tuple[Cells, ...]) -> "RuledSum":
+        own = RuledCells(self.cells.rule, self.cells.labels.between(terms))
+        return RuledSum(blocks, self.values, own)
 
     def _derivatives(
         self, queries: FloatArray, targets: FloatArray

@@ -11,7 +11,7 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.linalg.operators import Operator
-from coembed.linalg.sparse import Pattern, SparseMatrix
+from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.base import QuadraticLoss, SmoothedLoss
 from coembed.losses.squared import SquaredLoss
 from coembed.objective.executor import Held, current_workers, equal_shares
@@ -186,15 +186,8 @@ def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:
 
     def by_rows(matrix: SparseMatrix) -> SpreadLoss:
         cuts = equal_shares(matrix.pattern.counts + ROW_COST, workers.count)
-        jobs = [partial(SquaredLoss, _rows_of(matrix, rows)) for rows in cuts]
+        jobs = [partial(SquaredLoss, matrix.between(rows)) for rows in cuts]
         return SpreadLoss(workers.hold(jobs), Share.of_rows(cuts))
 
     own = by_rows(confidence)
     return SpreadSquares(own.held, own.shares, by_rows(confidence.transposed), whole.least_weight)
-
-
-def _rows_of(matrix: SparseMatrix, rows: slice) -> SparseMatrix:
-    starts = matrix.pattern.starts[rows.start : rows.stop + 1]
-    entries = slice(starts[0], starts[-1])
-    pattern = Pattern(starts - starts[0], matrix.pattern.columns[entries], matrix.shape[1])
-    return SparseMatrix(pattern, matrix.values[entries])

@@ -1,7 +1,7 @@
 """The loss of observed cells, spread over workers by ranges of observations."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -46,9 +46,9 @@ def cell_loss(whole: CellLoss) -> Loss:
     """Return the loss, spread over the current workers if there are any."""
     if (workers := current_workers()) is None:
         return whole
-    shares, jobs = [], []
-    for cut in equal_shares(np.ones(whole.values.size), workers.count):
-        share, blocks = _share_of(whole, cut)
+    starts, shares, jobs = whole.starts, [], []
+    for terms in equal_shares(np.diff(starts), workers.count):
+        share, blocks = _share_of(whole, slice(starts[terms.start], starts[terms.stop]))
         shares.append(share)
-        jobs.append(partial(CellLoss, blocks, whole.values[cut]))
+        jobs.append(partial(replace, whole.part(terms, blocks)))  # A job that returns the part.
     return _SpreadCells(workers.hold(jobs), shares, whole)

@@ -24,7 +24,7 @@ from coembed.objective.catalogue import LOSSES
 from coembed.objective.executor import current_workers
 from coembed.objective.triples.events import Events
 from coembed.objective.triples.frame import MOST_CELLS
-from coembed.objective.triples.settings import FACTORED, LATENT, PENALTIES, TripleSettings
+from coembed.objective.triples.settings import FACTORED, PENALTIES, TripleSettings
 from coembed.solvers.triples.catalogue import problem_of
 
 _FIXED_FEATURE_WEIGHT = 0.5
@@ -112,9 +112,10 @@ def _settings(
         )
     if penalty == "nuclear" and (arguments["ridge"] or arguments["certified"]):
         raise InputError("penalty='nuclear' has no ridge and no certificate. Use 'latent'.")
-    if penalty in ("overlapped", *LATENT) and current_workers() is not None:
+    if penalty == "overlapped" and current_workers() is not None:
         raise InputError(
-            f"penalty={penalty!r} cannot run on a cluster. Use 'nuclear' or 'pairwise'."
+            "penalty='overlapped' forms the whole tensor, so it cannot run on a cluster. Use "
+            "'latent', 'nuclear' or 'pairwise', or leave out client= (--scheduler, --workers)."
         )
     if not LOSSES[form.loss].uses_pair_weights and np.any(events.marks[events.marks > 0] != 1):
         raise InputError(

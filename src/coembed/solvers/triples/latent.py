@@ -17,6 +17,7 @@ from coembed.models.free import FreeTerms
 from coembed.models.parameters import Factors, Parameters
 from coembed.models.splits import Split, SplitModel
 from coembed.objective.objective import Objective
+from coembed.objective.spread_cells import cell_loss
 from coembed.objective.triples.frame import Asked
 from coembed.solvers.triples.base import Fit
 from coembed.solvers.triples.factored import GrownProblem
@@ -104,7 +105,7 @@ class Latent(GrownProblem):
             blocks.append(Block(*features))
         model = Unfoldings(SplitModel(tuple(splits)), tuple(blocks))
         located = map(Cells.of, model.splits.ranges(), places[::2], places[1::2])
-        loss = RuledSum(tuple(located), np.zeros(0), ruled)
+        loss = cell_loss(RuledSum(tuple(located), np.zeros(0), ruled))
         return Objective(model, loss, self.frame.settings.ridge), columns
 
     def _objective(self) -> Objective:
