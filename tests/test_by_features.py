@@ -6,7 +6,6 @@ from scipy import sparse
 
 from coembed import MultiLabelClassifier
 from coembed.core.arrays import DOUBLE
-from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.features import centred
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.by_features import LossByFeatures
@@ -70,15 +69,3 @@ def test_threads_change_no_bit_and_the_model_verifies():
     one, two = (MultiLabelClassifier(lam=50, n_jobs=n).fit(rows, labels) for n in (1, 2))
     assert np.array_equal(one.decision_function(ROWS), two.decision_function(ROWS))
     assert two.verify(rows, labels)
-
-
-@pytest.mark.parametrize("mean", [None, ROWS.mean(0), np.arange(10.0)])
-def test_the_axes_invert_each_columns_hessian(mean):
-    rows = ROWS if mean is None else ROWS - mean
-    shares = rows.T @ rows / np.sum(rows**2)
-    traces, penalties, factor = np.array([0.0, 3, 50]), np.array([1.0, 0.5, 0.1]), ROWS[:3].T + 1
-    axes = PrincipalAxes(centred(sparse.csr_array(ROWS), mean))
-    found = axes.inverse_hessian(traces, penalties)(factor)
-    for k in range(3):
-        hessian = traces[k] * shares + penalties[k] * np.eye(10)
-        assert found[:, k] == pytest.approx(np.linalg.solve(hessian, factor[:, k]))

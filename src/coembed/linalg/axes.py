@@ -1,25 +1,36 @@
-"""The principal axes of sparse rows, which would turn dense if they were rotated to them."""
+"""The Gram matrix of rows of features, in the basis where it is diagonal."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, SparseRows
-from coembed.linalg.dense import multiply
-from coembed.linalg.features import Centred
+from coembed.core.arrays import FloatArray
+from coembed.linalg.dense import gram
+from coembed.linalg.features import Centred, Features, Rows, features_of
 
 
 @dataclass(frozen=True, eq=False)
 class PrincipalAxes:
-    """The eigenvectors of the features' Gram matrix, found on first use."""
+    """The axes of `rows`, found on first use.
 
-    rows: "SparseRows | Centred"
+    Unless `turned`, the features themselves are taken for the axes. That is right for dense rows,
+    which arrive rotated. Sparse ones would turn dense if they were.
+    """
+
+    rows: Rows
+    turned: bool
 
     @cached_property
-    def _spectrum(self) -> tuple[FloatArray, FloatArray]:
-        """Each axis's share of the sum of squares, and the axes as columns."""
+    def _features(self) -> Features:
+        return features_of(self.rows)
+
+    @cached_property
+    def spectrum(self) -> tuple[FloatArray, FloatArray | None]:
+        """The sum of squares along each axis, and if `turned` the axes as columns."""
+        if not self.turned or isinstance(self.rows, np.ndarray):
+            ones = np.ones((self.rows.shape[0], 1))
+            return self._features.squared.transposed.product(ones).ravel(), None
         matrix = self.rows.matrix if isinstance(self.rows, Centred) else self.rows
         products = (matrix.T @ matrix).toarray().astype(np.float64)
         if isinstance(self.rows, Centred):
@@ -28,17 +39,8 @@ class PrincipalAxes:
             )
             products -= half + half.T
         squares, axes = np.linalg.eigh(products)
-        squares = np.maximum(squares, 0)
-        return squares / (squares.sum() or 1.0), axes
+        return np.maximum(squares, 0), axes
 
-    def inverse_hessian(
-        self, traces: FloatArray, penalties: FloatArray
-    ) -> Callable[[FloatArray], FloatArray]:
-        """Return a stand-in for the inverse Hessian in a (features, rank) factor.
-
-        Column k's Hessian is taken as the Gram matrix, scaled to ``traces[k]``, plus
-        ``penalties[k]`` identities. The stand-in works in the precision of `traces`.
-        """
-        shares, axes = (each.astype(traces.dtype) for each in self._spectrum)
-        diagonal = np.outer(shares, traces) + penalties.astype(traces.dtype)
-        return lambda factor: multiply(axes, multiply(axes.T, factor) / diagonal)
+    def gram_of(self, factor: FloatArray) -> FloatArray:
+        """Return the Gram matrix of ``rows @ factor``."""
+        return gram(self._features.product(factor))

@@ -31,6 +31,7 @@ from coembed.objective.assembly import (
     with_null,
 )
 from coembed.objective.by_features import LossByFeatures
+from coembed.objective.kronecker import Kronecker
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import sharded_loss
 
@@ -109,13 +110,25 @@ def label_objective(
         each = Joined((Zeros((1, n_features)), Indicators(np.ones(n_features))), stacked=True)
         model = _model(each, np.eye(1 + n_features, 1), True, targets, settings)
         by_features = LossByFeatures.of(rule, labels, weights, sparse_rows)
-        axes = PrincipalAxes(sparse_rows) if n_features <= _MOST_AXES else None
-        return Objective(model, by_features, settings.ridge, axes=axes)
+        axes = PrincipalAxes(rows, turned=n_features <= _MOST_AXES)
+        kronecker = _kronecker(axes, targets, settings)
+        return Objective(model, by_features, settings.ridge, kronecker=kronecker)
     model, closer = label_model(rows, targets, settings), None
     if targets.closer is not None and isinstance(model, Distance):
         closer = closer_constraints(model.targets, targets.closer)
     loss = sharded_loss(rule, labels, weights, resident=sparse_rows if settings.residual else None)
-    return Objective(model, loss, settings.ridge, closer=closer)
+    kronecker = _kronecker(PrincipalAxes(rows, turned=False), targets, settings)
+    return Objective(model, loss, settings.ridge, closer=closer, kronecker=kronecker)
+
+
+def _kronecker(axes: PrincipalAxes, targets: Targets, form: Form) -> Kronecker | None:
+    if form.geometry != "alignment":
+        return None
+    # Only where the factor's rows are the labels' own does a shift of them shift all scores.
+    own = features_of(targets.features)
+    if form.frees_threshold or not (isinstance(own, Indicators) and own.unscaled):
+        return Kronecker(axes, "zero")
+    return Kronecker(axes, "last" if form.embeds_null else "mean")
 
 
 def label_scores(model: Model, parameters: Parameters, settings: LabelSettings) -> FloatArray:

@@ -1,19 +1,20 @@
 """The function that every factored fit minimises."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.dense import column_dots, gram, multiply
+from coembed.linalg.lbfgs import Inverse, by_parts
 from coembed.linalg.operators import Operator
 from coembed.losses.base import Loss, QuadraticLoss, SmoothedLoss
 from coembed.models.base import Model
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.closer import Closer
+from coembed.objective.kronecker import Kronecker
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Objective:
     free_ridge: float = 1.0
     closer: Closer | None = None  # Constraints on the first block, which is then semidefinite.
     settled: Settled = field(default_factory=Settled)
-    axes: PrincipalAxes | None = None  # Of the features of the first left factor, for speed alone.
+    kronecker: Kronecker | None = None  # For speed alone, where there is one block.
 
     @property
     def sum_of_squares(self) -> bool:
@@ -143,6 +144,18 @@ class Objective:
         if self.closer is not None:
             blocks[0].left[:] += self.closer.curvature(parameters.blocks[0].left)
         return Parameters(blocks, pulled.free + self.free_ridge)
+
+    def preconditioner(
+        self, at: Parameters, lam: float, moving: Sequence[int]
+    ) -> FloatArray | Inverse:
+        """Return what `minimise` takes as the curvature in the `moving` ones of `at.arrays()`."""
+        if self.kronecker is None or not at.rank:
+            diagonals = self.curvature(at, lam).arrays()
+            return np.concatenate([diagonals[k].ravel() for k in moving])
+        _, in_right, in_free = replace(self, ridge=0.0).curvature(at, 0.0).arrays()
+        of_block = self.kronecker.inverses(at.blocks[0], in_right, lam, self.ridge)
+        inverses = *of_block, lambda gradient: gradient / in_free
+        return by_parts([(inverses[k], at.arrays()[k]) for k in moving])
 
     def distortion(self, parameters: Parameters) -> Distortion:
         """Say how smoothing and the stand-in for constraints make F differ from the truth."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.balance import balance
-from coembed.linalg.dense import column_dots, gram, multiply
+from coembed.linalg.dense import gram, multiply
 from coembed.linalg.features import Indicators
-from coembed.linalg.lbfgs import Inverse, minimise
+from coembed.linalg.lbfgs import minimise
 from coembed.linalg.sparse import in_whole_lanes
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Factors, Parameters
@@ -49,27 +49,8 @@ def _quasi_newton(
         step_done = len(decreases) % _ITERATIONS_PER_STEP == 0
         return not step_done or keep_going(sum(decreases[-_ITERATIONS_PER_STEP:]))
 
-    curvature = _preconditioner(objective, start, lam)
+    curvature = objective.preconditioner(start, lam, range(len(start.arrays())))
     return start.unflatten(minimise(function, start.flatten(), curvature, after_iteration))
-
-
-def _preconditioner(objective: Objective, at: Parameters, lam: float) -> FloatArray | Inverse:
-    """Return the Hessian's diagonal, or with principal axes an inverse that knows of them."""
-    curvature = objective.curvature(at, lam)
-    diagonal = curvature.flatten()
-    if objective.axes is None:
-        return diagonal
-    left, right = curvature.blocks[0].left, at.blocks[0].right
-    penalties = lam + objective.ridge * column_dots(right, right)
-    traces = np.maximum(left - penalties, 0).sum(axis=0).astype(at.precision)
-    of_left = objective.axes.inverse_hessian(traces, penalties)
-
-    def inverse(vector: FloatArray) -> FloatArray:
-        out = (vector / diagonal).astype(vector.dtype, copy=False)
-        out[: left.size] = of_left(vector[: left.size].reshape(left.shape)).ravel()
-        return out
-
-    return inverse
 
 
 @dataclass(eq=False)
