@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from coembed.core.arrays import aligned, is_aligned
 from coembed.core.parallel import use_threads
 from coembed.kernels.sparse import improve_rows
 from coembed.linalg import dense
@@ -49,6 +50,19 @@ def test_sparse_products_and_scores(random, width, dtype):
     assert_close(matrix.product(right), whole @ right)
     assert_close(matrix.transposed.product(left), whole.T @ left)
     assert_close(matrix.pattern.scores(left, right), (left @ right.T)[whole != 0])
+
+
+@given(randoms, widths, dtypes)
+def test_rows_that_are_gathered_often_give_the_same_once_aligned(random, width, dtype):
+    whole = random.normal(size=(40, 40))
+    matrix, start = SparseMatrix.of(sparse.csr_array(whole)), np.ones((40, width), dtype)
+    dense = aligned((40 * width + 1,), np.dtype(dtype))[1:].reshape(40, width)
+    dense[:] = random.normal(size=dense.shape)
+    assert_close(matrix.add_product(dense, start), 1 + whole @ dense)
+    assert_close(start, 1 + whole @ dense)
+    if width in (16, 32, 48):
+        assert not is_aligned(dense)
+        assert matrix.pattern.quickest(dense).ctypes.data % 64 == 0
 
 
 @given(randoms, st.integers(1, 40), st.integers(1, 3), st.floats(0.5, 1.9), dtypes)

@@ -1,5 +1,6 @@
 """Array types shared by every layer."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,24 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 SINGLE: Precision = np.dtype(np.float32)
 DOUBLE: Precision = np.dtype(np.float64)
+
+_LINE_BYTES = 64
+
+
+def aligned(shape: tuple[int, ...], precision: Precision) -> FloatArray:
+    """Return an unset array that starts a cache line.
+
+    NumPy's own start inside one. Every wide load then touches two lines, which slows a pass over
+    rows that are in the cache.
+    """
+    size = math.prod(shape) * precision.itemsize
+    memory = np.empty(size + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, precision, memory, -memory.ctypes.data % _LINE_BYTES)
+
+
+def is_aligned(array: FloatArray) -> bool:
+    """Say whether an array is laid out as those of `aligned` are."""
+    return array.flags.c_contiguous and not array.ctypes.data % _LINE_BYTES
 
 
 def sparse_rows(

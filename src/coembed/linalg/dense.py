@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.core.arrays import DOUBLE, FloatArray, aligned
 from coembed.core.parallel import even_chunks, run_chunks
 
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
@@ -26,7 +26,7 @@ def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
     small = small.astype(tall.dtype, copy=False)
     if len(tall) * small.size < _FEW_PRODUCTS:
         return tall @ small
-    out = np.empty((len(tall), small.shape[1]), tall.dtype)
+    out = aligned((len(tall), small.shape[1]), tall.dtype)
     run_chunks(
         lambda rows: np.matmul(tall[rows], small, out=out[rows]), _chunks(len(tall), *small.shape)
     )

@@ -8,7 +8,16 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray, Precision, SparseRows, sparse_rows
+from coembed.core.arrays import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Precision,
+    SparseRows,
+    aligned,
+    is_aligned,
+    sparse_rows,
+)
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels import sparse as kernels
 from coembed.kernels.lanes import WIDTH
@@ -20,8 +29,9 @@ _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than
 
 def in_whole_lanes(array: FloatArray) -> FloatArray:
     """Return a copy, with zeros that fill the last axis up to what the kernels take at once."""
-    out = np.zeros((*array.shape[:-1], -(-array.shape[-1] // WIDTH) * WIDTH), array.dtype)
-    out[..., : array.shape[-1]] = array
+    width = array.shape[-1]
+    out = aligned((*array.shape[:-1], -(-width // WIDTH) * WIDTH), array.dtype)
+    out[..., :width], out[..., width:] = array, 0
     return out
 
 
@@ -126,10 +136,11 @@ class Pattern:
         return sparse_chunks(self.starts, _GATHER_COST * max(width, 4))
 
     def quickest(self, dense: FloatArray) -> FloatArray:
-        """Return `dense` in C order, with columns of zeros if a pass is then quicker."""
-        gathered_often = self.columns.size > _GATHERS_TO_PAD * sum(self.shape)
-        if gathered_often and dense.shape[1] % WIDTH >= _SLOW_REMAINDER:
-            return in_whole_lanes(dense)
+        """Return `dense` in C order, aligned and padded with zeros if a pass is then quicker."""
+        if self.columns.size > _GATHERS_TO_PAD * sum(self.shape):
+            remainder = dense.shape[1] % WIDTH
+            if remainder >= _SLOW_REMAINDER or not (remainder or is_aligned(dense)):
+                return in_whole_lanes(dense)
         return np.ascontiguousarray(dense)
 
     def scores(self, left: FloatArray, right: FloatArray) -> FloatArray:
@@ -212,7 +223,10 @@ class SparseMatrix:
 
     def add_product(self, dense: FloatArray, out: FloatArray) -> FloatArray:
         """Do ``out += self @ dense`` and return `out`."""
-        dense, entries = np.ascontiguousarray(dense), self.entries(dense.dtype)
+        dense, entries = self.pattern.quickest(dense), self.entries(dense.dtype)
+        if dense.shape[1] > out.shape[1]:
+            out[:] = self.add_product(dense, in_whole_lanes(out))[:, : out.shape[1]]
+            return out
         run_chunks(
             lambda rows: kernels.add_product(entries, dense, out, rows.start, rows.stop),
             self.pattern.chunks(dense.shape[1]),
