@@ -148,9 +148,10 @@ class Shard:
         yield _Part(slice(0, len(queries)), value, floor, *map(self.labels.with_values, out))
 
     def _tiles(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
-        # Cache-sized where that leaves enough rows for an efficient product; never over 128 MB.
+        # Smaller tiles would stay in the cache, but threads would queue for the interpreter between
+        # them. The buffers never take over 128 MB.
         width, pattern = len(targets), self.labels.pattern
-        height = max(1, min(max(64, (1 << 16) // width), (1 << 22) // width, len(queries)))
+        height = max(1, min(max(128, (1 << 18) // width), (1 << 22) // width, len(queries)))
         buffers = np.empty((4, height, width), queries.dtype)
         shared = queries.shape[1]
         of_resident = np.ascontiguousarray(targets[:, shared:].T)

@@ -72,7 +72,8 @@ class LossByFeatures:
         return value, gradient
 
     def value(self, queries: FloatArray, targets: FloatArray) -> float:
-        return self.of_rows.value(*self._vectors(queries, targets))
+        # A descent nearly always starts where a value was asked for, and finds its gradient kept.
+        return self._in_weights(*self._vectors(queries, targets))[0]
 
     def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
         return self.of_rows.unsmoothed(*self._vectors(queries, targets))
