@@ -167,7 +167,7 @@ def run(folder: Path) -> dict[str, Table]:
         ("gowalla", _gowalla, "0.999 of the least seen"),
     ):
         if name in splits:
-            rows, panels[name, f"Objective's excess over {level}"] = job(splits[name].train)
+            rows, panels[name, f"Objective's excess over\n{level}"] = job(splits[name].train)
             table += rows
     draw("objective-times.png", panels, logarithmic=True)
     return {"speed": table}
