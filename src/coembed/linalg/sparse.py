@@ -203,7 +203,7 @@ class SparseMatrix:
     def with_values(self, values: FloatArray) -> "SparseMatrix":
         return SparseMatrix(self.pattern, values)
 
-    def between(self, rows: slice) -> "SparseMatrix":
+    def rows_in(self, rows: slice) -> "SparseMatrix":
         """Return a range of rows."""
         starts = self.pattern.starts[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])

@@ -42,7 +42,7 @@ class RuledSum(CellLoss):
         return self.cells.labels.pattern.starts  # A rule needs all of a query's scores.
 
     def part(self, terms: slice, blocks: tuple[Cells, ...]) -> "RuledSum":
-        own = RuledCells(self.cells.rule, self.cells.labels.between(terms))
+        own = RuledCells(self.cells.rule, self.cells.labels.rows_in(terms))
         return RuledSum(blocks, self.values, own)
 
     def _derivatives(

@@ -154,6 +154,7 @@ class Objective:
             return np.concatenate([diagonals[k].ravel() for k in moving])
         _, in_right, in_free = replace(self, ridge=0.0).curvature(at, 0.0).arrays()
         of_block = self.kronecker.inverses(at.blocks[0], in_right, lam, self.ridge)
+        # In the order of the arrays: the left factor, the right one, and the free variables.
         inverses = *of_block, lambda gradient: gradient / in_free
         return by_parts([(inverses[k], at.arrays()[k]) for k in moving])
 

@@ -186,7 +186,7 @@ def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:
 
     def by_rows(matrix: SparseMatrix) -> SpreadLoss:
         cuts = equal_shares(matrix.pattern.counts + ROW_COST, workers.count)
-        jobs = [partial(SquaredLoss, matrix.between(rows)) for rows in cuts]
+        jobs = [partial(SquaredLoss, matrix.rows_in(rows)) for rows in cuts]
         return SpreadLoss(workers.hold(jobs), Share.of_rows(cuts))
 
     own = by_rows(confidence)

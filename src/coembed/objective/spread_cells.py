@@ -1,7 +1,7 @@
-"""The loss of observed cells, spread over workers by ranges of observations."""
+"""The loss of observed cells, spread over workers by ranges of its terms."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -42,6 +42,10 @@ def _share_of(whole: CellLoss, observations: slice) -> tuple[Share, tuple[Cells,
     return Share(queries, targets), tuple(blocks)
 
 
+def _as_sent(part: CellLoss) -> CellLoss:
+    return part
+
+
 def cell_loss(whole: CellLoss) -> Loss:
     """Return the loss, spread over the current workers if there are any."""
     if (workers := current_workers()) is None:
@@ -50,5 +54,5 @@ def cell_loss(whole: CellLoss) -> Loss:
     for terms in equal_shares(np.diff(starts), workers.count):
         share, blocks = _share_of(whole, slice(starts[terms.start], starts[terms.stop]))
         shares.append(share)
-        jobs.append(partial(replace, whole.part(terms, blocks)))  # A job that returns the part.
+        jobs.append(partial(_as_sent, whole.part(terms, blocks)))
     return _SpreadCells(workers.hold(jobs), shares, whole)
