@@ -1,6 +1,6 @@
 """Limited-memory BFGS with a preconditioner, in the precision of its input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -52,19 +52,6 @@ def minimise(
         point, value, gradient = moved, new_value, new_gradient
         if not keep_going(decrease):
             return point
-
-
-def by_parts(parts: Sequence[tuple[Inverse, FloatArray]]) -> Inverse:
-    """Join inverses of consecutive pieces of a vector, each shaped like the array beside it."""
-
-    def inverse(vector: FloatArray) -> FloatArray:
-        out, first = np.empty_like(vector), 0
-        for of_part, like in parts:
-            own = slice(first, first + like.size)
-            out[own], first = of_part(vector[own].reshape(like.shape)).ravel(), own.stop
-        return out
-
-    return inverse
 
 
 def shrink_factor(promised: float, actual: float) -> float:

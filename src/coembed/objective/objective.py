@@ -1,6 +1,6 @@
 """The function that every factored fit minimises."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.dense import column_dots, gram, multiply
-from coembed.linalg.lbfgs import Inverse, by_parts
+from coembed.linalg.lbfgs import Inverse
 from coembed.linalg.operators import Operator
 from coembed.losses.base import Loss, QuadraticLoss, SmoothedLoss
 from coembed.models.base import Model
@@ -145,18 +145,18 @@ class Objective:
             blocks[0].left[:] += self.closer.curvature(parameters.blocks[0].left)
         return Parameters(blocks, pulled.free + self.free_ridge)
 
-    def preconditioner(
-        self, at: Parameters, lam: float, moving: Sequence[int]
-    ) -> FloatArray | Inverse:
-        """Return what `minimise` takes as the curvature in the `moving` ones of `at.arrays()`."""
+    def preconditioner(self, at: Parameters, lam: float) -> FloatArray | Inverse:
+        """Return what `minimise` takes as the curvature in ``at.flatten()``."""
         if self.kronecker is None or not at.rank:
-            diagonals = self.curvature(at, lam).arrays()
-            return np.concatenate([diagonals[k].ravel() for k in moving])
+            return self.curvature(at, lam).flatten()
         _, in_right, in_free = replace(self, ridge=0.0).curvature(at, 0.0).arrays()
-        of_block = self.kronecker.inverses(at.blocks[0], in_right, lam, self.ridge)
-        # In the order of the arrays: the left factor, the right one, and the free variables.
-        inverses = *of_block, lambda gradient: gradient / in_free
-        return by_parts([(inverses[k], at.arrays()[k]) for k in moving])
+        of_left, of_right = self.kronecker.inverses(at.blocks[0], in_right, lam, self.ridge)
+
+        def inverse(vector: FloatArray) -> FloatArray:
+            left, right, free = at.unflatten(vector).arrays()
+            return np.concatenate([of_left(left).ravel(), of_right(right).ravel(), free / in_free])
+
+        return inverse
 
     def distortion(self, parameters: Parameters) -> Distortion:
         """Say how smoothing and the stand-in for constraints make F differ from the truth."""

@@ -96,9 +96,8 @@ def _improve_side(objective: Objective, at: Parameters, lam: float, side: int) -
         n_done += 1
         return n_done < _INNER_ITERATIONS
 
-    return unpack(
-        minimise(function, pack(at), objective.preconditioner(at, lam, moving), keep_going)
-    )
+    # The Kronecker preconditioner would solve each side more nearly, yet descent then crawls.
+    return unpack(minimise(function, pack(at), pack(objective.curvature(at, lam)), keep_going))
 
 
 def _alternating(objective: Objective, lam: float, at: Parameters) -> Iterates:

@@ -49,7 +49,7 @@ def _quasi_newton(
         step_done = len(decreases) % _ITERATIONS_PER_STEP == 0
         return not step_done or keep_going(sum(decreases[-_ITERATIONS_PER_STEP:]))
 
-    curvature = objective.preconditioner(start, lam, range(len(start.arrays())))
+    curvature = objective.preconditioner(start, lam)
     return start.unflatten(minimise(function, start.flatten(), curvature, after_iteration))
 
 
