@@ -92,6 +92,12 @@ class Pattern:
         places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
         return Pattern(starts, self.columns[places], self.n_columns)
 
+    def rows_in(self, rows: slice) -> tuple["Pattern", slice]:
+        """Return a range of rows, and where their entries are stored in this pattern."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Pattern(starts - starts[0], self.columns[entries], self.n_columns), entries
+
     def where(self, keep: BoolArray) -> "Pattern":
         """Return the entries for which `keep` is true."""
         starts = np.concatenate([[0], np.cumsum(keep)]).astype(np.int64)[self.starts]
@@ -205,9 +211,7 @@ class SparseMatrix:
 
     def rows_in(self, rows: slice) -> "SparseMatrix":
         """Return a range of rows."""
-        starts = self.pattern.starts[rows.start : rows.stop + 1]
-        entries = slice(starts[0], starts[-1])
-        pattern = Pattern(starts - starts[0], self.pattern.columns[entries], self.shape[1])
+        pattern, entries = self.pattern.rows_in(rows)
         return SparseMatrix(pattern, self.values[entries])
 
     def entries(self, precision: Precision) -> kernels.Entries:

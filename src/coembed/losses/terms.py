@@ -16,9 +16,7 @@ class CellTerms:
     values: FloatArray  # (entries, weights)
 
     def __getitem__(self, rows: slice) -> "CellTerms":
-        starts = self.pattern.starts[rows.start : rows.stop + 1]
-        own = slice(starts[0], starts[-1])
-        pattern = Pattern(starts - starts[0], self.pattern.columns[own], self.pattern.n_columns)
+        pattern, own = self.pattern.rows_in(rows)
         return CellTerms(pattern, self.values[own])
 
     def located(self, width: int, listed: Pattern | None = None) -> tuple[IntArray, FloatArray]:
