@@ -8,7 +8,7 @@ from scipy import sparse
 
 from coembed.core.arrays import SINGLE
 from coembed.linalg.axes import PrincipalAxes
-from coembed.linalg.features import centred
+from coembed.linalg.features import centred, features_of
 from coembed.models.parameters import Factors
 from coembed.objective.kronecker import Kronecker
 from coembed.objective.labels import LabelSettings, Targets, label_objective
@@ -21,10 +21,12 @@ AT = Factors(RANDOM.normal(size=(6, 3)), RANDOM.normal(size=(5, 3)))
 BENDS = RANDOM.random(5)
 LEVELS = {"last": np.eye(5)[-1], "mean": BENDS / BENDS.sum(), "zero": np.zeros(5)}
 TURNED = ROWS @ np.linalg.eigh(ROWS.T @ ROWS)[1]
+SPARSE = sparse.csr_array(ROWS)
+CENTRED = centred(SPARSE, np.full(6, 0.3))
 AXES = {
-    "dense": (TURNED, PrincipalAxes(TURNED, turned=False)),
-    "sparse": (ROWS, PrincipalAxes(sparse.csr_array(ROWS), turned=True)),
-    "centred": (ROWS - 0.3, PrincipalAxes(centred(sparse.csr_array(ROWS), np.full(6, 0.3)), True)),
+    "dense": (TURNED, PrincipalAxes(features_of(TURNED))),
+    "sparse": (ROWS, PrincipalAxes(features_of(SPARSE), SPARSE)),
+    "centred": (ROWS - 0.3, PrincipalAxes(features_of(CENTRED), CENTRED)),
 }
 
 

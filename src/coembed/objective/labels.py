@@ -18,6 +18,7 @@ from coembed.linalg.features import (
     Zeros,
     features_of,
 )
+from coembed.models.alignment import Alignment
 from coembed.models.base import Model
 from coembed.models.distance import Distance
 from coembed.models.free import FreeTerm
@@ -110,20 +111,20 @@ def label_objective(
         each = Joined((Zeros((1, n_features)), Indicators(np.ones(n_features))), stacked=True)
         model = _model(each, np.eye(1 + n_features, 1), True, targets, settings)
         by_features = LossByFeatures.of(rule, labels, weights, sparse_rows)
-        axes = PrincipalAxes(rows, turned=n_features <= _MOST_AXES)
+        axes = PrincipalAxes(by_features.rows, sparse_rows if n_features <= _MOST_AXES else None)
         kronecker = _kronecker(axes, targets, settings)
         return Objective(model, by_features, settings.ridge, kronecker=kronecker)
     model, closer = label_model(rows, targets, settings), None
     if targets.closer is not None and isinstance(model, Distance):
         closer = closer_constraints(model.targets, targets.closer)
     loss = sharded_loss(rule, labels, weights, resident=sparse_rows if settings.residual else None)
-    kronecker = _kronecker(PrincipalAxes(rows, turned=False), targets, settings)
-    return Objective(model, loss, settings.ridge, closer=closer, kronecker=kronecker)
+    if not isinstance(model, Alignment):
+        return Objective(model, loss, settings.ridge, closer=closer)
+    kronecker = _kronecker(PrincipalAxes(model.blocks[0].queries), targets, settings)
+    return Objective(model, loss, settings.ridge, kronecker=kronecker)
 
 
-def _kronecker(axes: PrincipalAxes, targets: Targets, form: Form) -> Kronecker | None:
-    if form.geometry != "alignment":
-        return None
+def _kronecker(axes: PrincipalAxes, targets: Targets, form: Form) -> Kronecker:
     # Only where the factor's rows are the labels' own does a shift of them shift all scores.
     own = features_of(targets.features)
     if form.frees_threshold or not (isinstance(own, Indicators) and own.unscaled):
