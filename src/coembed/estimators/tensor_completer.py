@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -90,6 +91,9 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         alpha: float | Auto = "auto",
         support_k: int = 3,
         support_p: float | None = 2.0,
+        time_modes: Columns = None,
+        period: int | str | timedelta | None = "auto",
+        nonnegative: bool = False,
         smooth_modes: Columns = None,
         smoothness: float | Auto = "auto",
         standardize: bool = True,

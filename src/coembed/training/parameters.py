@@ -125,7 +125,23 @@ class Arguments(Table):
         "The column of ratings that `positive_threshold` applies to.",
         on(TENSORS, help="The column of values, by name or by position from 0."),
     )
-    time: Column = parameter(RECOMMEND | CONTEXT, None, COLUMN, "A column of dates or numbers.")
+    time: OptionalColumn = parameter(
+        RECOMMEND | CONTEXT, None, COLUMN, "A column of dates or numbers.",
+        on(
+            RECOMMEND, type=COLUMN_OR_FALSE,
+            help='A column of dates or numbers. With lam="auto", by default one with a usual '
+            "name; False for none.",
+        ),
+    )
+    basket: Column = parameter(
+        RECOMMEND, None, COLUMN,
+        "The column of orders or sessions. A row with a basket and no user is a guest's.",
+    )
+    quantity: Column = parameter(
+        RECOMMEND, None, COLUMN,
+        "A column of signed amounts. Returns are netted against purchases, and a pair that nets "
+        "to 0 or less is no like.",
+    )
 
     # How rows are read
     positive_threshold: float | None = parameter(
@@ -141,6 +157,17 @@ class Arguments(Table):
         ),
         'The age at which an event weighs half, such as "30d". It may be a `timedelta`, or a '
         "number in the unit of the time column, which for dates is the day.",
+    )
+    sequential: bool = parameter(
+        RECOMMEND, False, SWITCH,
+        "Predict each user's next item. The order is that of the times, or else of the rows.",
+    )
+    repeats: bool = parameter(
+        RECOMMEND, False, SWITCH,
+        "Items are taken again, and validation counts those. Ask with `exclude_seen=False`.",
+    )
+    skip_incomplete: bool = parameter(
+        RECOMMEND, False, SWITCH, "Drop the rows that lack an id, and count them."
     )
     duplicates: str = parameter(
         RANKERS, "max", word("max", "mean", "sum", "last", "error"),
@@ -229,8 +256,13 @@ class Arguments(Table):
         ),
     )
     certified: bool = parameter(
-        EVENTS | TENSORS, False, SWITCH,
+        RECOMMEND | EVENTS | TENSORS, False, SWITCH,
         "Search only among convex models, whose fits can be certified.",
+        on(
+            RECOMMEND, default=True,
+            help='Let "auto" choose only settings that it can solve to `tol`. False takes the '
+            "most accurate, whatever its gap.",
+        ),
         on(TENSORS, help="Search only among convex penalties, and do not rescale."),
     )
     ridge: float | Auto = parameter(
@@ -323,6 +355,19 @@ class Arguments(Table):
     )
     smooth_modes: Columns = parameter(
         TENSORS, None, COLUMNS, "Ordered modes, such as time, along which neighbours are alike."
+    )
+    time_modes: Columns = parameter(
+        COMPLETE, None, COLUMNS,
+        "The modes that are times, from coarse to fine, such as day and slot. A table's column of "
+        "dates is recognised.",
+    )
+    period: int | str | timedelta | None = parameter(
+        COMPLETE, "auto", checked_later("number", "PERIOD"),
+        'Folds one time mode into cycles of this length, such as "1d" or 144 steps. "auto" takes '
+        "a day, a week or a year where the times suit it; None folds nothing.",
+    )
+    nonnegative: bool = parameter(
+        COMPLETE, False, SWITCH, "Constrain the estimate to be 0 or more, in the convex problem."
     )
     smoothness: float | Auto = parameter(
         TENSORS, "auto", auto_or(0, 1e6),
