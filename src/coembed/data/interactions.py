@@ -11,6 +11,7 @@ from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.core.text import columns_sentence, data_log
 from coembed.data.ages import decay, half_life_in, time_position, with_order
+from coembed.data.event_log import EventLog
 from coembed.data.header import Expectation
 from coembed.data.matrices import Cells, read_pairs_source
 from coembed.linalg.sparse import Pattern
@@ -82,6 +83,7 @@ class Interactions:
     unknown: Pattern | None = None  # Pairs to ignore. They are not among `seen`.
     ledger: dict[str, FloatArray] = field(default_factory=dict)
     half_life: float | None = None
+    log: EventLog | None = None
 
     @property
     def lacks_values(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.core.codec import saved_as
 from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.event_log import EventLog
 from coembed.data.header import Expectation
 from coembed.data.interactions import Interactions, ReadOptions, expectation_from, read_interactions
 from coembed.data.links import read_links
@@ -62,6 +63,7 @@ class Dataset:
     ledger: dict[str, FloatArray] | None = None
     raw_tables: tuple[RawFeatureTable | None, RawFeatureTable | None] = (None, None)
     batches: tuple[str, ...] = ()
+    log: EventLog | None = None
 
     @property
     def expectation(self) -> Expectation:
