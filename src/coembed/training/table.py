@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Flag, auto
+from functools import cache
+from types import MappingProxyType
 from typing import Any, Self
 
 from coembed.core.errors import InputError
@@ -67,7 +69,8 @@ class Table:
     """Values for the fields of a subclass, each of which is declared by `parameter`."""
 
     @classmethod
-    def parameters(cls, kind: Kind, every: bool = False) -> dict[str, Parameter]:
+    @cache
+    def parameters(cls, kind: Kind, every: bool = False) -> Mapping[str, Parameter]:
         """Return an estimator's arguments in the table's order; or `every` one, as it has them."""
         found = {}
         for each in (each for each in fields(cls) if every or kind in each.metadata["kinds"]):
@@ -75,7 +78,7 @@ class Table:
             for kinds, own in each.metadata["special"]:
                 if kind in kinds:
                     found[each.name] = replace(found[each.name], **own)
-        return found
+        return MappingProxyType(found)
 
     @classmethod
     def of(cls, kind: Kind, values: Mapping[str, Any]) -> Self:
