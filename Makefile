@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 MINIMUM := $(VENV)-minimum
 
@@ -43,9 +44,11 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
+# uv takes a quarter of pip's time, but does not read pip's settings, which some networks need.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+	$(INSTALL) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]" \
+		|| $(INSTALL) --no-compile --editable ".[$*]"
 	@touch $@
