@@ -15,8 +15,7 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
     readable = {name: value for name, value in summary.items() if value not in (None, [])}
     if not readable.get("violation"):
         readable.pop("violation", None)
-    if "gap" in readable:
-        readable["gap"] = f"{readable['gap']:.3g}"
+    readable |= {name: f"{v:.3g}" for name, v in readable.items() if name.split(".")[-1] == "gap"}
     for name in ("n_values", "columns"):
         if isinstance(readable.get(name), dict):
             readable[name] = assignments(readable[name])

@@ -1,7 +1,7 @@
 """What a fit says about itself, while it runs and when it ends."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from coembed.core.codec import saved_as
@@ -15,7 +15,7 @@ def relative_gap(objective: float, lower_bound: float) -> float:
     return (objective - lower_bound) / objective if objective > 0 else 0.0
 
 
-@saved_as("objective lower_bound gap status bound violation")
+@saved_as("objective lower_bound gap status bound violation parts?")
 @dataclass(frozen=True, slots=True)
 class Certificate:
     """How far a fitted model can be from the global optimum.
@@ -30,7 +30,7 @@ class Certificate:
         No model of any rank has a smaller objective. It is None, like `gap` and `bound`, for a
         non-convex model that has no bound.
     gap : float or None
-        `(objective - lower_bound) / objective`.
+        `(objective - lower_bound) / objective`. Of several `parts` it is the worst one's gap.
     status : {'optimal', 'rank_limit', 'budget', 'local'}
         `"optimal"` if the gap is at most `tol`; otherwise what stopped the fit: `"rank_limit"`,
         `"budget"`, or `"local"` if a non-convex fit came to rest.
@@ -39,6 +39,10 @@ class Certificate:
     violation : float
         By how much the worst hard constraint is broken, as a share of its margin. It is at most
         `tol` in an optimal fit. While it is above 0, `objective` can undercut the optimum.
+    parts : dict of str to Certificate
+        One for each problem that was solved apart, such as `"low_rank"` and `"item_to_item"`.
+        `objective` and `lower_bound` are their sums, and the status is `"optimal"` only if every
+        part's is.
 
     Examples
     --------
@@ -55,6 +59,24 @@ class Certificate:
     status: Status
     bound: Bound | None
     violation: float = 0.0
+    parts: dict[str, "Certificate"] = field(default_factory=dict, compare=False, repr=False)
+
+
+LOW_RANK = "low_rank"
+
+
+def joined(parts: Mapping[str, Certificate]) -> Certificate:
+    """Return the certificate of problems that were solved apart. One alone stands for itself."""
+    every = list(parts.values())
+    if len(every) == 1:
+        return every[0]
+    worst = max(every, key=lambda part: (part.status != "optimal", part.gap or 0.0))
+    objective, violation = sum(p.objective for p in every), max(p.violation for p in every)
+    if any(part.lower_bound is None for part in every):
+        return Certificate(objective, None, None, worst.status, None, violation, dict(parts))
+    lower_bound, gap = sum(p.lower_bound or 0.0 for p in every), max(p.gap or 0.0 for p in every)
+    bound: Bound = "exact" if all(part.bound == "exact" for part in every) else "probabilistic"
+    return Certificate(objective, lower_bound, gap, worst.status, bound, violation, dict(parts))
 
 
 @dataclass(frozen=True, slots=True)

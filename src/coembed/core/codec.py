@@ -30,6 +30,8 @@ def to_plain(value: Any) -> Any:
     """Return what JSON can hold of a class that has keys, or of a list of them."""
     if isinstance(value, list | tuple):
         return [to_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {key: to_plain(each) for key, each in value.items()}
     if type(value) not in _KEYS:
         return value
     found: dict[str, Any] = {}
@@ -37,9 +39,13 @@ def to_plain(value: Any) -> Any:
         own = to_plain(getattr(value, field.name))
         if key == _OTHERS:
             found |= own
-        elif not (key.endswith("?") and own == field.default):
+        elif not (key.endswith("?") and own == _default(field)):
             found[key.removesuffix("?")] = own
     return found
+
+
+def _default(field: "Field[Any]") -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
 
 
 def from_plain(kind: type[Value], plain: Mapping[str, Any], variable: Any = None) -> Value:
@@ -61,5 +67,9 @@ def _decoded(kind: Any, plain: Any, variable: Any) -> Any:
         return from_plain(origin, plain, variable)
     if origin is list and isinstance(plain, list):
         return [_decoded(parts[0], each, variable) for each in plain]
+    if origin is dict and isinstance(plain, dict):
+        # A class can only name itself by a string.
+        entry = next((each for each in _KEYS if each.__name__ == parts[1]), parts[1])
+        return {key: _decoded(entry, each, variable) for key, each in plain.items()}
     own = next((part for part in parts if part in _KEYS), None)  # As in ``Layout | None``.
     return plain if own is None or plain is None else from_plain(own, plain, variable)

@@ -1,7 +1,8 @@
-"""Loops of the item-to-item term: choosing its pairs, fitting their weights, and scoring.
+"""Loops of the sparse score terms: choosing their pairs, fitting their weights, and scoring.
 
-X is the matrix of likes, with entries 0 and 1, and W holds the weights, from a liked item to a
-scored one. A kernel with `first` and `last` writes nothing outside those rows.
+X has the inputs and Y the outputs, such as likes. W has the weights, from a column of X (a source)
+to one of Y (a target). A kernel with `first` and `last` writes nothing outside those rows. Indices
+are cast to unsigned in the inner loops, which spares a test for negative ones at each.
 """
 
 from typing import Any
@@ -10,45 +11,9 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.kernels.compile import helper, kernel
-from coembed.kernels.sparse import Cells, Entries
+from coembed.kernels.sparse import Entries
 
-
-@kernel
-def pick_neighbours(
-    likes: Cells,
-    likers: Cells,
-    scales: tuple[FloatArray, FloatArray],
-    out: IntArray,
-    first: int,
-    last: int,
-) -> None:
-    """Begin each item's row of `out` with the items most often liked together with it.
-
-    A shared user counts ``scales[0][user] * scales[1][other item]``. Ties go to those met first.
-    """
-    totals, met = np.zeros(len(out)), np.empty(len(out), np.int32)
-    room = out.shape[1]
-    for item in range(first, last):
-        count = 0
-        for user in likers[1][likers[0][item] : likers[0][item + 1]]:
-            for other in likes[1][likes[0][user] : likes[0][user + 1]]:
-                if other != item:
-                    met[count] = other
-                    count += totals[other] == 0
-                    totals[other] += scales[0][user]
-        closeness = np.empty(count)
-        for k in range(count):
-            closeness[k] = totals[met[k]] * scales[1][met[k]]
-            totals[met[k]] = 0
-        least = _nth_largest(closeness.copy(), room) if count > room else 0.0
-        ties, taken = room, 0
-        for k in range(count):
-            ties -= closeness[k] > least
-        for k in range(count):
-            if closeness[k] > least or (closeness[k] == least and ties > 0):
-                ties -= closeness[k] == least
-                out[item, taken] = met[k]
-                taken += 1
+_FILL_SPEED = 6  # Consecutive zeros that are written in the time of one scattered zero.
 
 
 @helper
@@ -70,106 +35,147 @@ def _nth_largest(values: FloatArray, n: int) -> float:
     return float(values[wanted])
 
 
-@helper
-def _overlaps(
-    likers: Cells, sources: IntArray, item: int, marks: IntArray
-) -> tuple[Cells, int, FloatArray]:
-    """Return each source's users who like another source too, renumbered, and how many they are.
-
-    All other users add only to the diagonal of X'X. Also count each source's users who like
-    `item`. `marks` has a zero for every user, before and after.
-    """
-    starts, users = likers
-    shared, size = np.zeros(sources.size), 0
-    for user in users[starts[item] : starts[item + 1]]:
-        marks[user] = 1
-    for k in range(sources.size):
-        size += starts[sources[k] + 1] - starts[sources[k]]
-        for user in users[starts[sources[k]] : starts[sources[k] + 1]]:
-            shared[k] += marks[user] & 1
-            marks[user] += 2
-    own_starts = np.zeros(sources.size + 1, np.int64)
-    own_users: Any = np.empty(size, np.uint32)
-    numbered, n_users, size = np.empty(size, np.int32), 0, 0
-    for k in range(sources.size):
-        for user in users[starts[sources[k]] : starts[sources[k] + 1]]:
-            if marks[user] >= 4:  # Met for the first of several times.
-                numbered[n_users] = user
-                n_users += 1
-                marks[user] = -n_users
-            own_users[size] = -marks[user] - 1
-            size += marks[user] < 0
-            marks[user] = min(marks[user], 0)
-        own_starts[k + 1] = size
-    for user in numbered[:n_users]:
-        marks[user] = 0
-    for user in users[starts[item] : starts[item + 1]]:
-        marks[user] = 0
-    return (own_starts, own_users), n_users, shared
-
-
-@helper
-def _curve(
-    overlaps: Cells, diagonal: FloatArray, vector: FloatArray, by_user: FloatArray, out: FloatArray
+@kernel
+def pick_closest(
+    likes: Entries,
+    likers: Entries,
+    scales: tuple[FloatArray, FloatArray],
+    out: tuple[IntArray, FloatArray],
+    from_itself: bool,
+    first: int,
+    last: int,
 ) -> None:
-    """Set `out` to the Hessian times `vector`, given the Hessian's `diagonal`."""
-    starts, users = overlaps
-    by_user[:] = 0
-    for k in range(vector.size):
-        for user in users[starts[k] : starts[k + 1]]:
-            by_user[user] += vector[k]
-    for k in range(vector.size):
-        total = (diagonal[k] - (starts[k + 1] - starts[k])) * vector[k]
-        for user in users[starts[k] : starts[k + 1]]:
-            total += by_user[user]
-        out[k] = total
+    """Begin each target's row of ``out[0]`` with the sources that go with it most.
+
+    `likes` is X, and `likers` is Y transposed. A shared row counts ``scales[0][row]`` times the
+    product of its two values, and ``out[1]`` gets those totals. Sources are compared by the total
+    times ``scales[1][source]``, and ties go to those met first. No value may be negative.
+    """
+    picks, together = out
+    n_items, room = max(scales[1].size, len(picks)), picks.shape[1]
+    totals, met = np.zeros(n_items), np.empty(n_items + 1, np.uint32)
+    closeness, leaders = np.empty(n_items), np.empty(3 * room)
+    for item in range(first, last):
+        count, totals[item] = 0, 1.0 - from_itself  # With a total, it is never met.
+        for like in range(likers[0][item], likers[0][item + 1]):
+            user = likers[1][like]
+            factor = scales[0][user] * likers[2][like]
+            if factor == 0:
+                continue
+            for entry in _span(likes[0], user):
+                other, before = np.uint32(likes[1][entry]), totals[np.uint32(likes[1][entry])]
+                totals[other] = after = before + factor * likes[2][entry]
+                met[np.uint64(count)] = other
+                count += (before == 0) & (after > 0)
+        least, kept = 0.0, 0
+        for k in range(count):  # Few are closer than the last of those that lead so far.
+            closeness[k] = leaders[kept] = totals[met[k]] * scales[1][met[k]]
+            kept += closeness[k] > least
+            if kept == leaders.size:
+                least, kept = _nth_largest(leaders, room), room
+        if kept > room:
+            least = _nth_largest(leaders[:kept], room)
+        ties, taken = room, 0
+        for k in range(kept):
+            ties -= leaders[k] > least
+        for k in range(count):
+            if closeness[k] > least or (closeness[k] == least and ties > 0):
+                ties -= closeness[k] == least
+                picks[item, taken], together[item, taken] = met[k], totals[met[k]]
+                taken += 1
+            totals[met[k]] = 0
+        totals[item] = 0
+
+
+@helper
+def _span(starts: IntArray, row: Any) -> range:
+    return range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+
+
+@helper
+def _spread(likers: Entries, item: Any, factor: float, by_user: FloatArray) -> None:
+    """Add a multiple of the item's column of X."""
+    for like in _span(likers[0], item):
+        by_user[np.uint32(likers[1][like])] += factor * likers[2][like]
+
+
+@helper
+def _collect(likers: Entries, item: Any, by_user: FloatArray) -> float:
+    """Return the inner product with the item's column of X."""
+    total = 0.0
+    for like in _span(likers[0], item):
+        total += by_user[np.uint32(likers[1][like])] * likers[2][like]
+    return total
+
+
+@helper
+def _wipe(likers: Entries, items: IntArray, by_user: FloatArray) -> None:
+    """Set to zero the entries of all who like one of `items`."""
+    visits = 0
+    for item in items:
+        visits += likers[0][item + 1] - likers[0][item]
+    if _FILL_SPEED * visits > by_user.size:
+        by_user[:] = 0
+    else:
+        for item in items:
+            for like in _span(likers[0], item):
+                by_user[np.uint32(likers[1][like])] = 0
 
 
 @kernel
-def improve_weights(
+def regress_targets(
     weights: Entries,
     ridges: tuple[FloatArray, FloatArray],
-    likers: Cells,
+    columns_of: tuple[Entries, Entries],
+    squares: FloatArray,
     effort: tuple[int, int, float],
     first: int,
     last: int,
 ) -> tuple[float, float]:
     """Run conjugate gradients on rows of W transposed; return their objective and its excess.
 
-    Row k minimises ``|x_k - X w|^2 / 2 + sum_j e_j w_j^2 / 2``, with ``e_j = ridges[0][j] *
+    Row k minimises ``|y_k - X w|^2 / 2 + sum_j e_j w_j^2 / 2``, with ``e_j = ridges[0][j] *
     ridges[1][k]``. With g its gradient, the excess ``sum_j g_j^2 / (2 e_j)`` bounds what is left to
-    gain. `effort` is (users, steps, share): a row is done at that share of its objective.
+    gain. `columns_of` is X and Y transposed, and `squares` has each ``|x_j|^2``. `effort` is (rows
+    of X, steps, share): a target is done at that share of its objective.
     """
+    likers, outputs = columns_of
     starts, columns, values = weights
     n_users, n_steps, share = effort
-    marks, objective, total_excess = np.zeros(n_users, np.int32), 0.0, 0.0
+    by_user, objective, total_excess = np.zeros(n_users), 0.0, 0.0
     for item in range(first, last):
         sources = columns[starts[item] : starts[item + 1]]
         own, size = values[starts[item] : starts[item + 1]], sources.size
-        overlaps, n_shared, residual = _overlaps(likers, sources, item, marks)
-        ridge, diagonal, curved = np.empty(size), np.empty(size), np.empty(size)
-        by_user, direction = np.empty(n_shared), np.zeros(size)
+        ridge, diagonal, residual = np.empty(size), np.empty(size), np.empty(size)
+        curved, direction = np.empty(size), np.zeros(size)
+        _spread(outputs, item, 1.0, by_user)
+        for k in range(size):
+            if own[k] != 0:
+                _spread(likers, sources[k], -own[k], by_user)
+        value = _collect(outputs, item, by_user) / 2
         for k in range(size):
             ridge[k] = ridges[0][sources[k]] * ridges[1][item]
-            diagonal[k] = ridge[k] + likers[0][sources[k] + 1] - likers[0][sources[k]]
-        _curve(overlaps, diagonal, own, by_user, curved)
-        value = (likers[0][item + 1] - likers[0][item]) / 2
-        for k in range(size):
-            value += own[k] * (curved[k] / 2 - residual[k])
-            residual[k] -= curved[k]
+            diagonal[k] = ridge[k] + squares[sources[k]]
+            residual[k] = _collect(likers, sources[k], by_user) - ridge[k] * own[k]
+            value -= own[k] * residual[k] / 2
+        for like in _span(outputs[0], item):
+            by_user[outputs[1][like]] = 0
+        _wipe(likers, sources, by_user)
         previous = excess = 1.0
         for step in range(n_steps + 1):
             slope = excess = bend = 0.0
             for k in range(size):
                 slope += residual[k] ** 2 / diagonal[k]
                 excess += residual[k] ** 2 / (2 * ridge[k])
-            if step == n_steps or excess <= share * value:
+            if step == n_steps or excess <= share * value or slope == 0:
                 break
             for k in range(size):
                 direction[k] = residual[k] / diagonal[k] + slope / previous * direction[k]
-            _curve(overlaps, diagonal, direction, by_user, curved)
+                _spread(likers, sources[k], direction[k], by_user)
             for k in range(size):
+                curved[k] = _collect(likers, sources[k], by_user) + ridge[k] * direction[k]
                 bend += direction[k] * curved[k]
+            _wipe(likers, sources, by_user)
             for k in range(size):
                 own[k] += slope / bend * direction[k]
                 residual[k] -= slope / bend * curved[k]
@@ -181,7 +187,7 @@ def improve_weights(
 @kernel
 def add_to_tile(
     tile: FloatArray,
-    likes: Cells,
+    likes: Entries,
     weights: Entries,
     cursors: IntArray,
     places: IntArray,
@@ -199,23 +205,27 @@ def add_to_tile(
         for like in range(likes[0][row], likes[0][row + 1]):
             entry, end = cursors[like - likes[0][0]], starts[likes[1][like] + 1]
             while entry < end and columns[entry] <= last_target:
-                place = places[columns[entry]]
+                place = places[np.uint32(columns[entry])]
                 if place >= 0:
-                    tile[row, place - offset] += values[entry]
+                    tile[row, np.uint64(place - offset)] += values[entry] * likes[2][like]
                 entry += 1
             cursors[like - likes[0][0]] = entry
 
 
 @kernel
-def add_to_listed(out: Entries, likes: Cells, weights: Entries, first: int, last: int) -> None:
+def add_to_listed(out: Entries, likes: Entries, weights: Entries, first: int, last: int) -> None:
     """Add X W to each stored entry of `out`."""
     starts, columns, values = weights
     for row in range(first, last):
-        for cell in range(out[0][row], out[0][row + 1]):
-            for source in likes[1][likes[0][row] : likes[0][row + 1]]:
-                low, high = starts[source], starts[source + 1]
-                while high - low > 1:
-                    middle = (low + high) // 2
-                    low, high = (middle, high) if columns[middle] <= out[1][cell] else (low, middle)
-                if low < high and columns[low] == out[1][cell]:
-                    out[2][cell] += values[low]
+        for like in _span(likes[0], row):  # Outermost, so that its weights stay in the cache.
+            begin, end = starts[likes[1][like]], starts[likes[1][like] + 1]
+            if begin == end:
+                continue
+            for cell in _span(out[0], row):
+                low, size = np.uint64(begin), end - begin
+                while size > 1:
+                    middle = low + np.uint64(size >> 1)
+                    low = middle if columns[middle] <= out[1][cell] else low
+                    size -= size >> 1
+                if columns[low] == out[1][cell]:
+                    out[2][cell] += values[low] * likes[2][like]

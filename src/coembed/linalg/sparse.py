@@ -201,6 +201,11 @@ class SparseMatrix:
         pattern, places = self.pattern.transposed
         return SparseMatrix(pattern, self.values[places])
 
+    def flipped(self) -> "SparseMatrix":
+        """Return the transpose, without keeping it as `transposed` does."""
+        other = self.to_scipy().T.tocsr()
+        return SparseMatrix(Pattern.of(other), other.data)
+
     def to_scipy(self) -> SparseRows:
         # SciPy widens the columns to the type of the starts.
         starts = self.pattern.starts.astype(np.int32 if self.values.size < 1 << 31 else np.int64)
@@ -213,6 +218,20 @@ class SparseMatrix:
         """Return a range of rows."""
         pattern, entries = self.pattern.rows_in(rows)
         return SparseMatrix(pattern, self.values[entries])
+
+    def take(self, rows: IntArray) -> "SparseMatrix":
+        """Return the given rows in their order; -1 gives an empty row."""
+        taken = self.pattern.take(rows)
+        shifts = np.repeat(self.pattern.starts[rows] - taken.starts[:-1], taken.counts)
+        return SparseMatrix(taken, self.values[np.arange(shifts.size) + shifts])
+
+    def where(self, keep: BoolArray) -> "SparseMatrix":
+        """Return the entries for which `keep` is true."""
+        return SparseMatrix(self.pattern.where(keep), self.values[keep])
+
+    def padded(self, shape: tuple[int, int]) -> "SparseMatrix":
+        """Return the same entries in a larger shape."""
+        return SparseMatrix(self.pattern.padded(shape), self.values)
 
     def entries(self, precision: Precision) -> kernels.Entries:
         """Return the arrays that kernels take."""

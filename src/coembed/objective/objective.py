@@ -1,7 +1,7 @@
 """The function that every factored fit minimises."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,17 +37,9 @@ class SmoothingError:
     violation: float  # Of the constraints, as a share of their margin.
 
 
-@dataclass(frozen=True, slots=True)
-class SeparateTerm:
-    """A term of the objective whose variables no other term has, so that it is solved apart."""
-
-    value: float = 0.0
-    lower_bound: float = 0.0  # On its least value.
-
-
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """``P = F + lam sum_c tr(M_c) + free_ridge/2 |b|^2 + separate``, with tr the trace norm.
+    """``P = F + lam sum_c tr(M_c) + free_ridge/2 |b|^2``, with tr the trace norm.
 
     ``F = loss(scores(M, b)) + ridge/2 sum_c |M_c|^2`` is the smooth part. Factors are charged
     ``(|left|^2 + |right|^2) / 2``, which is never below the trace norm.
@@ -60,7 +52,6 @@ class Objective:
     closer: DistanceConstraints | None = (
         None  # Constraints on the first block, which is then semidefinite.
     )
-    separate: SeparateTerm = field(default_factory=SeparateTerm)
     kronecker: Kronecker | None = None  # For speed alone, where there is one block.
 
     @property
@@ -88,7 +79,7 @@ class Objective:
         """Return P - F."""
         free = parameters.free.astype(np.float64)
         trace_norms = sum(block.trace_norm_bound() for block in parameters.blocks)
-        return lam * trace_norms + self.free_ridge / 2 * float(free @ free) + self.separate.value
+        return lam * trace_norms + self.free_ridge / 2 * float(free @ free)
 
     def _other_terms(self, parameters: Parameters) -> float:
         """Return the part of F that is not the loss."""

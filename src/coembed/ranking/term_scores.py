@@ -1,67 +1,83 @@
 """What score terms add to the inner products of embeddings, tile by tile or pair by pair."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
-from coembed.linalg.sparse import Pattern
+from coembed.core.parallel import run_chunks
+from coembed.kernels.neighbours import add_to_listed, add_to_tile
+from coembed.linalg.sparse import Pattern, SparseMatrix
 
 TileAdder = Callable[[FloatArray, slice], None]
 
 
-class AddsScores(ABC):
-    """Scores that follow from each query's `likes`, and are never held for all pairs."""
+@dataclass(frozen=True, eq=False)
+class SparseProduct:
+    """The scores ``inputs @ weights``, which are never held for all pairs.
 
-    @abstractmethod
+    There may be more targets than `weights` has columns. They get nothing.
+    """
+
+    inputs: SparseMatrix  # (queries, sources)
+    weights: SparseMatrix  # (sources, targets)
+
     def scaled(self, by_target: FloatArray) -> Self:
-        """Multiply each target's scores. There may be new targets, after those of training."""
+        values = self.weights.values * by_target[self.weights.pattern.columns]
+        return replace(self, weights=self.weights.with_values(values))
 
-    @abstractmethod
-    def add_to_listed(self, scores: FloatArray, likes: Pattern, listed: Pattern) -> None:
+    def add_to_listed(self, scores: FloatArray, listed: Pattern) -> None:
         """Add to the `scores` of each query's `listed` targets."""
+        out = (*listed.cells, scores)
+        inputs, weights = self.inputs.entries(scores.dtype), self.weights.entries(scores.dtype)
+        run_chunks(
+            lambda rows: add_to_listed(out, inputs, weights, rows.start, rows.stop),
+            listed.chunks(256),
+        )
 
-    def tiler(self, likes: Pattern, rows: slice, names: IntArray) -> TileAdder:
-        """Return a function that adds to these `rows`' tiles, from left to right.
-
-        It takes a tile, and the range of the ascending targets `names` that the tile covers. This
-        one lists every cell; a term may have a quicker way.
-        """
-        own = likes.take(np.arange(rows.start, rows.stop))
+    def tiler(self, rows: slice, places: IntArray, names: IntArray) -> TileAdder:
+        starts, sources = self.inputs.pattern.cells_of(rows)
+        cursors = self.weights.pattern.starts[sources[starts[0] : starts[-1]]]
 
         def add(tile: FloatArray, columns: slice) -> None:
-            starts = np.arange(len(tile) + 1, dtype=np.int64) * tile.shape[1]
-            cells = np.tile(names[columns].astype(np.int32), len(tile))
-            self.add_to_listed(tile.reshape(-1), own, Pattern(starts, cells, likes.n_columns))
+            window = columns.start, int(names[columns.stop - 1])
+            inputs = self.inputs.entries_of(rows, tile.dtype)
+            add_to_tile(tile, inputs, self.weights.entries(tile.dtype), cursors, places, window)
 
         return add
+
+    def shares(self, query: int, target: int) -> tuple[IntArray, FloatArray]:
+        """Return the query's sources, and what each adds to the score of `target`."""
+        own = self.inputs.take(np.array([query]))
+        weights = self.weights.take(own.pattern.columns)
+        reaching, shares = weights.pattern.columns == target, np.zeros(own.values.size)
+        shares[weights.pattern.rows[reaching]] = weights.values[reaching]
+        return own.pattern.columns, shares * own.values
 
 
 @dataclass(frozen=True, eq=False)
 class TermScores:
-    """The sum of some `terms` for the queries that have these `likes`."""
+    """The sum of each term's product, whose inputs carry the term's weight in the mix."""
 
-    likes: Pattern  # (queries, items)
-    terms: tuple[AddsScores, ...]
-
-    @classmethod
-    def of(cls, likes: Pattern, weighted: list[tuple[AddsScores, float]]) -> Self | None:
-        """Return None if no term has a weight."""
-        ones = np.ones(likes.n_columns, np.float32)
-        terms = tuple(term.scaled(ones * weight) for term, weight in weighted if weight)
-        return cls(likes, terms) if terms else None
+    parts: Mapping[str, SparseProduct]
 
     def take(self, rows: IntArray) -> Self:
-        return replace(self, likes=self.likes.take(rows))
+        parts = {name: replace(p, inputs=p.inputs.take(rows)) for name, p in self.parts.items()}
+        return replace(self, parts=parts)
 
     def scaled(self, by_target: FloatArray) -> Self:
-        return replace(self, terms=tuple(term.scaled(by_target) for term in self.terms))
+        return replace(self, parts={name: p.scaled(by_target) for name, p in self.parts.items()})
 
     def tiler(self, rows: slice, names: IntArray) -> TileAdder:
-        adders = [term.tiler(self.likes, rows, names) for term in self.terms]
+        """Return a function that adds to these `rows`' tiles, from left to right.
+
+        It takes a tile, and the range of the ascending targets `names` that the tile covers.
+        """
+        places = np.full(names.max(initial=0) + 1, -1, np.int32)
+        places[names] = np.arange(names.size)
+        adders = [part.tiler(rows, places, names) for part in self.parts.values()]
 
         def add(tile: FloatArray, columns: slice) -> None:
             for each in adders:
@@ -74,13 +90,5 @@ class TermScores:
         self.tiler(rows, np.arange(tile.shape[1]))(tile, slice(0, tile.shape[1]))
 
     def add_to_listed(self, scores: FloatArray, listed: Pattern) -> None:
-        for term in self.terms:
-            term.add_to_listed(scores, self.likes, listed)
-
-    def shares(self, sources: IntArray, target: int) -> FloatArray:
-        """Return what liking each of `sources` adds to the score of `target`."""
-        each, alone = Pattern.of_diagonal(self.likes.n_columns), np.append(sources, -1)
-        out = np.zeros(alone.size, np.float32)  # The last is of liking nothing.
-        listed = each.take(np.full(alone.size, target))
-        replace(self, likes=each.take(alone)).add_to_listed(out, listed)
-        return np.asarray(out[:-1] - out[-1])
+        for part in self.parts.values():
+            part.add_to_listed(scores, listed)

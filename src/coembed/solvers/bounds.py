@@ -48,16 +48,14 @@ class Tangent:
         scale = self.lam / max(gradient_norm, self.lam)
         # For a sum of squares the dual objective is known, and is larger by this much.
         bonus = scale * (1 - scale) * self.smooth if self.objective.sum_of_squares else 0.0
-        own = scale * self.intercept - scale**2 * self.free_gain + bonus
-        return own + self.objective.separate.lower_bound
+        return scale * self.intercept - scale**2 * self.free_gain + bonus
 
     def second_order(self, excess: float) -> float:
         """Bound the optimum, given ``sum_c sum_i pos(sigma_i(mu M_c - G_c) - lam)^2``."""
         mu = self.objective.strong_convexity
         if mu <= 0:
             return -math.inf
-        own = self.intercept - self.free_gain + mu / 2 * self.squared_norm - excess / (2 * mu)
-        return own + self.objective.separate.lower_bound
+        return self.intercept - self.free_gain + mu / 2 * self.squared_norm - excess / (2 * mu)
 
 
 def excess_over(singular_values: FloatArray, lam: float) -> float:

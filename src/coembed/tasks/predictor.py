@@ -5,6 +5,7 @@ No predictor's module may import scikit-learn, which takes longer than all the r
 """
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 
 from coembed.cluster.session import use_machines
 from coembed.core.arrays import Arrays, FloatArray
-from coembed.core.certificate import Certificate
+from coembed.core.certificate import LOW_RANK, Certificate
 from coembed.core.errors import InputError
 from coembed.ranking.topk import Ranking
 from coembed.tables.table import to_frame
@@ -65,7 +66,8 @@ class Predictor(Generic[State]):
     @property
     def certificate_(self) -> Certificate:
         """The objective, a lower bound on the optimum, their gap, and why the fit ended."""
-        return self._fitted.record.certificate
+        own = self._fitted.record.certificate
+        return own if own.parts else replace(own, parts={LOW_RANK: own})
 
     @property
     def rank_(self) -> int:

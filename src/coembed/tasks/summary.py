@@ -8,11 +8,10 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from coembed.core.arrays import FloatArray
-from coembed.core.codec import to_plain
 from coembed.core.errors import InputError
 from coembed.models.parameters import Factors
 from coembed.tables.ids import IdMap
-from coembed.training.record import FitRecord, FittedState
+from coembed.training.record import FitRecord, FittedState, flat_settings
 
 State = TypeVar("State", bound=FittedState)
 
@@ -65,8 +64,11 @@ class Summary(ABC, Generic[State]):
         """Return the certificate, the settings and the sizes."""
         record = self.record
         about = {"tol": record.tol, "rank": self.state.rank, "lam": record.lam}
-        settings = to_plain(record.settings) | {"n_trials": len(record.trials)}
-        return {**asdict(record.certificate), **about, **settings, **self.state.sizes()}
+        settings = flat_settings(record.settings) | {"n_trials": len(record.trials)}
+        certificate, parts = asdict(record.certificate), record.certificate.parts
+        del certificate["parts"]
+        certificate |= {f"{name}.gap": part.gap for name, part in parts.items()}
+        return {**certificate, **about, **settings, **self.state.sizes()}
 
     @property
     def id_columns(self) -> dict[str, IdMap]:

@@ -10,9 +10,11 @@ import polars as pl
 
 from coembed.core.arrays import Arrays
 from coembed.core.certificate import (
+    LOW_RANK,
     Certificate,
     Status,
     Verification,
+    joined,
     relative_gap,
 )
 from coembed.core.codec import from_plain, saved_as, to_plain
@@ -57,7 +59,7 @@ class FitRecord(Generic[Settings]):
         """Return the trials as a table, with the settings whose keys are `names`."""
 
         def row(trial: Trial[Settings]) -> dict[str, Any]:
-            own = to_plain(trial.settings)  # An older file may lack a score term's weight.
+            own = flat_settings(trial.settings)  # An older file may lack a score term's weight.
             cells = {name: _as_cell(own.get(name, 0.0)) for name in names}
             return {"lam": trial.lam, **cells, "rank": trial.rank, "score": trial.score}
 
@@ -65,12 +67,24 @@ class FitRecord(Generic[Settings]):
         rows = list(map(row, self.trials))
         return pl.DataFrame({name: [each[name] for each in rows] for name in schema}, schema)
 
-    def verify(self, problem: Problem[Point], at: Point) -> Verification:
-        """Recompute the certificate, on a problem that was built anew from the data."""
-        stored = self.certificate
-        options = Options(tol=self.tol, bound=stored.bound or "auto", seed=self.seed)
-        stop: Status = "budget" if stored.status == "optimal" else stored.status
-        return self.judge(problem.certify(self.lam, at, options, stop, self.stage))
+    def verify(
+        self, problem: Problem[Point], at: Point, others: Mapping[str, Certificate] | None = None
+    ) -> Verification:
+        """Recompute the certificate, on a problem that was built anew from the data.
+
+        `others` are the recomputed certificates of the parts that were solved apart from it.
+        """
+        stored, rest, tol = self.certificate, dict(others or {}), self.tol
+        own = stored.parts.get(LOW_RANK, stored)
+        if rest and not stored.parts:
+            # Format 1 had one gap for the sum of the parts, so its bound was sought no further.
+            value = stored.objective - sum(part.objective for part in rest.values())
+            wanted = stored.objective * (1 - tol) - sum(p.lower_bound or 0 for p in rest.values())
+            tol = relative_gap(value, wanted)
+        options = Options(tol=tol, bound=own.bound or "auto", seed=self.seed)
+        stop: Status = "budget" if own.status == "optimal" else own.status
+        found = problem.certify(self.lam, at, options, stop, self.stage)
+        return self.judge(joined({LOW_RANK: found, **rest}))
 
     def judge(self, recomputed: Certificate) -> Verification:
         """Hold the stored certificate against one that was recomputed."""
@@ -80,6 +94,13 @@ class FitRecord(Generic[Settings]):
         if recomputed.lower_bound is None:
             holds = "The objective holds. This model is not convex, and has no lower bound."
         return Verification(flaw is None, self.certificate, recomputed, flaw or holds)
+
+
+def flat_settings(settings: Any) -> dict[str, Any]:
+    """Return settings by their keys, with each score term's own as ``term.key``."""
+    own: dict[str, Any] = to_plain(settings)
+    terms = own.pop("term_settings", {})
+    return own | {f"{name}.{key}": v for name in terms for key, v in terms[name].items()}
 
 
 def _as_cell(value: Any) -> Any:
@@ -118,6 +139,12 @@ def _flaw(claimed: Certificate, recomputed: Certificate, tol: float) -> str | No
             f"The objective is {recomputed.objective:.10g}, not {claimed.objective:.10g}: the "
             "data or its weights differ from training, or the model was altered."
         )
+    if claimed.parts:
+        if list(claimed.parts) != list(recomputed.parts):
+            return "The certificate's parts are not those of the model."
+        for name, part in claimed.parts.items():
+            if flaw := _flaw(part, recomputed.parts[name], tol):
+                return f"In the part {name!r}: {flaw}"
     if claimed.lower_bound is None or claimed.gap is None or recomputed.lower_bound is None:
         unbounded = {claimed.lower_bound, claimed.gap} == {None} and claimed.status != "optimal"
         return None if unbounded else "The stored gap or status does not follow from any bound."
@@ -129,6 +156,8 @@ def _flaw(claimed: Certificate, recomputed: Certificate, tol: float) -> str | No
     if not math.isclose(claimed.violation, recomputed.violation, abs_tol=_AGREEMENT):
         return f"The violation is {recomputed.violation:.3g}, not {claimed.violation:.3g}."
     gap = relative_gap(claimed.objective, claimed.lower_bound)
+    if claimed.parts:
+        gap = joined(claimed.parts).gap or 0.0
     too_far = max(gap, claimed.violation) > tol
     if not math.isclose(claimed.gap, gap) or (claimed.status == "optimal" and too_far):
         return f"The stored gap or status does not follow from the bounds, whose gap is {gap:.3g}."

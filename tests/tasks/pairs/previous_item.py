@@ -3,46 +3,47 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from coembed.objective.objective import SeparateTerm
+from coembed.linalg.sparse import SparseMatrix
+from coembed.ranking.term_scores import SparseProduct
+from coembed.solvers.certify import Bounds
 from coembed.tasks.pairs.terms.base import ScoreTerm
 
 
-def _columns(pairs):
-    likes = (pairs.marks > 0).astype(float)
+def _columns(past):
+    likes = past.likes.to_scipy()
     return likes[:, :-1], likes[:, 1:]
 
 
 @dataclass(frozen=True, eq=False)
 class PreviousItem(ScoreTerm):
-    """Liking item j - 1 adds ``slopes[j]`` to the score of item j."""
+    """Liking item j adds ``slopes[j]`` to the score of item j + 1."""
 
     slopes: np.ndarray
 
     @classmethod
-    def fit(cls, pairs, options):
-        before, after = _columns(pairs)
-        return cls(np.append(0, (before * after).sum(axis=0) / (before.sum(axis=0) + 1)))
+    def fit(cls, past, settings, options):
+        before, after = _columns(past)
+        return cls((before * after).sum(axis=0) / ((before**2).sum(axis=0) + 1))
 
-    def _value(self, pairs):
-        before, after = _columns(pairs)
-        return (
-            float(((before * self.slopes[1:] - after) ** 2).sum() + self.slopes @ self.slopes) / 2
+    def _value(self, past):
+        before, after = _columns(past)
+        return float(((before * self.slopes - after) ** 2).sum() + self.slopes @ self.slopes) / 2
+
+    def certify(self, past, tol):
+        least = self.fit(past, {}, None)._value(past)
+        return Bounds(self._value(past), least, "exact", 0.0).judged(tol, "budget")
+
+    def product(self, past):
+        slopes = np.pad(self.slopes, (0, past.likes.shape[1] - 1 - self.slopes.size))
+        return SparseProduct(
+            past.likes, SparseMatrix.of(sparse.diags_array(slopes, offsets=1).tocsr())
         )
-
-    def certify(self, pairs):
-        return SeparateTerm(self._value(pairs), self.fit(pairs, None)._value(pairs))
-
-    def scaled(self, by_target):
-        return type(self)(np.pad(self.slopes, (0, by_target.size - self.slopes.size)) * by_target)
-
-    def add_to_listed(self, scores, likes, listed):
-        has_previous = likes.contains(listed.rows, np.maximum(listed.columns - 1, 0))
-        scores += self.slopes[listed.columns] * has_previous
 
     def to_arrays(self):
         return {"slopes": self.slopes}
 
     @classmethod
-    def from_arrays(cls, arrays, n_items):
-        return cls(arrays["slopes"].reshape(n_items))
+    def from_arrays(cls, arrays, settings, past):
+        return cls(arrays["slopes"].reshape(past.likes.shape[1] - 1))

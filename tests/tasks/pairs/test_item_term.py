@@ -1,20 +1,14 @@
 """The item-to-item term: its objective and bound, and every answer that includes it."""
 
 from dataclasses import replace
-from functools import cache
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from problems import minimum
 from scipy import sparse
 
 from coembed import InputError, Recommender, load
-from coembed.linalg.sparse import Pattern
-from coembed.solvers import neighbours
-from coembed.solvers.neighbours import NeighbourProblem
 from coembed.storage.model_file import read_model, write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::coembed.NotOptimalWarning")
@@ -30,10 +24,6 @@ def random_likes(n_users, n_items, share):
 SMALL, WIDE = random_likes(14, 9, 0.3), random_likes(600, 1300, 0.01)
 
 
-def problem_of(likes):
-    return NeighbourProblem(Pattern.of(sparse.csr_array(likes)))
-
-
 def ridges(likes):
     sizes = likes.sum(axis=0) + 1
     return 6 * np.outer(sizes**0.5, sizes**0.25)
@@ -46,47 +36,24 @@ def item_loss(weights):
     return (cp.sum_squares(SMALL - SMALL @ weights) + penalty) / 2
 
 
-@cache
-def item_optimum():
-    return minimum(item_loss(cp.Variable((9, 9))))
-
-
-@given(st.integers(0, 2**32), st.floats(-7, 1))
-def test_the_bracket_holds_at_any_weights_and_is_that_of_the_true_gradient(seed, log_noise):
-    problem = problem_of(SMALL)
-    best = problem.solve(1e-9)
-    noise = 10**log_noise * np.random.default_rng(seed).normal(size=best.values.size)
-    weights = best.with_values(best.values + noise)
-    settled, dense = problem.certify(weights), weights.to_scipy().toarray()
-    assert settled.value == pytest.approx(item_loss(dense).value, rel=1e-12)
-    assert settled.lower_bound <= item_optimum() * (1 + 1e-8)
-    gradient = (SMALL.T @ (SMALL @ dense - SMALL) + ridges(SMALL) * dense) * (dense != 0)
-    excess = np.sum(gradient**2 / ridges(SMALL)) / 2
-    assert settled.lower_bound == pytest.approx(max(settled.value - excess, 0), abs=1e-7)
-
-
 @pytest.mark.parametrize("bound", ["exact", "probabilistic"])
 @pytest.mark.parametrize(("tol", "max_rank"), [(1e-7, 9), (1e-3, 1)])
 def test_the_certificate_covers_both_terms(bound, tol, max_rank):
     scores = cp.Variable(SMALL.shape)
     loss = cp.sum(cp.multiply(1 + 3 * SMALL, cp.square(scores - SMALL))) / 2
-    optimum = minimum(loss + 2 * cp.normNuc(scores) + item_loss(cp.Variable((9, 9))))
+    optima = {
+        "low_rank": minimum(loss + 2 * cp.normNuc(scores)),
+        "item_to_item": minimum(item_loss(cp.Variable((9, 9)))),
+    }
     model = Recommender(lam=2, item_to_item=3, tol=tol, max_rank=max_rank, bound=bound)
     certificate = model.fit(sparse.csr_array(SMALL)).certificate_
-    assert certificate.lower_bound <= optimum * (1 + 1e-7) <= certificate.objective * (1 + 2e-7)
+    assert list(certificate.parts) == list(optima)
+    assert certificate.gap == max(part.gap for part in certificate.parts.values())
+    each = zip(certificate.parts.values(), optima.values(), strict=True)
+    for part, optimum in (*each, (certificate, sum(optima.values()))):
+        assert part.lower_bound <= optimum * (1 + 1e-7) <= part.objective * (1 + 2e-7)
     assert certificate.status == ("optimal" if max_rank > 1 else "rank_limit")
     assert model.verify(sparse.csr_array(SMALL))
-
-
-def test_neighbours_are_the_closest_other_items(monkeypatch):
-    monkeypatch.setattr(neighbours, "N_NEIGHBOURS", 5)
-    likes = random_likes(60, 40, 0.08)
-    by_user, by_item = (np.maximum(likes.sum(axis), 1) ** -0.5 for axis in (1, 0))
-    closeness = (likes.T * by_user) @ likes * by_item * (1 - np.eye(40))
-    found = problem_of(likes).neighbours
-    for item, row in enumerate(closeness):
-        picked = row[found.take(np.array([item])).columns]
-        np.testing.assert_allclose(np.sort(picked), np.sort(row[row > 0])[-5:])
 
 
 @pytest.fixture(scope="module")

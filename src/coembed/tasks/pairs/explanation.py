@@ -43,9 +43,11 @@ def explain(request: Request, pair: pl.DataFrame) -> pl.DataFrame:
 def _with_terms(parts: list[Part], view: PairScores, row: int, column: int) -> list[Part]:
     if (sparse_scores := view.scorer.sparse_scores) is None:
         return parts
-    liked = sparse_scores.likes.take(np.array([row])).columns
-    names = view.targets.ids.gather(liked).cast(pl.String)
-    by_item = dict(zip(names, sparse_scores.shares(liked, column).tolist(), strict=True))
+    by_item: dict[str, float] = {}
+    for part in sparse_scores.parts.values():
+        liked, shares = part.shares(row, column)
+        for name, share in zip(view.targets.ids.gather(liked).cast(pl.String), shares, strict=True):
+            by_item[name] = by_item.get(name, 0.0) + float(share)
     for kind, name, contribution in parts:
         if kind == "item":
             by_item[name] = by_item.get(name, 0.0) + contribution

@@ -24,7 +24,7 @@ from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.scores import PairScores, fallback_scores
 from coembed.tasks.pairs.settings import FEATURE_WEIGHTS, FIXED
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import ScoreTerm
+from coembed.tasks.pairs.terms.base import Past, ScoreTerm, scores_of
 from coembed.training.record import FitRecord
 
 
@@ -51,7 +51,9 @@ class FittedPairs:
     def path_columns(self) -> tuple[str, ...]:
         sides = zip(FEATURE_WEIGHTS, self.data.feature_maps, strict=True)
         terms = () if self.data.source.of_links else TERMS
-        return (*FIXED, *(name for name, feature_map in sides if feature_map), *terms)
+        tried = [trial.settings.term_settings for trial in self.record.trials]
+        own = dict.fromkeys(f"{n}.{key}" for each in tried for n in each for key in each[n])
+        return (*FIXED, *(name for name, feature_map in sides if feature_map), *terms, *own)
 
     def sizes(self) -> dict[str, Any]:
         source, pairs = self.data.source, self.data.pairs
@@ -104,11 +106,14 @@ class FittedPairs:
     def view(self) -> PairScores:
         return self._view(self.data.queries, self.data.targets, self.embedding)
 
+    def term_scores(self, past: Past) -> TermScores | None:
+        """Return what the score terms add for the users who have this `past`."""
+        return scores_of(self.terms, self.record.settings.term_weights, past)
+
     def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> PairScores:
         data, shape = self.data, (len(queries), len(targets))
         seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
-        weights = self.record.settings.term_weights
-        sparse_scores = TermScores.of(links, [(t, weights[name]) for name, t in self.terms.items()])
+        sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape)))
         scores_differ = (
             embedding.rank > 0 or self.record.settings.biases or sparse_scores is not None
         )
@@ -202,5 +207,8 @@ class FittedPairs:
         weights = record.settings.term_weights
         if not all(name in TERMS and weight >= 0 for name, weight in weights.items()):
             raise ValueError("A score term is unknown, or its weight is negative.")
-        terms = {n: TERMS[n].from_arrays(arrays, len(data.targets)) for n in weights if weights[n]}
+        own, past = record.settings.term_settings, Past(data.pairs.likes)
+        terms = {
+            n: TERMS[n].from_arrays(arrays, own.get(n, {}), past) for n in weights if weights[n]
+        }
         return cls(data, like.checked([*factors, free]), record, header.get("cut"), terms)

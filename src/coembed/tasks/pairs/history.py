@@ -12,13 +12,14 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ages import refuse_stray_times
 from coembed.data.interactions import Interactions, faded
 from coembed.features.feature_table import FeatureTable
-from coembed.linalg.sparse import Pattern
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.tables.ids import IdMap, ids_like, some_of
 from coembed.tables.table import Table
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.fold_in import History
 from coembed.tasks.pairs.requests import read_ids, request_table
 from coembed.tasks.pairs.scores import PairScores
+from coembed.tasks.pairs.terms.base import Past
 
 ANONYMOUS = "visitor"
 
@@ -105,8 +106,9 @@ class Request:
             queries[list(folded)], embedded[list(folded)] = _vectors(fitted, points), True
         seen, sparse_scores = Pattern.of(marks), view.scorer.sparse_scores
         if sparse_scores:
-            sparse_scores = replace(sparse_scores, likes=seen.where(marks.data > 0))
-            embedded |= sparse_scores.likes.counts > 0
+            likes = SparseMatrix.of(marks).where(marks.data > 0)
+            sparse_scores = fitted.term_scores(Past(likes))
+            embedded |= likes.pattern.counts > 0
         view = replace(
             view,
             queries=ids,
@@ -162,18 +164,14 @@ def _marks(view: PairScores, read: Interactions, before: IntArray, places: IntAr
         warn(
             f"{read.source} has unknown items, which are left out: {some_of(strange)}.", DataWarning
         )
-    new, values = _rows(read.seen, np.where(read.weights > 0, read.weights, -1.0), places)
-    known = columns[new.columns] >= 0
-    rows, found, values = new.rows[known], columns[new.columns[known]], values[known]
+    new = SparseMatrix(read.seen, np.where(read.weights > 0, read.weights, -1.0)).take(places)
+    new = new.where(columns[new.pattern.columns] >= 0)
+    rows, found, values = new.pattern.rows, columns[new.pattern.columns], new.values
     own = view.data.pairs
-    old, earlier = _rows(own.seen, own.marks.data, np.where(before < own.seen.shape[0], before, -1))
+    kept = SparseMatrix(own.seen, own.marks.data).take(
+        np.where(before < own.seen.shape[0], before, -1)
+    )
+    old, earlier = kept.pattern, kept.values
     stays = ~Pattern.of_cells(rows, found, shape).contains(old.rows, old.columns)
     cells = np.append(rows, old.rows[stays]), np.append(found, old.columns[stays])
     return sparse_rows(*cells, np.append(values, earlier[stays]), shape)
-
-
-def _rows(pattern: Pattern, values: FloatArray, rows: IntArray) -> tuple[Pattern, FloatArray]:
-    """Take rows of a pattern with their values; -1 gives an empty row."""
-    taken = pattern.take(rows)
-    shifts = np.repeat(pattern.starts[rows] - taken.starts[:-1], taken.counts)
-    return taken, values[np.arange(shifts.size) + shifts]

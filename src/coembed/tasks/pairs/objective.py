@@ -38,7 +38,7 @@ _NEARLY_EXACT = 100.0  # The weight of a row that features alone have to match.
 
 @saved_as(
     "confidence frequency_exponent weight_exponent ridge query_feature_weight "
-    "target_feature_weight *"
+    "target_feature_weight * term_settings? new_target_gain?"
 )
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(ModelSpec):
@@ -46,7 +46,9 @@ class PairSettings(ModelSpec):
 
     A link of weight w counts ``confidence * w ** weight_exponent`` times in the loss. A feature
     weight runs from 0, for indicators alone, to 1, for features alone. `term_weights` weigh the
-    score terms; any weight above 0 adds its term's own objective.
+    score terms; any weight above 0 adds its term's own problem, which `term_settings` define.
+    Terms give nothing to a target that is known by features alone, so `new_target_gain` multiplies
+    its embedding instead.
     """
 
     confidence: float = 1.0
@@ -56,6 +58,8 @@ class PairSettings(ModelSpec):
     query_feature_weight: float = 0.0
     target_feature_weight: float = 0.0
     term_weights: dict[str, float] = field(default_factory=dict)
+    term_settings: dict[str, dict[str, float]] = field(default_factory=dict)
+    new_target_gain: float = 1.0
 
     @property
     def feature_weights(self) -> tuple[float, float]:
@@ -79,6 +83,11 @@ class Pairs:
     @cached_property
     def links(self) -> Pattern:
         return Pattern.of(self.marks).where(self.marks.data > 0)
+
+    @cached_property
+    def likes(self) -> SparseMatrix:
+        """The links with their weights."""
+        return SparseMatrix(self.links, self.marks.data[self.marks.data > 0])
 
     @cached_property
     def seen(self) -> Pattern:
@@ -214,6 +223,7 @@ class PairObjective:
             # known ones. Scores grow with popularity, so scale them to that of a rare target.
             own = counts[1][trained[1]] + 1
             targets = replace(targets, level=min(float(np.quantile(own, 0.25) / own.mean()), 1.0))
+        targets = replace(targets, level=targets.level * settings.new_target_gain)
         return queries, queries if self.shared else targets
 
     @cached_property

@@ -355,7 +355,7 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         """A sparse (items, items) matrix of what liking a row's item adds to a column's score."""
         if not isinstance(term := self._fitted.terms.get("item_to_item"), ItemToItem):
             return sparse.csr_array((len(self._fitted.data.targets),) * 2, dtype=np.float32)
-        return term.weights.to_scipy() * self.item_to_item_
+        return term.effective_weights.to_scipy() * self.item_to_item_
 
     @property
     def user_ids_(self) -> Any:

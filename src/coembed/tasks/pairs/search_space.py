@@ -14,13 +14,12 @@ from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.objective.catalogue import LOSSES
 from coembed.ranking.scorer import Scorer, popularity
-from coembed.ranking.term_scores import TermScores
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options
 from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.settings import FEATURE_WEIGHTS
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import ScoreTerm
+from coembed.tasks.pairs.terms.base import Past, ScoreTerm, scores_of
 from coembed.tasks.pairs.validation import Validation
 from coembed.training.search import Candidate, TrialFit, rounded
 
@@ -69,8 +68,8 @@ class PairSpace:
 
     def _term(self, name: str, asked: bool) -> ScoreTerm | None:
         if name not in self._terms:
-            fit = TERMS[name].fit if asked else TERMS[name].for_trials
-            self._terms[name] = fit(self.validation.rest, replace(self.options, tol=_TERM_TOL))
+            past = Past(self.validation.rest.likes)
+            self._terms[name] = TERMS[name].fit(past, {}, replace(self.options, tol=_TERM_TOL))
         return self._terms[name]
 
     def _assembly(self, settings: PairSettings) -> PairObjective:
@@ -83,10 +82,9 @@ class PairSpace:
 
     def scorer(self, fit: PairFit) -> Scorer:
         vectors = self._assembly(fit.settings).vectors(fit.embedding, self.cut)
-        links, weights = self.validation.rest.links, fit.settings.term_weights
-        terms = ((self._term(name, True), weight) for name, weight in weights.items() if weight)
-        added = TermScores.of(links, [(term, weight) for term, weight in terms if term])
-        return Scorer(*vectors, popularity(links), added)
+        rest, weights = self.validation.rest, fit.settings.term_weights
+        terms: Any = {name: self._term(name, True) for name, weight in weights.items() if weight}
+        return Scorer(*vectors, popularity(rest.links), scores_of(terms, weights, Past(rest.likes)))
 
     def attempt(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray
-from coembed.core.certificate import ProgressCallback
+from coembed.core.certificate import LOW_RANK, ProgressCallback, joined
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.evaluation.ranking import parse_metric
 from coembed.linalg.sparse import Pattern
@@ -26,7 +26,7 @@ from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.search_space import PairFit, PairSpace
 from coembed.tasks.pairs.settings import settings_of
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import ScoreTerm, with_terms
+from coembed.tasks.pairs.terms.base import Past, ScoreTerm
 from coembed.tasks.pairs.validation import (
     Validation,
     latest_pairs,
@@ -52,7 +52,7 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         super().__init__(arguments, previous)
         self.data = data
         self._cut: float | None = None  # A threshold for links that validation chose.
-        self._term_weights: dict[str, float] | None = None  # Those of a model that is updated.
+        self._kept: dict[str, Any] = {}  # The terms' settings, of a model that is updated.
         self._terms: dict[str, ScoreTerm] = {}
         self._max_rank = 0
 
@@ -63,9 +63,7 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
     def _settings(self) -> tuple[PairSettings, list[str]]:
         fixed, searched = settings_of(self.data, self.arguments)
         self._max_rank = rank_cap(self.arguments, PairObjective(self.data.pairs, fixed).model)
-        if self._term_weights is not None:
-            fixed = replace(fixed, term_weights=fixed.term_weights | self._term_weights)
-        return fixed, searched
+        return replace(fixed, **self._kept), searched
 
     def settings(self, options: Options) -> PairSettings:
         return self._settings()[0]
@@ -78,7 +76,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         settled |= {"biases": "auto", "feature_weight": own.feature_weights}
         if not LOSSES[own.loss].uses_pair_weights:
             del settled["weight_exponent"]  # So that new weights are refused.
-        self.arguments, self._term_weights = replace(self.arguments, **settled), own.term_weights
+        self.arguments = replace(self.arguments, **settled)
+        self._kept = {n: vars(own)[n] for n in ("term_weights", "term_settings", "new_target_gain")}
         self._cut = previous.cut if previous.record.trials else None
 
     def search_space(self, options: Options) -> PairSpace | None:
@@ -113,8 +112,7 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         return restored_parameters(arrays, PairObjective(self.data.pairs, settings).model)
 
     def problem(self, settings: PairSettings) -> FactoredProblem:
-        pairs = self.data.pairs
-        objective = with_terms(PairObjective(pairs, settings).objective(), pairs, self._terms)
+        objective = PairObjective(self.data.pairs, settings).objective()
         return factored_problem(objective, self.arguments)
 
     def max_rank(self, settings: PairSettings) -> int:
@@ -128,13 +126,14 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         options: Options,
         report: ProgressCallback,
     ) -> Solution[Parameters]:
-        previous, data = self.previous, self.data
+        past, parts = Past(self.data.pairs.likes), {}
         for name in (name for name, weight in settings.term_weights.items() if weight):
-            if previous is not None and name in previous.terms:
-                self._terms[name] = previous.terms[name].updated(previous.data, data, options)
-            else:
-                self._terms[name] = TERMS[name].fit(data.pairs, options)
+            self._terms[name] = TERMS[name].fit(past, settings.term_settings.get(name, {}), options)
+            parts[name] = self._terms[name].certify(past, options.tol)
         solution = (problem := self.problem(settings)).solve(lam, start, options, report)
+        certificate = joined({LOW_RANK: solution.certificate, **parts})
+        late = solution.out_of_time or options.late
+        solution = replace(solution, certificate=certificate, out_of_time=late)
         advise(solution, options)
         if solution.certificate.status == "optimal" and not (solution.point.rank or self._terms):
             _explain_rank_zero(lam, problem.lam_max(options.seed, options.deadline))

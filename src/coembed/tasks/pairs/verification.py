@@ -16,7 +16,7 @@ from coembed.tasks.pairs.distributed.folder_pairs import FolderPairs
 from coembed.tasks.pairs.distributed.reading import read_again
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.objective import PairObjective
-from coembed.tasks.pairs.terms.base import with_terms
+from coembed.tasks.pairs.terms.base import Past
 from coembed.tasks.pairs.validation import on_training_pairs
 from coembed.training.record import first_difference, same_cut, unless_altered
 
@@ -45,8 +45,9 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
         )
         return Verification(False, fitted.record.certificate, None, reason)
     assembly = PairObjective(replace(own.pairs, marks=marks), fitted.record.settings)
-    objective = with_terms(assembly.objective(), assembly.pairs, fitted.terms)
-    result = fitted.record.verify(FactoredProblem(objective), fitted.parameters)
+    past, record = Past(assembly.pairs.likes), fitted.record
+    others = {name: term.certify(past, record.tol) for name, term in fitted.terms.items()}
+    result = record.verify(FactoredProblem(assembly.objective()), fitted.parameters, others)
     return unless_altered(result, first_difference(_derived(fitted, read, marks)))
 
 

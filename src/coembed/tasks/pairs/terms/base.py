@@ -1,19 +1,30 @@
 """What a score term offers."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeAlias
 
 from coembed.core.arrays import Arrays
-from coembed.objective.objective import Objective, SeparateTerm
-from coembed.ranking.term_scores import AddsScores
+from coembed.core.certificate import Certificate
+from coembed.data.event_log import EventLog
+from coembed.linalg.sparse import SparseMatrix
+from coembed.ranking.term_scores import SparseProduct, TermScores
 from coembed.solvers.options import Options
 from coembed.tasks.pairs.dataset import Dataset
-from coembed.tasks.pairs.objective import Pairs
+
+TermSettings: TypeAlias = Mapping[str, float]
 
 
-class ScoreTerm(AddsScores):
+@dataclass(frozen=True, eq=False)
+class Past:
+    """What some users have done: all that a term is fitted to, and all that it scores from."""
+
+    likes: SparseMatrix  # (users, items), with each like's weight
+    log: EventLog | None = None  # The same users' events in order, where the data has one.
+
+
+class ScoreTerm(ABC):
     """The solution of a convex problem of its own, which is added to the scores with a weight.
 
     Its name in `TERMS` is the key of that weight in `path_` and the model file, and the argument
@@ -30,21 +41,16 @@ class ScoreTerm(AddsScores):
 
     @classmethod
     @abstractmethod
-    def fit(cls, pairs: Pairs, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
         """Solve its problem to well within `options.tol`."""
 
-    @classmethod
-    def for_trials(cls, pairs: Pairs, options: Options) -> Self | None:
-        """Do as `fit` does, or return None if that costs too much to try unasked."""
-        return cls.fit(pairs, options)
-
-    def updated(self, before: Dataset, data: Dataset, options: Options) -> Self:
-        """Solve for other data, whose ids may have other places than they had `before`."""
-        return self.fit(data.pairs, options)
+    @abstractmethod
+    def certify(self, past: Past, tol: float) -> Certificate:
+        """Return its objective on `past`, and a lower bound on the least one."""
 
     @abstractmethod
-    def certify(self, pairs: Pairs) -> SeparateTerm:
-        """Return its objective on `pairs`, and a lower bound on the least one."""
+    def product(self, past: Past) -> SparseProduct:
+        """Return its scores for any users. There may be new items, after those of training."""
 
     @abstractmethod
     def to_arrays(self) -> Arrays:
@@ -52,12 +58,17 @@ class ScoreTerm(AddsScores):
 
     @classmethod
     @abstractmethod
-    def from_arrays(cls, arrays: Arrays, n_items: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, settings: TermSettings, past: Past) -> Self:
         """Undo `to_arrays`, or raise KeyError or ValueError. Kernels do not check indices."""
 
 
-def with_terms(objective: Objective, pairs: Pairs, terms: Mapping[str, ScoreTerm]) -> Objective:
-    """Add each term's own objective."""
-    parts = [term.certify(pairs) for term in terms.values()]
-    total = SeparateTerm(sum(p.value for p in parts), sum(p.lower_bound for p in parts))
-    return replace(objective, separate=total)
+def scores_of(
+    terms: Mapping[str, ScoreTerm], weights: Mapping[str, float], past: Past
+) -> TermScores | None:
+    """Return the weighted sum of the terms' scores, or None if there are no terms."""
+    parts = {}
+    for name, term in terms.items():
+        own = term.product(past)
+        inputs = own.inputs.with_values(own.inputs.values * weights[name])
+        parts[name] = SparseProduct(inputs, own.weights)
+    return TermScores(parts) if parts else None

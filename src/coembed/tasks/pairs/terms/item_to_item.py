@@ -1,31 +1,50 @@
-"""The item-to-item term, ``likes @ weights``, for sparse weights between items."""
+"""The item-to-item term: each item's likes, regressed on those of the items it is liked with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from coembed.core.arrays import SINGLE, Arrays, FloatArray, IntArray
+from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray
+from coembed.core.certificate import Certificate
 from coembed.core.errors import InputError
-from coembed.core.parallel import run_chunks
-from coembed.kernels.neighbours import add_to_listed, add_to_tile
 from coembed.linalg.sparse import Pattern, SparseMatrix
-from coembed.objective.objective import SeparateTerm
-from coembed.ranking.term_scores import TileAdder
-from coembed.solvers.neighbours import NeighbourProblem
+from coembed.ranking.term_scores import SparseProduct
 from coembed.solvers.options import Options
+from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
 from coembed.storage.packing import packed, unpacked
 from coembed.tasks.pairs.dataset import Dataset
-from coembed.tasks.pairs.objective import Pairs
-from coembed.tasks.pairs.terms.base import ScoreTerm
+from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings
+
+# What holds where nothing is searched. Stored certificates depend on these. Without a number of
+# neighbours for each target, each source has `_TARGETS_OF_A_SOURCE`.
+UNSEARCHED = {
+    "neighbours": 0.0,
+    "ridge": 6.0,
+    "source_exponent": 0.5,
+    "target_exponent": 0.25,
+    "user_exponent": 0.0,
+    "weight_exponent": 0.0,
+    "popularity_exponent": 0.0,
+}
+_TARGETS_OF_A_SOURCE = 100
+_SHARE_OF_TOL = 0.5  # The rest is for rounding the weights to float32.
 
 
 @dataclass(frozen=True, eq=False)
 class ItemToItem(ScoreTerm):
-    """The solution of `NeighbourProblem`."""
+    """The solution of a `SparseRegression` whose inputs and outputs are both the likes.
+
+    A like of weight w stands as ``w ** weight_exponent / unit``. In the scores, each target's
+    weights are multiplied by its `scales`.
+    """
 
     weights: SparseMatrix  # (items, items), from a liked item to a scored one
+    settings: TermSettings
+    unit: float
+    scales: FloatArray
 
     @classmethod
     def suits(cls, data: Dataset, loss: str, wanted: bool) -> bool:
@@ -38,54 +57,79 @@ class ItemToItem(ScoreTerm):
                 "item_to_item needs all pairs on one machine. Leave it out, or give one file "
                 "instead of a folder."
             )
-        # The term knows no ages, and would push out the items that are known by features alone.
-        misfits = data.source.rules.half_life or data.pairs.described[1]
-        return local and loss == "squared" and not misfits
+        return local and loss == "squared"
 
     @classmethod
-    def fit(cls, pairs: Pairs, options: Options) -> Self:
-        return cls(NeighbourProblem(pairs.links).solve(options.tol, options.deadline))
-
-    @classmethod
-    def for_trials(cls, pairs: Pairs, options: Options) -> Self | None:
-        problem = NeighbourProblem(pairs.links)
-        return cls(problem.solve(options.tol, options.deadline)) if problem.affordable else None
-
-    def certify(self, pairs: Pairs) -> SeparateTerm:
-        return NeighbourProblem(pairs.links).certify(self.weights)
-
-    def scaled(self, by_target: FloatArray) -> Self:
-        pattern = self.weights.pattern.padded((by_target.size, by_target.size))
-        return type(self)(SparseMatrix(pattern, self.weights.values * by_target[pattern.columns]))
-
-    def add_to_listed(self, scores: FloatArray, likes: Pattern, listed: Pattern) -> None:
-        out, weights = (*listed.cells, scores), self.weights.entries(scores.dtype)
-        run_chunks(
-            lambda rows: add_to_listed(out, likes.cells, weights, rows.start, rows.stop),
-            listed.chunks(256),
+    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+        own = {**UNSEARCHED, **settings}
+        problem = _problem(past, own)
+        if own["neighbours"]:
+            pattern = problem.nearest_sources(int(own["neighbours"]))
+        else:
+            pattern = problem.nearest_targets(_TARGETS_OF_A_SOURCE)
+        found = problem.solve(
+            _objective(own), pattern, _SHARE_OF_TOL * options.tol, options.deadline
         )
+        return cls._of(found.flipped(), own, past)
 
-    def tiler(self, likes: Pattern, rows: slice, names: IntArray) -> TileAdder:
-        own = likes.cells_of(rows)
-        cursors = self.weights.pattern.starts[own[1][own[0][0] : own[0][-1]]]
-        places = np.full(likes.n_columns, -1, np.int32)
-        places[names] = np.arange(names.size)
+    @classmethod
+    def _of(cls, weights: SparseMatrix, settings: TermSettings, past: Past) -> Self:
+        likes = past.likes.values ** settings["weight_exponent"]
+        unit = _root_mean_square(likes)
+        sizes = np.bincount(past.likes.pattern.columns, (likes / unit) ** 2, weights.shape[1]) + 1
+        scales = (sizes / sizes.mean()) ** settings["popularity_exponent"]
+        return cls(weights, settings, unit, scales.astype(SINGLE))
 
-        def add(tile: FloatArray, columns: slice) -> None:
-            window = columns.start, int(names[columns.stop - 1])
-            add_to_tile(tile, own, self.weights.entries(tile.dtype), cursors, places, window)
+    def certify(self, past: Past, tol: float) -> Certificate:
+        problem, weights = _problem(past, self.settings), self.weights.flipped()
+        return problem.certify(_objective(self.settings), weights).judged(tol, "budget")
 
-        return add
+    @cached_property
+    def effective_weights(self) -> SparseMatrix:
+        """What a like of weight 1 adds to each score."""
+        if self.unit == 1 and not self.settings["popularity_exponent"]:
+            return self.weights
+        factors = (self.scales / SINGLE.type(self.unit))[self.weights.pattern.columns]
+        return self.weights.with_values(self.weights.values * factors)
+
+    def product(self, past: Past) -> SparseProduct:
+        likes, n_items = past.likes, past.likes.shape[1]
+        inputs = likes.with_values(likes.values ** self.settings["weight_exponent"])
+        weights = self.effective_weights
+        grown = n_items > weights.shape[0]
+        return SparseProduct(inputs, weights.padded((n_items, n_items)) if grown else weights)
 
     def to_arrays(self) -> Arrays:
         return packed("item_weights", self.weights.to_scipy())
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, n_items: int) -> Self:
-        matrix = unpacked("item_weights", arrays)
+    def from_arrays(cls, arrays: Arrays, settings: TermSettings, past: Past) -> Self:
+        matrix, n_items = unpacked("item_weights", arrays), past.likes.shape[1]
         if not isinstance(matrix, sparse.csr_array) or matrix.shape != (n_items, n_items):
             raise ValueError("The item-to-item weights are missing, or do not fit the model.")
         sound = matrix.has_canonical_format and np.isfinite(matrix.data).all()
         if not sound or matrix.dtype != SINGLE or np.any(matrix.diagonal()):
             raise ValueError("The item-to-item weights are not of the kind that is fitted.")
-        return cls(SparseMatrix(Pattern.of(matrix), matrix.data))
+        _objective(own := {**UNSEARCHED, **settings})
+        return cls._of(SparseMatrix(Pattern.of(matrix), matrix.data), own, past)
+
+
+def _root_mean_square(values: FloatArray) -> float:
+    if not (largest := float(values.max(initial=0))):
+        return 1.0
+    return largest * float(np.sqrt(np.mean((values / largest) ** 2)))  # Squares could overflow.
+
+
+def _problem(past: Past, settings: TermSettings) -> SparseRegression:
+    values = past.likes.values.astype(DOUBLE) ** settings["weight_exponent"]
+    likes = past.likes.with_values(values / _root_mean_square(values))
+    return SparseRegression(likes, likes)
+
+
+def _objective(settings: TermSettings) -> RegressionSettings:
+    return RegressionSettings(
+        ridge=settings["ridge"],
+        source_exponent=settings["source_exponent"],
+        target_exponent=settings["target_exponent"],
+        row_exponent=settings["user_exponent"],
+    )
