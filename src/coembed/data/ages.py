@@ -10,10 +10,11 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
 from coembed.tables import contents
-from coembed.tables.columns import Layout, object_to, only_candidate
-from coembed.tables.names import plain
+from coembed.tables.columns import Column, Layout, locate, object_to, only_candidate
+from coembed.tables.names import USER_SIDES, plain
 from coembed.tables.numbers import number_column
 from coembed.tables.table import Table
+from coembed.tables.times import time_column
 
 _USUAL = ("time", "timestamp", "date", "datetime", "ts", "day")
 _USUAL_ENDINGS = ("time", "timestamp", "date", "edat")
@@ -34,6 +35,42 @@ def time_position(table: Table) -> int | None:
     found = [k for k, name in enumerate(names) if name in _USUAL]
     found = found or [k for k, name in enumerate(names) if name.endswith(_USUAL_ENDINGS)]
     return only_candidate(table, "time", found) if found else None
+
+
+def _recognised(table: Table, layout: Layout) -> int | None:
+    """Return the spare column that plainly says when each row happened, if there is one."""
+    names = {k: plain(table.names[k]) for k in layout.spare}
+    found = [k for k, name in names.items() if re.fullmatch(_OF_EVENTS, name)]
+    if len(found) > 1:  # As a date beside a time of day.
+        found = [k for k in found if contents.holds_times(table, k)] or found
+    if not found:  # A date of release or of birth describes an item or a user.
+        found = [k for k, name in names.items() if name.endswith(_USUAL_ENDINGS) or not table.named]
+        sides = [layout.positions[role] for role in USER_SIDES]
+        found = [k for k in found if contents.holds_times(table, k)]
+        found = [k for k in found if not any(contents.settles(table, side, k) for side in sides)]
+    return only_candidate(table, "time", found) if found else None
+
+
+def found_times(
+    table: Table, layout: Layout, column: Column | None, latest: float | None
+) -> tuple[int, FloatArray] | None:
+    """Return a column of times that nobody asked for, or raise `InputError` if it is unusable.
+
+    `column` is the one that a model was fitted with, and `latest` is that model's last time.
+    """
+    place = _recognised(table, layout) if column is None else locate(table, "time", column)
+    if place is None or place not in layout.spare or not len(table):
+        return None
+    times = time_column(table, place)
+    if latest is not None and are_dated(times) != are_dated(np.array([latest])):
+        raise table.error(place, None, "it is on another scale than the model's times.")
+    refuse_stray_times(times if latest is None else np.append(times, latest), None, table.source)
+    return place, times
+
+
+def are_dated(times: FloatArray) -> bool:
+    """Say whether these are seconds since 1970, and not counts or positions."""
+    return bool(max(times.max(initial=0), -times.min(initial=0)) >= _EARLIEST_UNIX_TIME)
 
 
 def with_order(table: Table, layout: Layout, option: str = "--time (time= in Python)") -> Layout:
@@ -63,7 +100,7 @@ def refuse_stray_times(times: FloatArray, half_life: float | None, source: str) 
         return
     gaps, n_before = np.diff(moments), np.cumsum(counts)[:-1]
     spans, n_after = moments[:-1] - moments[0], times.size - n_before
-    dated = np.abs(moments).max() >= _EARLIEST_UNIX_TIME
+    dated = are_dated(moments)
     late = early = erasing = np.zeros(gaps.size, np.bool_)
     if dated:
         now = datetime.now(UTC).timestamp() + _DAY
@@ -162,7 +199,7 @@ def _as_written(table: Table, index: int, row: int) -> float:
 
 def half_life_in_words(half_life: float, times: FloatArray | None) -> str | float:
     """Return what `half_life_in` gave as days, if the `times` are plainly seconds."""
-    if times is None or np.abs(times).max(initial=0) < _EARLIEST_UNIX_TIME:
+    if times is None or not are_dated(times):
         return half_life
     return f"{half_life / _DAY:g} days"
 

@@ -56,7 +56,7 @@ class EventLog:
         numbers = None if baskets is None else np.asarray(baskets, np.int32)
         columns = np.asarray(users, np.int32), np.asarray(items, np.int32), np.asarray(times, float)
         log = cls(*columns, numbers, *shape, dated)
-        return log if log._is_sorted() else log._taken(np.lexsort((log.times, log._owners())))
+        return log.taken(log.order())
 
     def __len__(self) -> int:
         return self.users.size
@@ -69,7 +69,13 @@ class EventLog:
 
     def where(self, keep: BoolArray) -> Self:
         """Return some of the events, with the same numbers for users, items and baskets."""
-        return self._taken(keep)
+        return self.taken(keep)
+
+    def last(self, n: int = 1) -> BoolArray:
+        """Say which events are among their user's last `n`. A user's first never is."""
+        starts, places = self.starts, np.arange(len(self))
+        firsts = np.maximum(starts[1:] - n, starts[:-1] + 1)
+        return np.asarray(places >= np.append(firsts, len(self))[self.users])
 
     def renumbered(self, users: IntArray, items: IntArray, shape: tuple[int, int]) -> Self:
         """Give user `u` the number `users[u]`, and likewise items. Leave out those that get -1."""
@@ -84,15 +90,21 @@ class EventLog:
         Their baskets count as new ones. If only one log has baskets, each event of the other is a
         basket of its own.
         """
+        both = self.appended(later)
+        return both.taken(both.order())
+
+    def appended(self, later: "EventLog") -> Self:
+        """Do as `joined` does, but leave the events unsorted."""
         baskets = None
         if self.baskets is not None or later.baskets is not None:
             first, second = (
                 np.arange(len(log)) if log.baskets is None else log.baskets for log in (self, later)
             )
-            baskets = np.append(first, second + (first.max(initial=-1) + 1))
+            baskets = np.append(first, second + (first.max(initial=-1) + 1)).astype(np.int32)
         users, items = np.append(self.users, later.users), np.append(self.items, later.items)
         shape = max(self.n_users, later.n_users), max(self.n_items, later.n_items)
-        return self.of(users, items, np.append(self.times, later.times), baskets, shape, self.dated)
+        times = np.append(self.times, later.times)
+        return type(self)(users, items, times, baskets, *shape, self.dated)
 
     def to_arrays(self) -> Arrays:
         """Return the log's part of a model file."""
@@ -118,18 +130,29 @@ class EventLog:
             raise ValueError("The events are out of order.")
         return log
 
-    def _owners(self) -> IntArray:
+    def owners(self) -> IntArray:
         """Return what the events are sorted by first: the user, or after all users, the basket."""
         if self.baskets is None:
             return self.users
         return np.where(self.users == GUEST, self.n_users + self.baskets.astype(int), self.users)
 
+    def order(self) -> IntArray | slice:
+        """Return the places that sort the events."""
+        if self._is_sorted():
+            return slice(None)
+        by_time = np.argsort(self.times, kind="stable")
+        # Sorting one key of owner and rank is several times quicker than `lexsort`.
+        keys = self.owners()[by_time].astype(np.int64) << 32 | np.arange(len(self))
+        keys.sort()
+        return by_time[keys & 0xFFFFFFFF]
+
     def _is_sorted(self) -> bool:
-        owners, times = self._owners(), self.times
+        owners, times = self.owners(), self.times
         tied = owners[1:] == owners[:-1]
         return bool(np.all((owners[1:] > owners[:-1]) | (tied & (times[1:] >= times[:-1]))))
 
-    def _taken(self, places: IntArray | BoolArray) -> Self:
+    def taken(self, places: IntArray | BoolArray | slice) -> Self:
+        """Return the events at these places."""
         return replace(
             self,
             users=self.users[places],

@@ -5,15 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.core.text import columns_sentence, data_log
-from coembed.data.ages import decay, half_life_in, time_position, with_order
-from coembed.data.event_log import EventLog
+from coembed.data.ages import are_dated, decay, found_times, half_life_in, time_position, with_order
+from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
 from coembed.data.matrices import Cells, read_pairs_source
+from coembed.data.netting import shares_kept
+from coembed.data.orders import RowIds, with_sessions
+from coembed.data.rows import Rows
 from coembed.linalg.sparse import Pattern
 from coembed.tables.columns import (
     Column,
@@ -23,7 +27,7 @@ from coembed.tables.columns import (
     flag_spare_answers,
 )
 from coembed.tables.contents import weight_column
-from coembed.tables.ids import IdMap, ids_like
+from coembed.tables.ids import IdMap
 from coembed.tables.names import USER_SIDES
 from coembed.tables.numbers import number_column
 from coembed.tables.table import Table
@@ -31,11 +35,20 @@ from coembed.tables.times import time_column
 
 # Beyond these, squares of weights leave the range of float32.
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-12, 1e12
+_READERS: dict[str, Callable[[Table, int], FloatArray]] = {
+    "weight": weight_column,
+    "value": number_column,
+    "quantity": number_column,
+    "time": time_column,
+}
+
+Blame = Callable[[str, int, str], InputError]  # From a role, a row and its problem.
 
 
 @saved_as(
     "use_weights positive_threshold duplicates use_labels same_entities symmetric "
-    "use_times half_life"
+    "use_times half_life time_found? ignore_times? keep_rows? sequential? repeats? "
+    "skip_incomplete?"
 )
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
@@ -49,6 +62,12 @@ class ReadOptions:
     symmetric: bool = False
     use_times: bool = False
     half_life: float | None = None  # On the scale of the times.
+    time_found: bool = False  # Nobody asked for times, so a table may lack usable ones.
+    ignore_times: bool = False
+    keep_rows: bool = False  # As `Interactions.rows`, and with them the log.
+    sequential: bool = False
+    repeats: bool = False
+    skip_incomplete: bool = False
 
     def log(self, layout: Layout | None, what: str, n_merged: int) -> None:
         """Say which column became what, and how much was read by these options."""
@@ -57,11 +76,16 @@ class ReadOptions:
         merged = f" Merged {n_merged:,} repeated rows by {self.duplicates}." if n_merged else ""
         data_log.info(f"Read {what}.{merged}")
 
+    def needs_rows(self, layout: Layout) -> bool:
+        """Say whether more than its pairs matters of a table without times."""
+        orders = {"basket", "quantity"} & layout.positions.keys()
+        return self.sequential or self.repeats or bool(orders)
+
     @property
     def needed(self) -> tuple[str, ...]:
         """The roles that new rows must have if training did. Mere order can do without times."""
         only_order = self.duplicates == "last" and not self.half_life
-        return ("value",) if only_order else ("time", "value")
+        return ("value",) if only_order or self.time_found else ("time", "value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +94,7 @@ class Interactions:
 
     The `ledger` has what else of each pair is needed to merge it with later rows: its "time", its
     "value", the "count" of rows in a mean, and its "weight" before any threshold or decay.
+    `counts` are of the rows that were dropped, kept as guests', netted or counted once.
     """
 
     users: IdMap
@@ -84,6 +109,18 @@ class Interactions:
     ledger: dict[str, FloatArray] = field(default_factory=dict)
     half_life: float | None = None
     log: EventLog | None = None
+    rows: Rows | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def with_rows(self, rows: Rows) -> "Interactions":
+        return replace(self, rows=rows, log=rows.log)
+
+    def rows_in(self, users: IdMap, items: IdMap) -> Rows | None:
+        """Return the rows under maps that have all the ids."""
+        if self.rows is None or (users is self.users and items is self.items):
+            return self.rows
+        places = users.find(self.users.ids), items.find(self.items.ids)
+        return self.rows.renumbered(*places, (len(users), len(items)))
 
     @property
     def lacks_values(self) -> bool:
@@ -137,59 +174,149 @@ def read_interactions(
     expected: Expectation,
     half_life: Any = None,
     known: Sequence[IdMap] = (),
+    latest: float | None = None,
 ) -> Interactions:
     """Read pairs. `columns` is what the user asked for, or the layout of an earlier table.
 
     `half_life` is as the user gave it, and takes the place of that in `rules`. `known` are a
-    fitted model's users and items.
+    fitted model's users and items, and `latest` is its last time.
     """
     source = read_pairs_source(data, what, expected)
     if isinstance(source, Cells):
-        return _of_cells(source, rules)
-    asked = columns.carried_to(source) if isinstance(columns, Layout) else columns
+        return _of_cells(source, rules if known else replace(rules, keep_rows=False))
+    asked = columns.carried_to(source) if isinstance(columns, Layout) else dict(columns)
+    fitted_with = asked.pop("time", None) if rules.time_found else None
+    layout = _layout(source, asked, rules, known)
+    ids = RowIds.read(source, layout, rules.skip_incomplete, known)
+    table, numbers = ids.table, dict[str, FloatArray]()
+    optional = rules.time_found and rules.use_times
+    if optional and (found := _optional_times(table, layout, rules, fitted_with, latest)):
+        layout, numbers["time"] = layout.with_role("time", found[0]), found[1]
+    if rules.duplicates == "last" and (rules.use_times or not (known or rules.ignore_times)):
+        layout = with_order(table, layout)
+    for role, read in _READERS.items():
+        if role in layout.positions and role not in numbers:
+            numbers[role] = read(table, layout.positions[role])
+    if half_life is not None and "time" in numbers:
+        own = half_life_in(half_life, table, layout.positions["time"], numbers["time"])
+        rules = replace(rules, half_life=own)
+    if not (known or "time" in numbers or rules.needs_rows(layout)):
+        rules = replace(rules, keep_rows=False)
+    pairs = _of_table(ids, layout, numbers, rules)
+    counts = pairs.counts | ({"n_incomplete": ids.n_dropped} if rules.skip_incomplete else {})
+    return replace(pairs, source=table.source, layout=layout, backend=table.backend, counts=counts)
+
+
+def _layout(
+    table: Table, given: Mapping[str, Column], rules: ReadOptions, known: Sequence[IdMap]
+) -> Layout:
+    asked = with_sessions(table, given)
     optional = [
         *["weight"] * rules.use_weights,
         *["value"] * (rules.positive_threshold is not None),
     ]
-    if rules.use_times and "time" not in asked and (place := time_position(source)) is not None:
-        asked = {**asked, "time": place}
-    optional += ["time"] * (rules.use_times and "time" in asked)
-    layout = choose_columns(source, asked, USER_SIDES, optional, known)
+    timed = rules.use_times and not rules.time_found
+    if timed and "time" not in asked and (place := time_position(table)) is not None:
+        asked["time"] = place
+    optional += [role for role in (*["time"] * timed, "basket", "quantity") if role in asked]
+    layout = choose_columns(table, asked, USER_SIDES, optional, known)
+    if "basket" in given and "basket" not in asked:
+        layout = layout.with_role("basket", layout.positions["user"])
     if rules.use_labels and "weight" not in asked and "value" not in layout.positions:
         taken = [place for role, place in layout.positions.items() if role != "weight"]
-        layout = layout.with_role("weight", feedback_column(source, taken))
-        flag_spare_answers(source, layout, bool(known) or set(USER_SIDES) <= set(asked))
-    if rules.duplicates == "last" and (rules.use_times or not known):
-        layout = with_order(source, layout)
-    return _of_table(source, layout, rules, half_life, known)
+        layout = layout.with_role("weight", feedback_column(table, taken))
+        flag_spare_answers(table, layout, bool(known) or set(USER_SIDES) <= set(asked))
+    return layout
+
+
+def _optional_times(
+    table: Table, layout: Layout, rules: ReadOptions, column: Column | None, latest: float | None
+) -> tuple[int, FloatArray] | None:
+    """Return usable times, if there are any. Where order is the job, faulty ones are an error."""
+    try:
+        found = found_times(table, layout, column, latest)
+    except InputError as error:
+        if rules.sequential or rules.repeats:
+            remedy = "To go by the order of the rows, fit with --no-time (time=False in Python)."
+            raise InputError(f"{error} {remedy}") from None
+        data_log.info(f"Times are not used. {error}")
+        return None
+    return None if found is None or (latest is None and not np.ptp(found[1])) else found
 
 
 def _of_table(
-    table: Table, layout: Layout, rules: ReadOptions, half_life: Any, known: Sequence[IdMap]
+    ids: RowIds, layout: Layout, numbers: dict[str, FloatArray], rules: ReadOptions
 ) -> Interactions:
-    positions = layout.positions
-    user_ids, item_ids = (
-        ids_like(table, positions[role], known[side] if known else None)
-        for side, role in enumerate(USER_SIDES)
-    )
-    users, items = IdMap.of(user_ids), IdMap.of(item_ids)
-    numbers: dict[str, FloatArray] = {
-        role: read(table, positions[role])
-        for role, read in (("weight", weight_column), ("value", number_column))
-        if role in positions
-    }
-    if "time" in positions:
-        numbers["time"] = times = time_column(table, positions["time"])
-        if half_life is not None:
-            own = half_life_in(half_life, table, positions["time"], times)
-            rules = replace(rules, half_life=own)
-
     def error(role: str, row: int, problem: str) -> InputError:
-        return table.error(positions[role], row, problem)
+        return ids.table.error(layout.positions[role], row, problem)
 
-    cells = users.find(user_ids), items.find(item_ids)
-    pairs = distinct_pairs(users, items, cells, numbers, rules, error)
-    return replace(pairs, source=table.source, layout=layout, backend=table.backend)
+    bought = numbers["quantity"] > 0 if "quantity" in numbers else np.ones(len(ids.items), np.bool_)
+    # A return that is nobody's, such as stock that was written off, makes no item known.
+    users = IdMap.of(ids.users.drop_nulls())
+    items = IdMap.of(ids.items.filter(ids.users.is_not_null() | pl.Series(bought)))
+    cells = users.find(ids.users), items.find(ids.items)
+    if not rules.keep_rows:
+        return distinct_pairs(users, items, cells, numbers, rules, error)
+    if "weight" in numbers:
+        numbers["weight"] = np.where(bought, numbers["weight"], 0.0)
+        _check_weights(numbers["weight"], error)
+    timed = "time" in numbers
+    times = numbers.pop("time") if timed else np.arange(bought.size, dtype=np.float64)
+    baskets = ids.basket_numbers(cells[0], layout.positions.get("basket", 0))
+    events = EventLog(*cells, times, baskets, len(users), len(items), timed and are_dated(times))
+    places = np.arange(bought.size)[events.order()]
+    places = places[cells[1][places] >= 0]
+    rows = Rows(events, numbers, timed, bought).taken(places)
+    return pairs_of_rows(
+        users, items, rows, rules, lambda role, row, problem: error(role, int(places[row]), problem)
+    )
+
+
+def pairs_of_rows(
+    users: IdMap, items: IdMap, rows: Rows, rules: ReadOptions, error: Blame
+) -> Interactions:
+    """Net the returns, count the rows of an order once, merge the pairs, and find the events."""
+    events, numbers, (order, firsts) = rows.events, rows.numbers, rows.by_pair()
+    netted = "quantity" in numbers
+    shares = shares_kept(numbers["quantity"][order], firsts) if netted else np.ones(order.size)
+    kept = shares > 0
+    emptied = firsts[~np.logical_or.reduceat(kept, firsts)]
+    liked = kept.copy()
+    if "value" in numbers and rules.positive_threshold is not None:
+        liked &= numbers["value"][order] >= rules.positive_threshold
+    elif "weight" in numbers:
+        liked &= numbers["weight"][order] > 0
+    further = np.flatnonzero(liked)[rows.further_lines(order[liked], rules.sequential)]
+    liked[further], guests = False, events.users[order] == GUEST
+    if events.baskets is not None and not numbers.keys() & {"weight", "value"}:
+        kept[further] = False  # Otherwise each has its own number to be merged.
+    kept[emptied] = True  # With weight 0: it was seen, and is no like.
+    kept &= ~guests
+    places = order[kept]
+    own = {name: numbers[name][places] for name in ("weight", "value") if name in numbers}
+    own["weight"] = own["weight"] * shares[kept] if "weight" in own else np.sign(shares[kept])
+    own |= {"time": events.times[places]} if rows.timed else {}
+    del shares
+    cells = events.users[places], events.items[places]
+    pairs = distinct_pairs(
+        users, items, cells, own, rules, lambda role, row, text: error(role, int(places[row]), text)
+    )
+    lengths = np.diff(firsts, append=order.size)[: pairs.weights.size]
+    liked[~guests] &= (pairs.weights > 0).repeat(lengths)
+    counts = {}
+    if events.baskets is not None:
+        of_guests = events.baskets[events.users == GUEST]
+        counts["n_guest_rows"], counts["n_guest_baskets"] = (
+            of_guests.size,
+            np.unique(of_guests).size,
+        )
+        counts["n_further_lines"] = further.size
+    if netted:
+        counts["n_returns"] = int(np.sum(numbers["quantity"] < 0))
+        counts["n_netted_out"] = int(np.sum(~guests[emptied]))
+    by_row = np.empty_like(liked)
+    by_row[order] = liked
+    return replace(pairs, counts=counts).with_rows(replace(rows, liked=by_row))
 
 
 def _of_cells(matrix: Cells, rules: ReadOptions) -> Interactions:
@@ -202,6 +329,15 @@ def _of_cells(matrix: Cells, rules: ReadOptions) -> Interactions:
         numbers = {"weight": values if rules.use_weights else np.where(values > 0, 1.0, values)}
     ids, cells = (matrix.row_ids, matrix.column_ids), (matrix.rows, matrix.columns)
     pairs = distinct_pairs(*ids, cells, numbers, rules, lambda _, *rest: matrix.error(*rest))
+    if rules.keep_rows:  # For a model of a log, they are events at one time.
+        shape = len(matrix.row_ids), len(matrix.column_ids)
+        events = EventLog.of(*cells, np.zeros(values.size), None, shape)
+        order = np.argsort(matrix.rows, kind="stable")
+        own = {name: np.asarray(each, np.float64)[order] for name, each in numbers.items()}
+        rows = Rows(events, own, False, np.ones(values.size, np.bool_))
+        pairs = pairs_of_rows(
+            *ids, rows, rules, lambda _, row, text: matrix.error(order[row], text)
+        )
     return replace(pairs, source=matrix.source, backend=matrix.backend)
 
 
@@ -211,12 +347,11 @@ def distinct_pairs(
     cells: tuple[IntArray, IntArray],
     numbers: Mapping[str, FloatArray],
     rules: ReadOptions,
-    error: Callable[[str, int, str], InputError],
+    error: Blame,
 ) -> Interactions:
     """Merge repeats and apply the threshold. `numbers` has any columns of a ledger, by row."""
     flat = cells[0] * np.int64(len(items)) + cells[1]
-    times = numbers.get("time")
-    order = np.argsort(flat, kind="stable") if times is None else np.lexsort((times, flat))
+    order = _by_pair(flat, numbers.get("time"))
     firsts = np.flatnonzero(np.diff(flat[order], prepend=-1))
     n_merged = order.size - firsts.size
     if n_merged and rules.duplicates == "error":
@@ -225,6 +360,33 @@ def distinct_pairs(
         problem = f"the pair {pair} is a repeat. Remove it, or choose another rule for duplicates."
         raise error("item", row, problem)
     weights = numbers.get("weight", np.ones(order.size))
+    _check_weights(weights, error)
+    ordered = {name: each[order] for name, each in {**numbers, "weight": weights}.items()}
+    ledger = _merged(ordered, firsts, rules)
+    weights = ledger["weight"]
+    if "value" in ledger and rules.positive_threshold is not None:
+        weights = np.where(ledger["value"] >= rules.positive_threshold, weights, 0.0)
+    if "time" in ledger and rules.half_life:
+        weights = faded(
+            weights, ledger["time"].max(initial=-np.inf) - ledger["time"], rules.half_life
+        )
+    if weights is ledger["weight"]:
+        del ledger["weight"]
+    kept = order[firsts]
+    seen = Pattern.of_cells(cells[0][kept], cells[1][kept], (len(users), len(items)))
+    details: dict[str, Any] = {"ledger": ledger, "half_life": rules.half_life}
+    return Interactions(users, items, seen, weights, n_merged=n_merged, **details)
+
+
+def _by_pair(pairs: IntArray, times: FloatArray | None) -> IntArray:
+    """Return the order of rows by pair, then by time, then as they came."""
+    if times is None:
+        return np.argsort(pairs, kind="stable")
+    later = (pairs[1:] > pairs[:-1]) | ((pairs[1:] == pairs[:-1]) & (times[1:] >= times[:-1]))
+    return np.arange(pairs.size) if later.all() else np.lexsort((times, pairs))
+
+
+def _check_weights(weights: FloatArray, error: Blame) -> None:
     usable = (weights == 0) | ((weights >= _LEAST_WEIGHT) & (weights <= _GREATEST_WEIGHT))
     if not usable.all():
         row = int(np.argmin(usable))
@@ -233,19 +395,6 @@ def distinct_pairs(
             f"{_LEAST_WEIGHT:g} and {_GREATEST_WEIGHT:g}. For ratings, set positive_threshold."
         )
         raise error("weight", row, problem)
-    ordered = {name: each[order] for name, each in {**numbers, "weight": weights}.items()}
-    ledger = _merged(ordered, firsts, rules)
-    weights = ledger["weight"]
-    if "value" in ledger and rules.positive_threshold is not None:
-        weights = np.where(ledger["value"] >= rules.positive_threshold, weights, 0.0)
-    if "time" in ledger and rules.half_life:
-        weights = faded(weights, ledger["time"].max() - ledger["time"], rules.half_life)
-    if weights is ledger["weight"]:
-        del ledger["weight"]
-    kept = order[firsts]
-    seen = Pattern.of_cells(cells[0][kept], cells[1][kept], (len(users), len(items)))
-    details: dict[str, Any] = {"ledger": ledger, "half_life": rules.half_life}
-    return Interactions(users, items, seen, weights, n_merged=n_merged, **details)
 
 
 def faded(weights: FloatArray, ages: FloatArray, half_life: float) -> FloatArray:

@@ -24,8 +24,16 @@ def several_in_a_cell(table: Table, index: int, otherwise: str = "") -> InputErr
     return table.error(index, None, f"{problem} in pandas and Polars.{otherwise}")
 
 
-def id_column(table: Table, index: int) -> pl.Series:
-    """Return a column as integers or text, with nothing missing."""
+def missing_id(table: Table, index: int, lacking: pl.Series, otherwise: str = "") -> InputError:
+    """Return the error for the rows that are `lacking` an id in this column."""
+    rows = lacking.arg_true()
+    others = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
+    problem = f"the id is missing{others}. Fill in or remove the row.{otherwise}"
+    return table.error(index, rows[0], problem)
+
+
+def id_column(table: Table, index: int, allow_missing: bool = False) -> pl.Series:
+    """Return a column as integers or text. With `allow_missing`, an empty cell is null."""
     ids = table.column(index)
     if ids.dtype in (pl.List, pl.Array):
         raise several_in_a_cell(table, index)
@@ -40,11 +48,8 @@ def id_column(table: Table, index: int) -> pl.Series:
         ids = ids.cast(pl.Int64)
     elif not ids.dtype.is_integer() or ids.dtype.base_type().__name__.endswith("128"):
         ids = ids.cast(pl.String).replace("", None)
-    if len(missing := ids.is_null().arg_true()):
-        others = f" ({len(missing):,} such rows)" if len(missing) > 1 else ""
-        raise table.error(
-            index, missing[0], f"the id is missing{others}. Fill in or remove the row."
-        )
+    if ids.has_nulls() and not allow_missing:
+        raise missing_id(table, index, ids.is_null())
     # Two stray quotation marks can swallow the rows between them.
     from_text = table.separator is not None and ids.dtype == pl.String
     if from_text and len(broken := ids.str.contains("\n", literal=True).arg_true()):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any, Self, cast
 
@@ -10,7 +11,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from coembed.core.arrays import IntArray
+from coembed.core.arrays import BoolArray, IntArray
 from coembed.core.errors import InputError
 from coembed.core.fork import require_polars
 from coembed.tables.names import are_unnamed, unnamed
@@ -39,6 +40,7 @@ class Table:
     row_ids: pl.Series | None = None  # What each row describes.
     n_index: int = 0  # How many of the first columns were a frame's index.
     index: pl.Series | None = None  # A saved pandas index without a name. See `with_index`.
+    rows: IntArray | None = None  # Each row's place before some were dropped.
 
     @classmethod
     def of_frame(cls, frame: Any, source: str, **details: Any) -> Self:
@@ -100,11 +102,24 @@ class Table:
         names = [self.names[k] for k in columns]
         return replace(self, names=names, columns=[self.columns[k] for k in columns])
 
+    def where(self, keep: BoolArray) -> "Table":
+        """Return some of the rows. Errors still point at their places in the whole."""
+        places = np.flatnonzero(keep)
+        columns = [
+            list(compress(each, keep)) if isinstance(each, list) else each[places]
+            for each in self.columns
+        ]
+        lines = None if self.lines is None else self.lines[places]
+        rows = places if self.rows is None else self.rows[places]
+        row_ids, index = (None if s is None else s[places] for s in (self.row_ids, self.index))
+        return replace(self, columns=columns, lines=lines, row_ids=row_ids, index=index, rows=rows)
+
     def error(self, column: int, row: int | None, problem: str) -> InputError:
         """Return an error that says where `problem` is."""
         place = ""
         if row is not None:
-            place = f", row {row} (from 0)" if self.lines is None else f", line {self.lines[row]}"
+            own = row if self.rows is None else self.rows[row]
+            place = f", row {own} (from 0)" if self.lines is None else f", line {self.lines[row]}"
         whose = "" if row is None or self.row_ids is None else f" of {self.row_ids[row]!r}"
         return InputError(f"{self.source}{place}, column {self.names[column]!r}{whose}: {problem}")
 

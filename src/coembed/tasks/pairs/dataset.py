@@ -6,13 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import BoolArray, FloatArray
 from coembed.core.codec import saved_as
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.event_log import EventLog
+from coembed.core.text import data_log
+from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
-from coembed.data.interactions import Interactions, ReadOptions, expectation_from, read_interactions
+from coembed.data.interactions import (
+    Interactions,
+    ReadOptions,
+    expectation_from,
+    pairs_of_rows,
+    read_interactions,
+)
 from coembed.data.links import read_links
+from coembed.data.orders import in_words
+from coembed.data.rows import Rows
 from coembed.features.feature_table import FeatureMap, FeatureTable, read_feature_table
 from coembed.features.side_features import RawFeatureTable, SideFeatures, check_match
 from coembed.tables.columns import Layout
@@ -24,7 +33,7 @@ from coembed.training.constraints import read_closer
 from coembed.training.parameters import Arguments
 
 
-@saved_as("rules layout backend n_merged of_links")
+@saved_as("rules layout backend n_merged of_links counts?")
 @dataclass(frozen=True, slots=True)
 class Source:
     """How the training data was read, so that later tables are read alike."""
@@ -34,6 +43,13 @@ class Source:
     backend: str
     n_merged: int
     of_links: bool = False
+    counts: dict[str, int] | None = None  # As `Interactions` has them.
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether there is no column of users, so that each basket stands for one."""
+        positions = {} if self.layout is None else self.layout.positions
+        return "basket" in positions and positions["basket"] == positions["user"]
 
     @property
     def roles(self) -> tuple[str, str]:
@@ -52,7 +68,8 @@ class Dataset:
     """`pairs`, with the ids and the feature map of each side's objects.
 
     The rest is for `update`. `ledger` is that of `Interactions`, in the order of `pairs.seen`. It
-    is None for an early model file, whose marks are signs without weights.
+    is None for an early model file, whose marks are signs without weights. `log` has the liked ones
+    among `rows`, and both are None unless times, order, baskets or quantities were read.
     """
 
     queries: IdMap
@@ -64,6 +81,7 @@ class Dataset:
     raw_tables: tuple[RawFeatureTable | None, RawFeatureTable | None] = (None, None)
     batches: tuple[str, ...] = ()
     log: EventLog | None = None
+    rows: Rows | None = None
 
     @property
     def expectation(self) -> Expectation:
@@ -77,12 +95,88 @@ class Dataset:
         sizes = f"one set of {len(self.queries):,}" if pairs.one_set else sizes
         n_pairs = pairs.in_model.seen.size // (1 + pairs.symmetric)
         source.rules.log(source.layout, f"{n_pairs:,} pairs of {sizes}", source.n_merged)
+        for sentence in in_words(source.counts or {}):
+            data_log.info(sentence)
         return self
+
+    def with_half_life(self, half_life: float | None) -> Self:
+        """Return the same events, with weights that fade by a `half_life` on the times' scale."""
+        if half_life == self.source.rules.half_life:
+            return self
+        if not self._rows.timed:
+            raise ValueError("Weights cannot fade without times.")
+        source = replace(self.source, rules=replace(self.source.rules, half_life=half_life))
+        return replace(self, source=source)._of_rows(self._rows)
+
+    def before(self, time: float) -> Self:
+        """Return the data as it stood just before `time`, with the same numbers for all ids.
+
+        No later row has any effect on it: a purchase that is returned later is still a like.
+        """
+        return self._of_rows(self._rows.taken(self._rows.events.times < time))
+
+    def without(self, hidden: BoolArray) -> Self:
+        """Return the data with each user's rows up to the first event of `log` that is `hidden`.
+
+        All ids keep their numbers, and guests keep their rows.
+        """
+        rows = self._rows
+        users, places = rows.events.users, np.flatnonzero(rows.liked)[hidden]
+        places = places[users[places] != GUEST]
+        ends = np.full(len(self.queries) + 1, users.size)
+        np.minimum.at(ends, users[places], places)
+        return self._of_rows(rows.taken(np.arange(users.size) < ends[users]))
+
+    def without_last(self, n: int = 1) -> Self:
+        """Return the data without the events ``log.last(n)``, as `without` does."""
+        return self.without(self._rows.log.last(n))
+
+    @property
+    def _rows(self) -> Rows:
+        if self.rows is None:
+            raise ValueError("The data has no log.")
+        return self.rows
+
+    def _of_rows(self, rows: Rows) -> Self:
+        ids = self.queries, self.targets
+        read = pairs_of_rows(*ids, rows, self.source.rules, lambda *fault: InputError(fault[-1]))
+        pairs = replace(self.pairs, marks=read.marks_in(*ids))
+        return replace(self, pairs=pairs, ledger=read.ledger, log=read.log, rows=read.rows)
+
+    def with_rows(self, new: Interactions, whole: bool) -> Interactions:
+        """Return the pairs of this data's rows and those of `new`, or of the `whole` new ones."""
+        users, items, rows, counts = new.users, new.items, new.rows, new.counts
+        if rows is None:
+            raise ValueError("The batch was not read alike.")
+        if not whole:
+            users, items = (
+                IdMap.of(self.queries.ids, users.ids),
+                IdMap.of(self.targets.ids, items.ids),
+            )
+            shape = len(users), len(items)
+            old = self._rows.renumbered(
+                users.find(self.queries.ids), items.find(self.targets.ids), shape
+            )
+            rows = old.joined(
+                rows.renumbered(users.find(new.users.ids), items.find(new.items.ids), shape)
+            )
+            if "n_incomplete" in (before := self.source.counts or {}):
+                counts = {"n_incomplete": before["n_incomplete"] + counts.get("n_incomplete", 0)}
+        if self.source.anonymous:  # A session may go on in a later batch.
+            rows = replace(rows, events=replace(rows.events, baskets=rows.events.users))
+
+        def error(_: str, __: int, problem: str) -> InputError:
+            return InputError(f"{new.source}, together with the model's pairs: {problem}")
+
+        rows = replace(rows, timed=self._rows.timed)
+        both = pairs_of_rows(users, items, rows, self.source.rules, error)
+        return replace(both, source=new.source, counts=counts | both.counts)
 
     def read_alike(self, data: Any, what: str, labels: Any = None, **rules: Any) -> Interactions:
         """Read more pairs as the training data was read, but for the `rules` given.
 
-        Times are read only if `use_times` is among those.
+        Times are read only if `use_times` is among those. Rows without any come after this
+        data's in the log.
         """
         rules.setdefault("use_times", False)
         source = self.source
@@ -91,7 +185,10 @@ class Dataset:
         known = self.queries, self.targets
         if source.of_links:
             return read_links(data, what, *how, labels, known)
-        return read_interactions(data, what, *how, known=known)
+        if self.rows is None:
+            return read_interactions(data, what, *how, known=known)
+        read = read_interactions(data, what, *how, known=known, latest=self.rows.latest)
+        return read if read.rows is None else read.with_rows(read.rows.after(self.rows))
 
 
 def respelled(
@@ -109,7 +206,12 @@ def for_each_side(value: Any) -> tuple[Any, Any]:
 
 def digest_of(read: Interactions) -> str:
     """Fingerprint pairs, whatever their order and the form that they came in."""
-    return digest(read.users, read.items, read.seen, read.weights, read.ledger)
+    parts: list[Any] = [read.users, read.items, read.seen, read.weights, read.ledger]
+    if read.rows is not None and read.counts:  # Batches may differ in guests or returns alone.
+        own = read.rows.events
+        columns = [own.items, *[own.times] * read.rows.timed, *read.rows.numbers.values()]
+        parts += map(np.sort, columns)
+    return digest(*parts)
 
 
 def assemble(
@@ -159,7 +261,11 @@ def assemble(
         triples = triples + len(ids[0])
     pairs = Pairs(marks, described, negative, rules.same_entities, rules.symmetric, triples)
     ledger, batches = read.ledger_in(*ids), (digest_of(read),)
-    return Dataset(ids[0], ids[1], pairs, source, feature_maps, ledger, kept, batches)
+    rows = read.rows_in(*ids)
+    rules = replace(rules, keep_rows=rows is not None)
+    source = replace(source, rules=rules, counts=read.counts or None)
+    log = None if rows is None else rows.log
+    return Dataset(ids[0], ids[1], pairs, source, feature_maps, ledger, kept, batches, log, rows)
 
 
 def _feature_tables(

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from coembed.core.arrays import Arrays, SparseRows
 from coembed.core.codec import from_plain, to_plain
+from coembed.data.rows import Rows
 from coembed.features.side_features import SideFeatures
 from coembed.storage.packing import inside, nested, packed
 from coembed.tables.ids import IdMap
@@ -30,6 +31,8 @@ def dataset_to_file(data: Dataset) -> tuple[dict[str, Any], Arrays]:
         header["batches"], weights = data.batches, pairs.marks.data[pairs.marks.data > 0]
         arrays |= nested("ledger", data.ledger)
         arrays |= {} if np.all(weights == 1) else {"weights": weights}
+    if data.rows is not None:
+        arrays |= nested("log", data.rows.to_arrays())
     sides = zip(SIDES, data.feature_maps, pairs.described, data.raw_tables, strict=True)
     for name, feature_map, described, kept in sides:
         if name == "user" or feature_map is not data.feature_maps[0]:
@@ -72,6 +75,9 @@ def dataset_from_file(header: dict[str, Any], arrays: Arrays) -> Dataset:
     data = Dataset(
         *ids, Pairs(marks, described, *kinds, arrays.get("closer")), source, feature_maps
     )
+    if rules.keep_rows:
+        rows = Rows.from_arrays(inside("log", arrays), marks.shape)
+        data = replace(data, log=rows.log, rows=rows)
     if "batches" not in header:
         return data
     return replace(data, ledger=ledger, raw_tables=kept, batches=tuple(map(str, header["batches"])))

@@ -1,0 +1,127 @@
+"""Whose each row of a table is: a user's, a guest's with a basket, or nobody's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from coembed.core.arrays import IntArray
+from coembed.data.event_log import GUEST
+from coembed.tables import contents
+from coembed.tables.columns import Column, Layout, by_name, locate, unclear
+from coembed.tables.ids import IdMap, id_column, missing_id
+from coembed.tables.names import USER_SIDES, is_id_name
+from coembed.tables.numbers import MISSING
+from coembed.tables.table import Table
+
+_SKIP = "--skip-incomplete (skip_incomplete=True in Python)"
+_GUESTS = (
+    " If these are guests, name the column of orders with --basket (basket= in Python) when you "
+    f"fit. To drop such rows, fit with {_SKIP}."
+)
+
+
+def with_sessions(table: Table, asked: Mapping[str, Column]) -> dict[str, Column]:
+    """Return the columns `asked` for. Where there are baskets and no users, each basket is one."""
+    if "basket" not in asked:
+        return dict(asked)
+    taken = {role: locate(table, role, column) for role, column in asked.items()}
+    user = taken["user"] if "user" in taken else by_name(table, "user", {*taken.values()})
+    if user is None:
+        spare = [k for k in range(len(table.names)) if k not in taken.values()]
+        if not table.named and len(spare) > ("item" not in taken):
+            return dict(asked)  # The user is known by position.
+        item = taken.get("item", by_name(table, "item", {*taken.values()}))
+        for k in (k for k in spare if k != item and is_id_name(table.names[k])):
+            if contents.settles(table, taken["basket"], k):
+                raise unclear(table, ["user"], f"it could be {table.names[k]!r}, or each basket")
+    elif user != taken["basket"]:
+        return dict(asked)
+    others = {role: column for role, column in asked.items() if role != "basket"}
+    return others | {"user": taken["basket"]}
+
+
+@dataclass(frozen=True, eq=False)
+class RowIds:
+    """A table without the rows that were dropped, and its ids. A guest's user is null."""
+
+    table: Table
+    users: pl.Series
+    items: pl.Series
+    baskets: pl.Series | None
+    n_dropped: int
+
+    @classmethod
+    def read(cls, table: Table, layout: Layout, skip: bool, known: Sequence[IdMap]) -> Self:
+        """Read the ids, spelled as the `known` ones are. Refuse or `skip` rows without one."""
+        places = layout.positions
+        ids = {
+            role: id_column(table, places[role], allow_missing=True)
+            for role in (*USER_SIDES, "basket")
+            if role in places
+        }
+        if skip or "basket" in ids:
+            ids = {role: _without_placeholders(each) for role, each in ids.items()}
+        nobody = ids["user"].is_null() & (ids["basket"].is_null() if "basket" in ids else True)
+        for role, lacking in (("user", nobody), ("item", ids["item"].is_null())):
+            if not skip and lacking.any():
+                guests = role == "user" and "basket" not in ids
+                remedy = _GUESTS if guests else f" To drop such rows, fit with {_SKIP}."
+                raise missing_id(table, places[role], lacking, remedy)
+        dropped = nobody | ids["item"].is_null()
+        if dropped.any():
+            table = table.where(~dropped.to_numpy())
+            ids = {role: each.filter(~dropped) for role, each in ids.items()}
+        for role, own in zip(USER_SIDES, known, strict=False):
+            ids[role] = own.respelled(ids[role], table.source)
+        return cls(table, ids["user"], ids["item"], ids.get("basket"), int(dropped.sum()))
+
+    def basket_numbers(self, users: IntArray, place: int) -> IntArray | None:
+        """Return each row's basket, or refuse one of two users. `users` are the rows' numbers.
+
+        A row without a basket is one of its own, and a guest's rows never share one with a user's.
+        """
+        if self.baskets is None:
+            return None
+        named = IdMap.of(self.baskets.drop_nulls())
+        numbers, guests = named.find(self.baskets).copy(), users == GUEST
+        alone = numbers < 0
+        numbers[alone] = len(named) + np.arange(np.count_nonzero(alone))
+        owners = np.full(numbers.max(initial=0) + 1, GUEST, np.int32)
+        owners[numbers[~guests]] = users[~guests]
+        shared = owners[numbers] != users
+        if (shared & ~guests).any():
+            row = int((shared & ~guests).argmax())
+            other = int(((numbers == numbers[row]) & ~shared).argmax())
+            problem = (
+                f"the basket {self.baskets[row]!r} belongs to two users, {self.users[row]!r} and "
+                f"{self.users[other]!r}. Give each order an id of its own, such as the user's id "
+                "joined to its number, or choose another column as the basket."
+            )
+            raise self.table.error(place, other, problem)
+        numbers[shared] += owners.size
+        return numbers
+
+
+def _without_placeholders(ids: pl.Series) -> pl.Series:
+    """Take NA, NULL and the like for missing, if every other id has a digit."""
+    if ids.dtype != pl.String:
+        return ids
+    distinct = ids.unique().drop_nulls()
+    words = distinct.filter(~distinct.str.contains(r"\d"))
+    blank = words.str.strip_chars().str.to_lowercase().is_in(MISSING)
+    return ids.set(ids.is_in(words.implode()), None) if len(words) and blank.all() else ids
+
+
+def in_words(counts: Mapping[str, int]) -> list[str]:
+    """Return a sentence for each kind of row that was dropped, kept apart, merged or netted."""
+    sentences = {
+        "n_incomplete": "Dropped {n_incomplete:,} rows that lack an id.",
+        "n_guest_rows": "Kept {n_guest_rows:,} rows of guests, in {n_guest_baskets:,} baskets.",
+        "n_returns": "Netted {n_returns:,} returns against purchases.",
+        "n_netted_out": "{n_netted_out:,} pairs net to 0 or less, and are no likes.",
+        "n_further_lines": "Counted {n_further_lines:,} further rows of an item in one order once.",
+    }
+    return [sentence.format(**counts) for name, sentence in sentences.items() if counts.get(name)]
