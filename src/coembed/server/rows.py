@@ -1,0 +1,67 @@
+"""`POST /predict`: rows in, and out the table that `coembed predict` would write for them."""
+
+from typing import Any
+
+import polars as pl
+
+from coembed.core.errors import InputError
+from coembed.server.questions import MAX_ANSWER_ROWS, Predict
+from coembed.tasks.summary import Summary
+
+
+def predicted(summary: Summary[Any], question: Predict) -> pl.DataFrame:
+    """Give labels or values to the rows. Rows of ids are scored if whole, and else completed."""
+    model, given = summary.model, question.given()
+    rows = _alike(given.pop("rows"))
+    if (n_answers := len(rows) * given.get("k", 1)) > MAX_ANSWER_ROWS:
+        raise InputError(
+            f"The answer would have {n_answers:,} rows, and the limit is {MAX_ANSWER_ROWS:,}. "
+            "Lower k, or send fewer rows at a time."
+        )
+    table: pl.DataFrame
+    if summary.kind == "MultiLabelClassifier":
+        k = given.pop("k", None)
+        refuse(given, "a MultiLabelClassifier")
+        table = model.predict_labels(rows, k)
+    elif not summary.id_columns:
+        refuse(given, "a tensor")
+        table = summary.scored(rows)
+    elif not (missing := _missing(summary, rows[0])):
+        refuse(given, "rows that have every column, which are scored")
+        table = summary.scored(rows)
+    elif summary.kind == "LinkPredictor":
+        side = "source" if missing == ["source"] else "target"
+        table = model.rank(rows, **{"side": side} | given)
+    else:
+        refuse(given.keys() & {"side"}, f"a {summary.kind}")
+        table = model.recommend(rows, **given)
+    return table
+
+
+def refuse(fields: Any, what: str) -> None:
+    """Raise `InputError` for fields that would be ignored."""
+    if fields:
+        raise InputError(f"{min(fields)} does not apply to {what}. Leave it out.")
+
+
+def _alike(rows: list[Any]) -> list[Any]:
+    """Give every object all the keys, since JSON often leaves out what is missing."""
+    if len({isinstance(row, dict) for row in rows}) > 1:
+        raise InputError("rows: only some of them are objects. Give them all in one form.")
+    if rows[0] == []:
+        raise InputError("rows: the first is empty. Give each row a value for each column.")
+    if not isinstance(rows[0], dict):
+        return rows
+    names = dict.fromkeys(name for row in rows for name in row)
+    if not 0 < len(names) * len(rows) <= 100 * MAX_ANSWER_ROWS:
+        raise InputError(f"rows: they name {len(names):,} columns. Use the model's own columns.")
+    return [names | rows[0], *rows[1:]]  # The reader takes the columns from the first.
+
+
+def _missing(summary: Summary[Any], row: Any) -> list[str]:
+    """Return the id columns that a row lacks. Without names, those are the last."""
+    roles = list(summary.id_columns)
+    if not isinstance(row, dict):
+        return roles[len(row) if isinstance(row, list) else 1 :]
+    named = summary.model.columns_
+    return [role for role in roles if role not in row and str(named.get(role)) not in row]
