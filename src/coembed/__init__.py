@@ -6,7 +6,7 @@ a knowledge graph. `MultiLabelClassifier` tags rows of features. `TensorComplete
 cells, and `TensorRegressor` learns many related regressions. After `fit`, `certificate_` says how
 far the model can be from the global optimum.
 
-`read_table` reads a file, the `split_by_*` functions hold out test data, `load` opens a saved
+`read_table` reads a file, the `split_*` functions hold out test data, `load` opens a saved
 model, and `export` gives its vectors to other programs. `coembed.report` draws plots.
 
 Examples
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from coembed.estimators.recommender import Recommender
     from coembed.estimators.tensor_completer import TensorCompleter
     from coembed.estimators.tensor_regressor import TensorRegressor
+    from coembed.splitting.last import split_last
     from coembed.splitting.posts import core_at_level, leave_one_post_out
     from coembed.splitting.splits import split_by_item, split_by_pair, split_by_time, split_by_user
 
@@ -64,6 +65,7 @@ __all__ = [
     "split_by_pair",
     "split_by_time",
     "split_by_user",
+    "split_last",
 ]
 
 # Imported on first use, so that `coembed --help` does not wait for NumPy, Numba and Polars.
@@ -84,6 +86,7 @@ _LAZY = {
     "split_by_pair": "coembed.splitting.splits",
     "split_by_time": "coembed.splitting.splits",
     "split_by_user": "coembed.splitting.splits",
+    "split_last": "coembed.splitting.last",
 }
 
 

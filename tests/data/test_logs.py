@@ -11,6 +11,7 @@ from scipy import sparse
 from coembed import InputError, Recommender
 from coembed.data.event_log import GUEST
 from coembed.data.netting import shares_kept
+from coembed.data.shop import generate_export
 from coembed.tasks.pairs.dataset_file import dataset_from_file, dataset_to_file
 from coembed.tasks.pairs.reading import read_dataset
 from coembed.training.parameters import Arguments
@@ -139,7 +140,7 @@ def test_a_raw_export_is_netted_and_counted(caplog):
     assert marks(data) == {("a", "x"): 1, ("a", "y"): -1}
     assert events(data) == [("a", "x", 1), (None, "z", 5), (None, "x", 5)]
     assert data.ledger["time"].tolist() == [1, 1] and "lost" not in data.targets
-    for words in ("Dropped 1 rows", "of guests, in 1 baskets", "Netted 2", "1 pairs net to 0"):
+    for words in ("Dropped 1 row ", "2 rows of guests", "Netted 2 returns", "1 pair that nets"):
         assert words in caplog.text
     assert marks(data.before(2)) == {("a", "x"): 1, ("a", "y"): 1}
 
@@ -263,3 +264,11 @@ def test_na_among_numbered_users_is_a_guest(tmp_path):
 def test_what_cannot_be_read_gets_its_cause_and_remedy(table, arguments, message):
     with pytest.raises(InputError, match=message):
         read(table, **arguments)
+
+
+def test_the_generated_export_has_what_a_real_one_has():
+    export = generate_export(60)
+    assert export.equals(generate_export(60)) and export["InvoiceDate"].is_sorted()
+    data = read(export, basket="InvoiceNo", quantity="Quantity", repeats=True)
+    assert data.log.dated and min(data.source.counts.values()) > 0
+    assert data.source.layout.unused == ["Description", "UnitPrice", "Country"]

@@ -28,9 +28,10 @@ def split(
     test: Annotated[
         Path, Option(metavar="FILE", help="Where to write the part to test on."), Use.WRITE
     ],
-    by: Annotated[str, Option(metavar="WHAT", help="pair, time, user or item.")] = "pair",
+    by: Annotated[str, Option(metavar="WHAT", help="pair, time, last, user or item.")] = "pair",
     test_size: Annotated[float, Option(metavar="X", help="The share to test on.")] = 0.2,
     at: Annotated[str | None, Option(metavar="MOMENT", help="By time: the test's start.")] = None,
+    n: Annotated[int, Option("--n", metavar="N", help="By last: each user's rows to test on.")] = 1,
     user: Annotated[
         str | None, Option("--user", "--source", metavar="COLUMN", help=_COLUMN)
     ] = None,
@@ -42,32 +43,56 @@ def split(
         Option("--context", "--relation", metavar="COLUMNS", help="Further columns of a row."),
     ] = None,
     time: options.Column = None,
+    no_time: Annotated[bool, Option("--no-time", help="By last: go by the rows' order.")] = False,
     random_state: Annotated[int, Option(metavar="N", help="The seed.")] = 0,
 ) -> None:
     """Split pairs, edges, facts or events into a part to fit and a part to test on."""
-    from coembed.splitting import splits
     from coembed.tables.names import are_unnamed
 
-    how: dict[str, Any] = {"user": user, "item": item, "random_state": random_state}
-    check_arguments(by=by, **how)
+    check_arguments(user=user, item=item, random_state=random_state)
+    if by != "last":
+        check_arguments(by=by)
     for path in (train, test):
         check_table_format(path)
-    further = [column for each in context or () for column in each.split(",")]
-    if by == "time":
-        how = {"user": user, "item": item, "time": time, "at": at}
-    else:
-        options.refuse(command, ["time", "at"], f"--by {by}")
+    unused = {"time": ["n", "no_time"], "last": ["at", "test_size", "context"]}
+    options.refuse(command, unused.get(by, ["time", "at", "n", "no_time"]), f"--by {by}")
+    if no_time and time is not None:
+        raise InputError("Give --time or --no-time, not both.")
     with busy("splitting"):
         file = options.table_file(command.params, data)
-        rows = splits.Rows.of(file, test_size, time, user, item, *further)
-        parts = getattr(splits, f"split_by_{by}")(rows, test_size, context=further or None, **how)
-    with suppress(InputError):  # A split by time needs no roles.
-        if layout := rows.with_roles(user, item, further).layout:
-            note(columns_sentence(layout.chosen, []))
+        parts, roles = (
+            _last(file, command.params) if by == "last" else _shares(file, command.params)
+        )
+    if roles:
+        note(columns_sentence(roles, []))
     written = dict(zip((train, test), parts, strict=True))
     write_tables(written, header=not are_unnamed(parts[0].columns))
     for path, part in written.items():
         _check_reading(path, part)
+
+
+def _last(file: Any, given: dict[str, Any]) -> tuple[tuple[Any, Any], dict[str, str]]:
+    """Return the parts, and the columns that were used."""
+    from coembed.splitting.last import ordered_rows, split_ordered
+
+    time = False if given["no_time"] else given["time"]
+    rows, layout = ordered_rows(file, given["user"], given["item"], time)
+    return split_ordered(rows, layout, given["n"]), layout.chosen
+
+
+def _shares(file: Any, given: dict[str, Any]) -> tuple[tuple[Any, Any], dict[str, str]]:
+    from coembed.splitting import splits
+
+    by, size, user, item = (given[name] for name in ("by", "test_size", "user", "item"))
+    further = [column for each in given["context"] or () for column in each.split(",")]
+    how = {name: given[name] for name in (("time", "at") if by == "time" else ("random_state",))}
+    rows = splits.Rows.of(file, size, given["time"], user, item, *further)
+    function = getattr(splits, f"split_by_{by}")
+    parts = function(rows, size, user=user, item=item, context=further or None, **how)
+    with suppress(InputError):  # A split by time needs no roles.
+        if layout := rows.with_roles(user, item, further).layout:
+            return parts, layout.chosen
+    return parts, {}
 
 
 def _check_reading(path: Path, part: Any) -> None:

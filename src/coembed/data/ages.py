@@ -37,7 +37,7 @@ def time_position(table: Table) -> int | None:
     return only_candidate(table, "time", found) if found else None
 
 
-def _recognised(table: Table, layout: Layout) -> int | None:
+def recognised_time(table: Table, layout: Layout) -> int | None:
     """Return the spare column that plainly says when each row happened, if there is one."""
     names = {k: plain(table.names[k]) for k in layout.spare}
     found = [k for k, name in names.items() if re.fullmatch(_OF_EVENTS, name)]
@@ -45,7 +45,7 @@ def _recognised(table: Table, layout: Layout) -> int | None:
         found = [k for k in found if contents.holds_times(table, k)] or found
     if not found:  # A date of release or of birth describes an item or a user.
         found = [k for k, name in names.items() if name.endswith(_USUAL_ENDINGS) or not table.named]
-        sides = [layout.positions[role] for role in USER_SIDES]
+        sides = [place for role, place in layout.positions.items() if role in USER_SIDES]
         found = [k for k in found if contents.holds_times(table, k)]
         found = [k for k in found if not any(contents.settles(table, side, k) for side in sides)]
     return only_candidate(table, "time", found) if found else None
@@ -58,7 +58,7 @@ def found_times(
 
     `column` is the one that a model was fitted with, and `latest` is that model's last time.
     """
-    place = _recognised(table, layout) if column is None else locate(table, "time", column)
+    place = recognised_time(table, layout) if column is None else locate(table, "time", column)
     if place is None or place not in layout.spare or not len(table):
         return None
     times = time_column(table, place)
@@ -66,6 +66,16 @@ def found_times(
         raise table.error(place, None, "it is on another scale than the model's times.")
     refuse_stray_times(times if latest is None else np.append(times, latest), None, table.source)
     return place, times
+
+
+def flag_spare_times(table: Table, layout: Layout) -> None:
+    """Point at a column of times that is left out, while order is taken from the rows."""
+    for place in [k for k in layout.spare if contents.holds_times(table, k)][:1]:
+        problem = (
+            "it is left out, so the order is that of the rows. To go by it, choose it with --time "
+            "(time= in Python); to agree, give --no-time (time=False)."
+        )
+        object_to(table.error(place, None, problem))
 
 
 def are_dated(times: FloatArray) -> bool:

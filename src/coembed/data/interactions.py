@@ -11,7 +11,15 @@ from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.core.text import columns_sentence, data_log
-from coembed.data.ages import are_dated, decay, found_times, half_life_in, time_position, with_order
+from coembed.data.ages import (
+    are_dated,
+    decay,
+    flag_spare_times,
+    found_times,
+    half_life_in,
+    time_position,
+    with_order,
+)
 from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
 from coembed.data.matrices import Cells, read_pairs_source
@@ -241,6 +249,8 @@ def _optional_times(
             raise InputError(f"{error} {remedy}") from None
         data_log.info(f"Times are not used. {error}")
         return None
+    if found is None and latest is None and (rules.sequential or rules.repeats):
+        flag_spare_times(table, layout)
     return None if found is None or (latest is None and not np.ptp(found[1])) else found
 
 

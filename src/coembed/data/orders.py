@@ -21,6 +21,21 @@ _GUESTS = (
     " If these are guests, name the column of orders with --basket (basket= in Python) when you "
     f"fit. To drop such rows, fit with {_SKIP}."
 )
+_COUNTED = {
+    "n_incomplete": ("row that lacks", "rows that lack"),
+    "n_guest_rows": ("row", "rows"),
+    "n_guest_baskets": ("basket", "baskets"),
+    "n_returns": ("return", "returns"),
+    "n_netted_out": ("pair that nets", "pairs that net"),
+    "n_further_lines": ("row", "rows"),
+}
+_SENTENCES = {
+    "n_incomplete": "Dropped {n_incomplete} an id.",
+    "n_guest_rows": "Kept {n_guest_rows} of guests, in {n_guest_baskets}.",
+    "n_returns": "Netted {n_returns} against purchases.",
+    "n_netted_out": "Took no like from {n_netted_out} to 0 or less.",
+    "n_further_lines": "Merged {n_further_lines} with an earlier one of the same order and item.",
+}
 
 
 def with_sessions(table: Table, asked: Mapping[str, Column]) -> dict[str, Column]:
@@ -117,11 +132,7 @@ def _without_placeholders(ids: pl.Series) -> pl.Series:
 
 def in_words(counts: Mapping[str, int]) -> list[str]:
     """Return a sentence for each kind of row that was dropped, kept apart, merged or netted."""
-    sentences = {
-        "n_incomplete": "Dropped {n_incomplete:,} rows that lack an id.",
-        "n_guest_rows": "Kept {n_guest_rows:,} rows of guests, in {n_guest_baskets:,} baskets.",
-        "n_returns": "Netted {n_returns:,} returns against purchases.",
-        "n_netted_out": "{n_netted_out:,} pairs net to 0 or less, and are no likes.",
-        "n_further_lines": "Counted {n_further_lines:,} further rows of an item in one order once.",
+    words = {
+        name: f"{count:,} {_COUNTED[name][count != 1]}" for name, count in counts.items() if count
     }
-    return [sentence.format(**counts) for name, sentence in sentences.items() if counts.get(name)]
+    return [sentence.format(**words) for name, sentence in _SENTENCES.items() if name in words]

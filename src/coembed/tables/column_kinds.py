@@ -27,7 +27,9 @@ _OVERRIDE = "set its kind with --feature-types (feature_types= in Python)"
 
 def text_of(table: Table, index: int) -> pl.Series:
     """Return a column as stripped text, in which a gap is empty."""
-    return table.column(index).cast(pl.String).fill_null("").str.strip_chars()
+    if (column := table.column(index)).dtype.is_nested():
+        raise table.error(index, None, "its cells hold lists. Give one text in each.")
+    return column.cast(pl.String).fill_null("").str.strip_chars()
 
 
 def numbers_of(table: Table, index: int) -> FloatArray:
