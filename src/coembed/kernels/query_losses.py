@@ -6,6 +6,9 @@ A label is above 0 for a positive, below 0 for a negative, and 0 for a pair to i
 
 Kernels return (value, floor). Where `smoothing` rounds a corner, the floor is the value of the
 unsmoothed loss's minorant that has the same gradient; with `smoothing` 0 both are that loss.
+
+Plain loops stand in for NumPy's `diff`, `argsort`, `searchsorted` and array expressions, each of
+which adds seconds of compiling to a first fit.
 """
 
 import math
@@ -87,17 +90,69 @@ def _rounded_ramp(excess: Any, width: Any, real: Any) -> tuple[Any, Any, Any]:
 
 
 @helper
+def _longest(starts: IntArray) -> int:
+    longest = 0
+    for query in range(starts.size - 1):
+        longest = max(longest, starts[query + 1] - starts[query])
+    return longest
+
+
+@helper
+def _sort(keys: FloatArray, places: IntArray, size: int) -> None:
+    """Merge sort the first `size` of `keys`, and `places` with them. Both need room for twice that.
+
+    Merging has no branch that depends on the keys, since a processor could not predict it, and
+    works inwards from both ends at once, since each step waits for the one before it.
+    """
+    one, source, run = np.uint64(1), 0, 1  # Unsigned indices need no test for wrapping around.
+    while run < size or source:
+        target = size - source
+        for first in range(0, size, 2 * run):
+            middle, end = min(first + run, size), min(first + 2 * run, size)
+            left, right = np.uint64(source + first), np.uint64(source + middle)
+            last_left, last_right = right - one, np.uint64(source + end - 1)
+            front, back = np.uint64(target + first), np.uint64(target + end - 1)
+            for _ in range(end - middle):  # Neither run can be used up sooner.
+                later = np.uint64(keys[right] < keys[left])
+                taken = right if later else left
+                keys[front], places[front] = keys[taken], places[taken]
+                left, right, front = left + one - later, right + later, front + one
+                earlier = np.uint64(keys[last_right] < keys[last_left])
+                taken = last_left if earlier else last_right
+                keys[back], places[back] = keys[taken], places[taken]
+                last_left, last_right = last_left - earlier, last_right + earlier - one
+                back -= one
+            while front <= back:  # The last pair of runs may be uneven.
+                later = np.uint64(
+                    right <= last_right and (left > last_left or keys[right] < keys[left])
+                )
+                taken = right if later else left
+                keys[front], places[front] = keys[taken], places[taken]
+                left, right, front = left + one - later, right + later, front + one
+        source, run = target, 2 * run
+
+
+@helper
 def _ordered_weights(
-    losses: FloatArray, members: IntArray, alpha: FloatArray, smoothing: float, out: FloatArray
+    losses: FloatArray,
+    members: IntArray,
+    size: int,
+    alpha: FloatArray,
+    smoothing: float,
+    out: FloatArray,
 ) -> float:
     """Set `out` at `members` to the w in alpha's permutahedron that maximises a smoothed <w, l>.
 
     Return the smoothing term, ``smoothing/2 (|alpha|^2 - |w|^2)``. w is the projection of
-    ``l / smoothing``, found by pooling adjacent violators.
+    ``l / smoothing``, found by pooling adjacent violators. The first `size` members count, and are
+    sorted in place; see `_sort`.
     """
-    order = members[np.argsort(-losses[members].astype(np.float64))]
-    size = order.size
-    ends, loss_sums, alpha_sums = np.empty(size + 1, np.int64), np.empty(size), np.empty(size)
+    order, keys = members, np.empty(2 * size, np.float64)
+    for k in range(size):
+        keys[k] = -losses[order[k]]
+    _sort(keys, order, size)
+    ends = np.empty(size + 1, np.int64)
+    loss_sums, alpha_sums = np.empty(size, np.float64), np.empty(size, np.float64)
     ends[0], n_pools = 0, 0
     for k in range(size):
         loss_sum, alpha_sum = float(losses[order[k]]), alpha[k]
@@ -162,7 +217,9 @@ def threshold_rows(
     real: Any = all_scores.dtype.type
     reach, width = (real(1), real(smoothing)) if surrogate == HINGE else (real(2), real(2))
     lift = real(smoothing / 2 if surrogate == HINGE else 0)
-    work = np.ones((2, np.diff(starts).max()), all_scores.dtype)
+    work = np.empty((2, _longest(starts)), all_scores.dtype)
+    for j in range(work.shape[1]):
+        work[1, j] = 1
     value = floor = 0.0
     for query in range(starts.size - 1):
         last = starts[query + 1] - 1
@@ -182,8 +239,11 @@ def threshold_rows(
             if combination == LOG_SUM_EXP:
                 extra += _soft_weights(losses, labels, side, shares)
             if alpha is not None:  # Tested by type, so that other losses compile no sort.
-                members = np.flatnonzero(labels * side > 0)
-                extra += _ordered_weights(losses, members, alpha, smoothing, shares)
+                members, count = np.empty(2 * size, np.int64), 0
+                for j in range(size):
+                    members[count] = j
+                    count += labels[j] * side > 0
+                extra += _ordered_weights(losses, members, count, alpha, smoothing, shares)
         # Moving one score also moves the weights, by about this much.
         coupling = real(0 if combination == SUM else 1)
         weight = real(weights[query])
@@ -236,6 +296,15 @@ def _every_pair(
 
 
 @helper
+def _count_below(ascending: FloatArray, limit: float) -> int:
+    low, high = 0, ascending.size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ascending[middle] < limit else (low, middle)
+    return low
+
+
+@helper
 def _hinge_pairs(above: FloatArray, below: FloatArray, shares: FloatArray, sums: Any) -> None:
     """Sum the smoothed hinge over pairs of sorted positives `above` and negatives `below`.
 
@@ -244,13 +313,14 @@ def _hinge_pairs(above: FloatArray, below: FloatArray, shares: FloatArray, sums:
     positives, so prefix sums replace the pairs.
     """
     of_below, of_above = sums
-    firsts, seconds = np.zeros(above.size + 1), np.zeros(above.size + 1)
+    work = np.zeros((4, above.size + 1))
+    firsts, seconds = work[0], work[1]
     for i in range(above.size):
         firsts[i + 1], seconds[i + 1] = firsts[i] + above[i], seconds[i] + float(above[i]) ** 2
-    changes = np.zeros((2, above.size + 1))  # Of the pull's constant part, and of the bend.
+    changes = work[2:]  # Of the pull's constant part, and of the bend.
     for j in range(below.size):
         score = float(below[j])
-        a, b = np.searchsorted(above, score), np.searchsorted(above, score + 2)
+        a, b = _count_below(above, score), _count_below(above, score + 2)
         top, count, first = score + 2, b - a, firsts[b] - firsts[a]
         curved = count * top * top - 2 * top * first + seconds[b] - seconds[a]
         of_below[0, j] = a * (1 + score) - firsts[a] + max(curved, 0.0) / 4
@@ -281,15 +351,17 @@ def ranking_rows(
     """
     starts, all_scores, all_labels = cells
     surrogate, combination = form
-    longest = np.diff(starts).max()
+    longest = _longest(starts)
     places, work = np.empty((2, longest), np.uint32), np.empty((3, longest), all_scores.dtype)
+    keys, order = np.empty(2 * longest, np.float64), np.empty(2 * longest, np.int64)
     sums = np.empty((3, longest), all_scores.dtype), np.empty((2, longest), all_scores.dtype)
     value = floor = 0.0
     for query in range(starts.size - 1):
         own = slice(starts[query], starts[query + 1])
         scores, labels = all_scores[own], all_labels[own]
         gradient, curvature = out[0][own], out[1][own]
-        gradient[:], curvature[:] = 0, 0
+        for j in range(scores.size):
+            gradient[j] = curvature[j] = 0
         count = size = 0
         for j in range(scores.size):
             if labels[j] < 0:
@@ -304,16 +376,25 @@ def ranking_rows(
         above, below, shares = work[0, :count], work[1, :size], work[2, :size]
         by_prefixes = surrogate != LOGISTIC and count > _FEW_POSITIVES
         if by_prefixes:
-            order = np.argsort(above.astype(np.float64))
-            positives, above = positives[order], above[order]
-        shares[:], extra = 1 / size, 0.0
+            for i in range(count):
+                keys[i], order[i] = above[i], positives[i]
+            _sort(keys, order, count)
+            for i in range(count):
+                above[i], positives[i] = keys[i], order[i]
+        for j in range(size):
+            shares[j] = 1 / size
+        extra = 0.0
         for visit in range(2 if combination == ORDERED else 1):
             if alpha is not None:  # noqa: SIM102  (a test by type must stand alone)
                 if visit:  # The first visit found the losses that the shares depend on.
-                    scaled = alpha[:size] / alpha[:size].sum()
-                    extra = _ordered_weights(sums[0][0], np.arange(size), scaled, smoothing, shares)
-            for kind in range(3):
-                sums[0][kind][:size] = 0
+                    mass = 0.0
+                    for j in range(size):
+                        mass += alpha[j]
+                    for j in range(size):
+                        keys[j], order[j] = alpha[j] / mass, j
+                    extra = _ordered_weights(sums[0][0], order, size, keys, smoothing, shares)
+            for j in range(size):
+                sums[0][0, j] = sums[0][1, j] = sums[0][2, j] = 0
             if by_prefixes:
                 _hinge_pairs(above, below, shares, sums)
             else:
