@@ -62,6 +62,7 @@ class Case:
 
 
 _QUERY_LOSSES = [name for name in LOSSES if name != "squared"]
+_SMALLER = {"hinge": (6, 5), "owa_prediction": (6, 5)}  # Every corner met costs iterations.
 CASES = [
     *(
         case
@@ -79,7 +80,7 @@ CASES = [
         )
     ),
     *(
-        Case(loss, geometry, lam=0.7, attributes=True, seed=9)
+        Case(loss, geometry, lam=0.7, attributes=True, shape=_SMALLER.get(loss, (9, 7)), seed=9)
         for loss in _QUERY_LOSSES
         for geometry in ("alignment", "distance")
     ),
@@ -200,12 +201,6 @@ def _surrogate(name, margin):
     return cp.pos(1 - margin) if name == "hinge" else cp.huber(cp.pos(2 - margin), 2) / 4
 
 
-def _ordered(losses, alpha):
-    drops = alpha - np.append(alpha[1:], 0)
-    largest = (cp.sum_largest(losses, k) for k in range(1, alpha.size))
-    return sum(drop * each for drop, each in zip(drops, [*largest, cp.sum(losses)], strict=True))
-
-
 def _query_loss(query_loss, labels, scores):
     positives, negatives = np.flatnonzero(labels > 0), np.flatnonzero(labels < 0)
     if query_loss.family == "softmax":
@@ -216,20 +211,18 @@ def _query_loss(query_loss, labels, scores):
     if query_loss.family == "ranking":
         if not (positives.size and negatives.size):
             return 0
-        losses = sum(
-            _surrogate(query_loss.surrogate, scores[p] - scores[negatives]) for p in positives
-        )
+        margins = scores[positives][:, None] - scores[negatives][None, :]
+        losses = cp.sum(_surrogate(query_loss.surrogate, margins), axis=0)
         if query_loss.combination == "sum":
             return cp.sum(losses) / negatives.size
-        return _ordered(
-            losses, query_loss.alpha[: negatives.size] / query_loss.alpha[: negatives.size].sum()
-        )
+        alpha = query_loss.alpha[: negatives.size]
+        return cp.dotsort(losses, alpha / alpha.sum())
     total = 0
     for sign, side in ((1, positives), (-1, negatives)):
         if (side := side[side < labels.size - 1]).size:
             losses = _surrogate(query_loss.surrogate, sign * (scores[side] - scores[-1]))
             if query_loss.combination == "ordered":
-                total += _ordered(losses, query_loss.alpha[: side.size])
+                total += cp.dotsort(losses, query_loss.alpha[: side.size])
             else:
                 plain = query_loss.combination == "sum"
                 total += np.abs(labels[side]) @ losses if plain else cp.log_sum_exp(losses)

@@ -161,12 +161,6 @@ def test_the_demo_says_that_its_shop_is_generated(cli):
     assert "generated" not in own
 
 
-def test_help_imports_nothing_heavy():
-    code = "import sys; from coembed.cli.main import run; run(['--help']); print(*sys.modules)"
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert not {"numpy", "polars", "numba", "sklearn"} & set(out.stdout.split())
-
-
 def on_terminal(*arguments):
     import pty
 

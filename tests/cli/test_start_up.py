@@ -18,7 +18,7 @@ print(*sys.modules)
 @pytest.mark.parametrize(
     ("line", "used", "unused"),
     [
-        (["--help"], "typer", {"numpy", "polars"}),
+        (["--help"], "typer", {"numpy", "polars", "numba", "sklearn"}),
         (
             ["predict", str(MODEL), "-k", "1"],
             "coembed.ranking.topk",

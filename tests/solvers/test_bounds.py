@@ -1,6 +1,7 @@
 """A false certificate is the worst possible bug: no point may prove more than the optimum."""
 
 from functools import cache
+from itertools import product
 from unittest import mock
 
 import cvxpy as cp
@@ -23,7 +24,7 @@ from problems import (
 from scipy import sparse
 
 from coembed import MultiLabelClassifier
-from coembed.core.arrays import DOUBLE, SINGLE
+from coembed.core.arrays import SINGLE
 from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 from coembed.models.parameters import Factors, Parameters
@@ -36,7 +37,8 @@ from coembed.solvers.options import Options
 from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
 
 cases, seeds = st.sampled_from(CASES), st.integers(0, 2**32)
-bounds = st.sampled_from(["exact", "probabilistic"])
+BOUNDS = ["exact", "probabilistic"]
+bounds = st.sampled_from(BOUNDS)
 
 
 SLACK = 1e-7  # CVXPY's own error.
@@ -87,20 +89,25 @@ def test_any_start_reaches_it_with_the_probable_bound(case):
     assert_optimal(case, solution, "probabilistic", 1e-3)
 
 
-def assert_brackets(case, parameters, bound, tol=1e-12, objective=None):
-    # The last stage's smoothing and multipliers give the tightest bound.
-    objective = objective or solved_with_iterates(case)[1][-1][0]  # At its last stage.
-    bracket = certify(objective, parameters, case.lam, Options(tol=tol, bound=bound))
-    assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + SLACK)
-    assert bracket.objective >= dense_value(case, parameters) * (1 - 1e-10)
+def last_stage(case):
+    """Its smoothing and multipliers give the tightest bound."""
+    return solved_with_iterates(case)[1][-1][0]
+
+
+def assert_brackets(case, parameters, objectives, bounds, tol=1e-12):
+    value = dense_value(case, parameters)
+    for objective, bound in product(objectives, bounds):
+        bracket = certify(objective, parameters, case.lam, Options(tol=tol, bound=bound))
+        assert 0 <= bracket.lower_bound <= optimum_of(case) * (1 + SLACK)
+        assert bracket.objective >= value * (1 - 1e-10)
 
 
 @settings(max_examples=300)
 @given(cases, seeds, st.integers(0, 11), st.floats(-3, 1), bounds)
 def test_the_bound_holds_at_random_points(case, seed, rank, log_size, bound):
     point = random_parameters(case, np.random.default_rng(seed), rank, 10**log_size)
-    assert_brackets(case, point, bound)
-    assert_brackets(case, point, bound, objective=objective_of(case))
+    stages = [objective_of(case), last_stage(case)] if case.staged else [last_stage(case)]
+    assert_brackets(case, point, stages, [bound])
 
 
 @settings(max_examples=400)
@@ -112,7 +119,7 @@ def test_the_bound_holds_near_the_optimum_where_it_is_tight(
     best = best.truncated(max(best.blocks[0].rank - dropped, 0))
     vector = best.flatten()
     noise = 10**log_noise * np.random.default_rng(seed).normal(size=vector.size)
-    assert_brackets(case, best.unflatten(vector + noise), bound, tol)
+    assert_brackets(case, best.unflatten(vector + noise), [last_stage(case)], [bound], tol)
 
 
 @given(cases, bounds, st.floats(-9, 0))
@@ -124,14 +131,13 @@ def test_the_bound_holds_with_dependent_and_unbalanced_factors(case, bound, log_
         else Factors(np.hstack([b.left, b.left]) * tilt, np.hstack([b.right, b.right]) / (2 * tilt))
         for b in best.blocks
     )
-    assert_brackets(case, Parameters(blocks, best.free), bound)
+    assert_brackets(case, Parameters(blocks, best.free), [last_stage(case)], [bound])
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_the_bound_holds_at_every_iterate(case):
     for objective, point in solved_with_iterates(case)[1]:
-        assert_brackets(case, point, "exact", objective=objective)
-        assert_brackets(case, point, "probabilistic", objective=objective)
+        assert_brackets(case, point, [objective], BOUNDS)
 
 
 CORNERED_OR_RANKING = ["hinge", "owa", "auc", "margin"]
@@ -156,9 +162,10 @@ def test_the_bound_holds_at_every_iterate_on_badly_scaled_data(case, monkeypatch
     iterates = [pair for tol in (1e-3, 1e-8) for pair in solved_with_iterates(case, tol)[1]]
     lower, upper = [], [ceiling_of(case)]
     for objective, point in iterates:
-        for at in (point.astype(SINGLE), point.astype(DOUBLE)):
+        # The certificate works in float64, so a float32 point would be the same point twice.
+        for at in [point] if point.precision == SINGLE else [point, point.astype(SINGLE)]:
             upper.append(dense_value(case, at))
-            for bound in ("exact", "probabilistic"):
+            for bound in BOUNDS:
                 bracket = certify(objective, at, case.lam, Options(tol=1e-12, bound=bound))
                 assert bracket.objective >= upper[-1] * (1 - 1e-9)
                 lower.append(bracket.lower_bound)
