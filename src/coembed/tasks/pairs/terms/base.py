@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import ClassVar, Self, TypeAlias
 
-from coembed.core.arrays import Arrays
+import numpy as np
+
+from coembed.core.arrays import DOUBLE, Arrays, FloatArray
 from coembed.core.certificate import Certificate
 from coembed.data.event_log import EventLog
-from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct, TermScores
 from coembed.solvers.options import Options
 from coembed.tasks.pairs.dataset import Dataset
@@ -22,6 +25,14 @@ class Past:
 
     likes: SparseMatrix  # (users, items), with each like's weight
     log: EventLog | None = None  # The same users' events in order, where the data has one.
+    by_time: bool = False  # Whether what is to come is a span of time, and not each user's next.
+
+    @property
+    def events(self) -> EventLog:
+        """The log, for a term that cannot do without."""
+        if self.log is None:
+            raise ValueError("This score term needs the events in order.")
+        return self.log
 
 
 class ScoreTerm(ABC):
@@ -61,14 +72,89 @@ class ScoreTerm(ABC):
     def from_arrays(cls, arrays: Arrays, settings: TermSettings, past: Past) -> Self:
         """Undo `to_arrays`, or raise KeyError or ValueError. Kernels do not check indices."""
 
+    def derived(self, past: Past) -> Arrays:
+        """Return `to_arrays`, with all that the objective does not read computed anew."""
+        return {}
+
+    @property
+    def factors(self) -> FloatArray | None:
+        """What it multiplies each item's score by, in the embeddings and the terms of items."""
+        return None
+
+    # Its row in an explanation, unless its sources are items.
+    reason: ClassVar[str | None] = None
+    needs_log: ClassVar[bool] = False  # Whether `product` reads the log.
+    of_carts: ClassVar[bool] = False  # Then it is no part of a user's scores.
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """A model's terms, with the `term_weights` by which they are added to a user's scores."""
+
+    terms: Mapping[str, ScoreTerm]
+    term_weights: Mapping[str, float]
+    _weights: dict[int, dict[str, SparseMatrix]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _added(self) -> dict[str, ScoreTerm]:
+        return {name: term for name, term in self.terms.items() if not term.of_carts}
+
+    @cached_property
+    def needs_log(self) -> bool:
+        return any(term.needs_log for term in self._added.values())
+
+    @cached_property
+    def factors(self) -> FloatArray | None:
+        """What each item's embedding is to be multiplied by. `weights` has it already."""
+        own = [each for term in self._added.values() if (each := term.factors) is not None]
+        return reduce(np.multiply, own) if own else None
+
+    def scaled(self, targets: FloatArray) -> FloatArray:
+        """Multiply items' vectors by `factors`, and leave those of new items as they are."""
+        if self.factors is None:
+            return targets
+        factors = np.append(self.factors, np.ones(len(targets) - self.factors.size))
+        return targets * factors.astype(targets.dtype)[:, None]
+
+    def inputs(self, past: Past) -> dict[str, SparseMatrix]:
+        """Return each term's inputs, times its weight."""
+        own = {name: term.product(past).inputs for name, term in self._added.items()}
+        return {n: each.with_values(each.values * self.term_weights[n]) for n, each in own.items()}
+
+    def weights(self, n_items: int) -> dict[str, SparseMatrix]:
+        """Return each term's weights, which are the same for all users."""
+        if (found := self._weights.get(n_items)) is None:
+            none = np.zeros(0, np.int32)
+            likes = SparseMatrix(Pattern(np.zeros(1, np.int64), none, n_items), np.zeros(0))
+            nobody = Past(likes, EventLog(none, none, np.zeros(0), None, 0, n_items))
+            found = {}
+            for name, term in self._added.items():
+                product = term.product(nobody)
+                # A forecast has its growth in it, and so has a chance that was fitted to it.
+                if self.factors is not None and term.reason is None:
+                    product = product.scaled(self.factors.astype(product.weights.values.dtype))
+                found[name] = product.weights
+            self._weights.clear()
+            self._weights[n_items] = found
+        return found
+
+    def scores(self, past: Past) -> TermScores | None:
+        """Return the weighted sum of the terms' scores, or None if there are no terms."""
+        inputs, weights = self.inputs(past), self.weights(past.likes.shape[1])
+        parts = {name: SparseProduct(inputs[name], weights[name]) for name in inputs}
+        return TermScores(parts) if parts else None
+
 
 def scores_of(
     terms: Mapping[str, ScoreTerm], weights: Mapping[str, float], past: Past
 ) -> TermScores | None:
     """Return the weighted sum of the terms' scores, or None if there are no terms."""
-    parts = {}
-    for name, term in terms.items():
-        own = term.product(past)
-        inputs = own.inputs.with_values(own.inputs.values * weights[name])
-        parts[name] = SparseProduct(inputs, own.weights)
-    return TermScores(parts) if parts else None
+    return Mix(terms, weights).scores(past)
+
+
+def checked_array(arrays: Arrays, name: str, shape: tuple[int, ...]) -> FloatArray:
+    """Return a member of the model file, or raise ValueError unless it is finite and of `shape`."""
+    array = arrays[name]
+    if array.shape != shape or array.dtype != DOUBLE or not np.isfinite(array).all():
+        raise ValueError(f"{name} does not fit the model.")
+    return array
