@@ -73,6 +73,7 @@ def _of_rows(grid: Grid, head: list[str], expected: Expectation, name: str) -> T
     _check_widths(body, width, name)
     width = len(head) or min(width, int(grid.filled.max()))
     columns, lines = [body.column(k) for k in range(width)], body.lines
+    del body
     repeats = np.all([(columns[k] == cell).to_numpy() for k, cell in enumerate(head)], axis=0)
     if head and repeats.any():  # As in files that were joined.
         columns, lines = [column.filter(~repeats) for column in columns], lines[~repeats]
@@ -150,7 +151,7 @@ def _first_full_row(grid: Grid) -> int:
 def _recurs(grid: Grid) -> bool:
     """Say whether a cell of the first row comes again in its column, as no name would."""
     below, cells = grid[1:], [(k, cell) for k, cell in enumerate(grid.row(0)) if cell]
-    n_telling = min(_TELLING_COLUMNS, 2 * len(grid.cells) // len(grid))
+    n_telling = min(_TELLING_COLUMNS, 2 * grid.codes.size // len(grid))
     matches = [(below.column(k) == cell).to_numpy() for k, cell in cells[:n_telling]]
     return bool((np.any(matches, axis=0) & ~np.all(matches, axis=0)).any())
 

@@ -27,7 +27,7 @@ def read_lists(grid: Grid, name: str, certain: bool) -> Table | None:
         return _pairs(grid, grid.column(0), name)
     if len(grid) < _FEWEST_ROWS or not _is_ragged(grid.filled):
         return None
-    firsts, filled = grid.column(0), grid.cells.filter(grid.cells != "")
+    firsts, filled = grid.column(0), grid.texts.filter(grid.texts != "")
     counted = np.array_equal(firsts.cast(pl.Int64, strict=False).to_numpy(), grid.filled - 1)
     if not filled.str.contains(r"^\d+(:[\d.]+)?$" if counted else r"^\d+$").all():
         return None
@@ -49,14 +49,15 @@ def _is_ragged(lengths: IntArray) -> bool:
 
 def _lacks_gaps(grid: Grid) -> bool:
     """Tell lists from a matrix with missing cells, whose rows are padded or have holes."""
-    return bool(np.ptp(grid.widths) > 0 and (grid.cells != "").sum() == grid.filled.sum())
+    n_used = np.count_nonzero((grid.texts != "").to_numpy()[grid.codes])
+    return bool(np.ptp(grid.widths) > 0 and n_used == grid.filled.sum())
 
 
 def _pairs(grid: Grid, owners: pl.Series, name: str, weighted: bool = False) -> Table:
     counts = grid.filled - 1
     rows = np.repeat(np.arange(len(grid)), counts)
     places = np.arange(rows.size) + (grid.starts + 1 - (np.cumsum(counts) - counts))[rows]
-    columns = [owners.gather(rows), entries := grid.cells.gather(places)]
+    columns = [owners.gather(rows), entries := grid.texts.gather(grid.codes[places])]
     if weighted and entries.str.contains(":", literal=True).any():
         columns[1:] = entries.str.split_exact(":", 1).struct.unnest()
     frame = pl.DataFrame({unnamed(k): column for k, column in enumerate(columns)})

@@ -5,6 +5,7 @@ short row silently, and csv.Sniffer cuts ``1,5;2,5`` at its commas.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,6 +16,7 @@ from coembed.core import limits
 from coembed.core.arrays import BoolArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.io.text import long_lines
+from coembed.tables.table import distinct_cells
 
 # When spaces may be found to separate: if they cut most lines alike, all lines alike, or never.
 Spaces = Literal["any", "even", "never"]
@@ -22,14 +24,17 @@ Spaces = Literal["any", "even", "never"]
 _SEPARATORS = ("\t", "::", ";", "|", ",")
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _SAMPLE_CHARACTERS = 1 << 16
+_BLOCK_CHARACTERS = 1 << 21  # Cutting text takes about ten times its size in memory.
+_UNPAIRED = re.compile(r'"(?<!"")(?:"")*(?!")')  # A run of an odd number of quotation marks.
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The rows that hold anything, as one run of cells. An empty cell is an empty string."""
 
-    cells: pl.Series
-    starts: IntArray  # Where each row begins in `cells`.
+    texts: pl.Series
+    codes: IntArray  # Each cell's place in `texts`, which takes a quarter of the memory of a text.
+    starts: IntArray  # Where each row begins in `codes`.
     widths: IntArray
     filled: IntArray  # Each row's width without its trailing empty cells.
     lines: IntArray  # The line of the file on which each row begins, from 1.
@@ -37,16 +42,25 @@ class Grid:
     skipped: IntArray  # The lines of empty rows that are as wide as the widest.
 
     @classmethod
-    def of(cls, cells: pl.Series, ends: IntArray, lines: IntArray, separator: str | None) -> "Grid":
+    def of(
+        cls,
+        texts: pl.Series,
+        codes: IntArray,
+        ends: IntArray,
+        lines: IntArray,
+        separator: str | None,
+    ) -> "Grid":
         """Take rows that stop before the cells `ends`, leaving out empty ones."""
         widths = np.diff(ends, prepend=0)
         starts = ends - widths
         # Writers quote an empty cell that is alone in its row, to tell it from an empty line.
-        used = cells.is_not_null() if widths.max(initial=0) == 1 else cells.fill_null("") != ""
-        after_last = np.where(used.to_numpy(), np.arange(1, len(cells) + 1), 0)
-        filled = np.maximum.accumulate(after_last)[ends - 1] - starts
+        holding = texts.is_not_null() if widths.max(initial=0) == 1 else texts.fill_null("") != ""
+        used = holding.to_numpy()[codes]
+        gaps = np.append(0, np.flatnonzero(used[:-1] > used[1:]) + 1)  # Where empty runs begin.
+        filled = np.where(used[ends - 1], ends, gaps[np.searchsorted(gaps, ends) - 1]) - starts
         keep, skipped = filled > 0, lines[(filled <= 0) & (widths >= filled.max(initial=0))]
-        return cls(cells.fill_null(""), starts, widths, filled, lines, separator, skipped)[keep]
+        grid = cls(texts.fill_null(""), codes, starts, widths, filled, lines, separator, skipped)
+        return grid[keep]
 
     def __len__(self) -> int:
         return self.starts.size
@@ -56,11 +70,12 @@ class Grid:
         return replace(self, **{part: getattr(self, part)[rows] for part in parts})
 
     def row(self, index: int) -> list[str]:
-        return self.cells.slice(int(self.starts[index]), int(self.filled[index])).to_list()
+        start = self.starts[index]
+        return self.texts.gather(self.codes[start : start + self.filled[index]]).to_list()
 
     def column(self, index: int) -> pl.Series:
         """Return a column, with empty cells for rows that are too short."""
-        column = self.cells.gather(self.starts + np.minimum(index, self.widths - 1))
+        column = self.texts.gather(self.codes[self.starts + np.minimum(index, self.widths - 1)])
         short = np.flatnonzero(self.widths <= index)
         return column.scatter(short, "") if short.size else column
 
@@ -104,11 +119,13 @@ def _check_columns(text: str, separator: str, name: str) -> None:
 
 def _flag_swallowed_rows(grid: Grid, name: str) -> None:
     """Warn of a quoted cell that holds just the separators of the rows that its lines would be."""
-    feeds = grid.cells.str.count_matches("\n", literal=True).to_numpy()
-    places = np.flatnonzero(feeds)
-    rows = np.searchsorted(grid.starts, places, side="right") - 1
-    marks = grid.cells.gather(places).str.count_matches(str(grid.separator), literal=True)
-    if (like_rows := rows[marks.to_numpy() == feeds[places] * (grid.widths[rows] - 1)]).size:
+    feeds, marks = (
+        grid.texts.str.count_matches(each, literal=True).to_numpy()
+        for each in ("\n", str(grid.separator))
+    )
+    places = np.flatnonzero((feeds > 0)[grid.codes])
+    rows, codes = np.searchsorted(grid.starts, places, side="right") - 1, grid.codes[places]
+    if (like_rows := rows[marks[codes] == feeds[codes] * (grid.widths[rows] - 1)]).size:
         warn(
             f"{name}, line {grid.lines[like_rows[0]]}: a quoted cell takes in lines that look like "
             "rows. If they are, remove the stray quotation marks.",
@@ -118,29 +135,55 @@ def _flag_swallowed_rows(grid: Grid, name: str) -> None:
 
 def _tokenise(text: str, separator: str) -> tuple[Grid, int | None]:
     """Return the grid, and the first line on which a quotation is left open."""
-    if separator == " ":
-        text = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "").item()
-        between, padding = r"[ \t]+", ""
-    else:
-        between, padding = pl.escape_regex(separator), " *"
+    between, padding = (r"[ \t]+", "") if separator == " " else (pl.escape_regex(separator), " *")
     # A token is a cell with what ends it. A quotation mark that does not enclose the whole cell
     # is an ordinary character.
     quoted, end = rf'{padding}"(?:[^"]|"")*"{padding}', rf"(?:{between}|\n)"
-    tokens = pl.Series([text + "\n"]).str.extract_all(rf"{quoted}{end}|[^\n]*?{end}")[0]
-    last = tokens.str.ends_with("\n").to_numpy()
-    ends = np.flatnonzero(last) + 1
-    lines_before = np.cumsum(last)
-    bare = tokens.str.strip_suffix(separator).str.strip_chars().replace("", None)
-    unclosed = None
-    if '"' in text:
-        feeds = tokens.str.count_matches("\n", literal=True).to_numpy()
-        lines_before = np.cumsum(feeds, dtype=np.int64)
-        opened = bare.str.contains(r'^"[^"]*$').arg_true()
-        unclosed = int(lines_before[opened[0]] - feeds[opened[0]]) + 1 if len(opened) else None
-        inner = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-        bare = inner.zip_with(bare.str.contains(r'^"(?:[^"]|"")*"$').fill_null(False), bare)
-    lines = np.concatenate([[0], lines_before[ends[:-1] - 1]]) + 1
-    return Grid.of(bare, ends, lines, separator), unclosed
+    texts, codes, ends, lines = [], [], [], []
+    unclosed, n_texts, n_cells, line = None, 0, 0, 1
+    for block in _blocks(text, f"(^|{between}){padding}$"):
+        whole = pl.Series([block])
+        if separator == " ":
+            whole = whole.str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
+        tokens, own = distinct_cells(whole.str.extract_all(rf"{quoted}{end}|[^\n]*?{end}")[0])
+        stops = np.flatnonzero(tokens.str.ends_with("\n").to_numpy()[own]) + 1
+        feeds = tokens.str.count_matches("\n", literal=True).to_numpy()[own]
+        begins = line + np.cumsum(feeds, dtype=np.int64) - feeds
+        bare = tokens.str.strip_suffix(separator).str.strip_chars().replace("", None)
+        if '"' in block:
+            opened = bare.str.contains(r'^"[^"]*$').fill_null(False).to_numpy()[own]
+            unclosed = unclosed or (int(begins[opened.argmax()]) if opened.any() else None)
+            inner = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+            bare = inner.zip_with(bare.str.contains(r'^"(?:[^"]|"")*"$').fill_null(False), bare)
+        texts.append(bare)
+        codes.append(own.astype(np.uint32) + np.uint32(n_texts))
+        ends.append(stops + n_cells)
+        lines.append(begins[np.append(0, stops[:-1])])
+        n_texts, n_cells, line = n_texts + len(bare), n_cells + own.size, line + int(feeds.sum())
+    parts = np.concatenate(codes), np.concatenate(ends), np.concatenate(lines)
+    del codes, ends, lines
+    return Grid.of(pl.concat(texts, rechunk=True), *parts, separator), unclosed
+
+
+def _blocks(text: str, before_cell: str) -> Iterator[str]:
+    """Yield runs of whole lines, never ending one where a quoted cell may be open."""
+    start = 0
+    while start <= len(text):
+        since, stop = start, _line_end(text, start + _BLOCK_CHARACTERS)
+        # Only the last unpaired mark can have opened a cell that is still open.
+        while last := _UNPAIRED.search(text[since:stop][::-1]):
+            mark = stop - last.end()
+            before = pl.Series([text[max(text.rfind("\n", 0, mark) + 1, mark - 200) : mark]])
+            closing = before.str.contains(before_cell)[0] and _UNPAIRED.search(text, stop)
+            if not closing:
+                break
+            since, stop = stop, _line_end(text, closing.end())
+        yield text[start:stop] + "\n"
+        start = stop + 1
+
+
+def _line_end(text: str, place: int) -> int:
+    return text.find("\n", place) % (len(text) + 1)
 
 
 def _detect(text: str, name: str, spaces: Spaces) -> str:

@@ -46,7 +46,8 @@ def read_sheet(content: bytes, sheet: str | int | None, name: str) -> Grid:
     by_row = np.arange(height * width).reshape(width, height).T.ravel()
     cells = pl.concat([pl.Series([], dtype=pl.String), *frames[0].get_columns()]).gather(by_row)
     rows = np.arange(1, height + 1)
-    return Grid.of(cells.str.strip_chars().replace("", None), rows * width, rows, None)
+    texts = cells.str.strip_chars().replace("", None)
+    return Grid.of(texts, np.arange(len(texts)), rows * width, rows, None)
 
 
 def _as_text(book: Any, title: str) -> pl.DataFrame:

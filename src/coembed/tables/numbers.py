@@ -20,7 +20,9 @@ def number_column(table: Table, index: int, allow_missing: bool = False) -> Floa
     if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
             raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of numbers.")
-        numbers = _in_plain_notation(cells.cast(pl.String), table, index)
+        numbers = cells.cast(pl.String)
+        if numbers.str.contains(r"[^0-9-]").any():
+            numbers = _in_plain_notation(numbers, table, index)
     values = numbers.cast(pl.Float64, strict=False).to_numpy()
     wrong = ~np.isfinite(values)
     if allow_missing and wrong.any():

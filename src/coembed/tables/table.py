@@ -133,6 +133,8 @@ class Table:
             series = column.to_native()
         elif (column.dtype.is_integer() or column.dtype.is_float()) and not column.null_count():
             series = pl.Series(column.to_numpy())
+        elif column.dtype.is_float():
+            series = pl.Series(np.asarray(column.to_numpy(), np.float64))
         else:
             cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
             series = self._of_objects([None if null else cell for cell, null in cells], index)
@@ -160,6 +162,12 @@ class Table:
             raise self.error(
                 index, None, f"{error.object!r} is not valid text. Correct it."
             ) from None
+
+
+def distinct_cells(text: pl.Series) -> tuple[pl.Series, IntArray]:
+    """Return the distinct texts of a column without gaps, and each cell's place among them."""
+    distinct = text.unique(maintain_order=True)
+    return distinct, text.cast(pl.Enum(distinct)).to_physical().to_numpy()
 
 
 def is_frame(data: Any) -> bool:

@@ -16,7 +16,7 @@ from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
 from coembed.tables.dates import ORDERS, readings
 from coembed.tables.numbers import MISSING, number_column
-from coembed.tables.table import Table
+from coembed.tables.table import Table, distinct_cells
 
 Blame = Callable[[int, str], InputError]  # From a row and its problem.
 
@@ -36,6 +36,7 @@ _CLOCK = (
 _PACKED_DAY = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))"
 _PACKED_HOUR, _SIXTIETHS = _PACKED_DAY + r"[t_ ]?([01]\d|2[0-4])", r"([0-5]\d)"
 _PACKED_NUMBER = rf"{_PACKED_DAY}$|{_PACKED_HOUR}{_SIXTIETHS}{{0,2}}$"
+_PLAIN = r"^(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2} [0-2][0-9]:[0-5][0-9]:[0-5][0-9]$"
 _LATEST_SECOND = 1e11  # The year 5138, or in milliseconds 1973.
 
 
@@ -56,7 +57,12 @@ def time_column(table: Table, index: int) -> FloatArray:
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration, pl.Boolean):
         raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of times.")
     _require_all(cells.is_null().to_numpy(), blame)
-    text = cells.cast(pl.String).str.strip_chars()
+    text = cells.cast(pl.String)
+    if text.str.contains(_PLAIN).all():  # The commonest spelling needs no vote.
+        moments = text.str.to_datetime("%F %T", time_unit="ms", strict=False, cache=False)
+        if not moments.has_nulls():
+            return np.asarray(moments.dt.epoch("s").to_numpy(), np.float64)
+    text = text.str.strip_chars()
     if cells.dtype.is_numeric():
         text = text.str.strip_suffix(".0")
     # A few impossible ones among packed dates are errors, and do not make the rest numbers.
@@ -65,7 +71,8 @@ def time_column(table: Table, index: int) -> FloatArray:
         dotted = text.str.contains(r"^\d+\. ?\d\d?\. ?\d+$")
         if cells.dtype.is_numeric() or (numeric & ~dotted).sum() > len(text) / 2:
             return _in_seconds(number_column(table, index), blame)
-    return spelled_times(text, blame)
+    distinct, places = distinct_cells(text)
+    return spelled_times(distinct, lambda k, why: blame(int(np.argmax(places == k)), why))[places]
 
 
 def _require_all(missing: NDArray[np.bool_], blame: Blame) -> None:
