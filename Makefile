@@ -3,11 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
-PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 MINIMUM := $(VENV)-minimum
 
 # Python compiles the few modules that are imported far sooner than pip compiles them all.
 unexport PYTHONDONTWRITEBYTECODE
+
+# The workers fill the cores already, and idle BLAS threads spin.
+pytest test-minimum: export OPENBLAS_NUM_THREADS = 1
 
 .PHONY: demo test lint pytest test-minimum docs bench
 

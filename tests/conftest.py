@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,32 @@ from coembed.data.shop import generate_shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Workers take whole files in this order, and then all the others.
+EARLY = [
+    # It compiles most kernels. Meanwhile the other workers get tests that need few or none, so
+    # that they find the kernels in the cache instead of compiling them too.
+    "solvers/test_bounds.py",
+    "test_reference.py",
+    "io/",
+    "tables/",
+    "solvers/test_tensor_solvers.py",
+    "tasks/tensors/",
+    # Long files, which would leave one worker running alone at the end.
+    "cluster/",
+    "test_docs.py",
+    "tasks/",
+    "training/",
+    "cli/",
+    "estimators/",
+    "report/",
+]
+
+
+def pytest_collection_modifyitems(items):
+    prefixes = [f"tests/{prefix}" for prefix in EARLY] + [""]
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, prefixes)].index(True))
+    gc.freeze()  # Or every full collection would walk through all the libraries just imported.
 
 
 @pytest.fixture(scope="session")

@@ -45,6 +45,7 @@ class Case:
     closer: bool = False
     shape: tuple = (9, 7)
     seed: int = 0
+    shards: int = 2
     columns: tuple = (0, 0)  # The least and the largest power of ten among the attributes' scales,
     weights: tuple = (0, 0)  # and among the weights of queries and of pairs.
 
@@ -62,7 +63,8 @@ class Case:
 
 
 _QUERY_LOSSES = [name for name in LOSSES if name != "squared"]
-_SMALLER = {"hinge": (6, 5), "owa_prediction": (6, 5)}  # Every corner met costs iterations.
+# These take thousands of iterations. Their cases further down have the usual size and shards.
+_CHEAPER = {loss: {"shape": (6, 5), "shards": 1} for loss in ("hinge", "owa_prediction")}
 CASES = [
     *(
         case
@@ -80,7 +82,7 @@ CASES = [
         )
     ),
     *(
-        Case(loss, geometry, lam=0.7, attributes=True, shape=_SMALLER.get(loss, (9, 7)), seed=9)
+        Case(loss, geometry, lam=0.7, attributes=True, seed=9, **_CHEAPER.get(loss, {}))
         for loss in _QUERY_LOSSES
         for geometry in ("alignment", "distance")
     ),
@@ -174,7 +176,8 @@ def objective_of(case, smoothing=1.0):
     if case.loss == "squared":
         loss = SquaredLoss(_sparse(np.maximum(arrays.labels, 0)))
     else:
-        executor = ThreadExecutor([_shard(case, slice(0, 4)), _shard(case, slice(4, None))])
+        cuts = [slice(0, 4), slice(4, None)] if case.shards == 2 else [slice(0, None)]
+        executor = ThreadExecutor([_shard(case, rows) for rows in cuts])
         loss = ShardedLoss(executor, smoothing * case.query_loss.has_corners)
     free = FreeTerms(tuple(FreeTerm(*map(_features, term)) for term in arrays.free))
     if case.geometry == "alignment":

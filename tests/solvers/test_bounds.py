@@ -142,7 +142,7 @@ def test_the_bound_holds_at_every_iterate(case):
 
 CORNERED_OR_RANKING = ["hinge", "owa", "auc", "margin"]
 BADLY_SCALED = [
-    Case(loss, attributes=True, shape=(6, 5), seed=20 + k, **scales)
+    Case(loss, attributes=True, shape=(6, 5), seed=20 + k, shards=1, **scales)
     for loss in CORNERED_OR_RANKING
     for k, scales in enumerate(
         [

@@ -22,7 +22,7 @@ from coembed import (
 from coembed.linalg import lbfgs
 from coembed.linalg.features import DenseFeatures
 from coembed.linalg.ridge import ridge_regression
-from coembed.solvers import baselines, factored, neighbours, refine
+from coembed.solvers import baselines, factored, refine, sparse_regression
 from coembed.solvers.grow import SubspaceIteration
 from coembed.solvers.multilinear import admm, dense, nuclear
 from coembed.tasks.triples.problems import overlapped
@@ -40,7 +40,7 @@ WORK = {
     "iteration": [(lbfgs._History, "descent"), (admm._Iteration, "_step"), (baselines, "_shrunk")],
     "half sweep": [(refine, "_improve")],
     "search for directions": [(SubspaceIteration, "survey"), (nuclear.GrownTerms, "_best_terms")],
-    "items": [(neighbours, "improve_weights")],
+    "items": [(sparse_regression, "regress_targets")],
     "certificate": [
         (factored, "certify"),
         (baselines, "certify"),

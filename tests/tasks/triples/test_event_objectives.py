@@ -185,8 +185,9 @@ def solved(case):
     queries, targets = features_of(case, keys)
     scores, norm, blocks = score_model(case, queries, targets)
     value = LAM * norm + case.ridge / 2 * sum(map(cp.sum_squares, blocks))
-    turns = fitted(case)._fitted.data.events.turns
-    terms = list(frequency_terms(keys, labels, turns)) if case.frequency else []
+    terms = []
+    if case.frequency:
+        terms += frequency_terms(keys, labels, fitted(case)._fitted.data.events.turns)
     if case.biases and case.penalty in ("pairwise", "translation"):
         terms += [np.tile(own, (len(keys), 1)) for own in np.eye(4, labels.shape[1])]
     if case.threshold == "free":
