@@ -1,11 +1,13 @@
 """Array types shared by every layer."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+
+if TYPE_CHECKING:  # Importing it would double the time to a mapped model's first answer.
+    from scipy import sparse
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
 IntArray: TypeAlias = NDArray[np.signedinteger[Any]]
@@ -41,6 +43,8 @@ def sparse_rows(
     rows: IntArray, columns: IntArray, values: NDArray[Any], shape: tuple[int, int]
 ) -> SparseRows:
     """Build a matrix with sorted rows. Repeated cells are summed, and stored zeros are kept."""
+    from scipy import sparse
+
     return sparse.coo_array((values, (rows, columns)), shape=shape).tocsr()
 
 

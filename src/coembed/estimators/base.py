@@ -113,7 +113,12 @@ class Estimator(Predictor[State], BaseEstimator):  # type: ignore[misc]
         header, arrays = self._fitted.to_file()
         arguments = {n: value for n, value in self._arguments().items() if n not in _NOT_SAVED}
         about = {"estimator": self._name, "written_by": __version__, "arguments": _plain(arguments)}
-        return about | header, arrays
+        more, derived = self._derived(arrays)
+        return about | header | more, arrays | derived
+
+    def _derived(self, members: Arrays) -> tuple[dict[str, Any], Arrays]:
+        """Return what a file holds only so that `load_predictor` need not compute it."""
+        return {}, {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle names no private module or class, so that it outlives a rename.

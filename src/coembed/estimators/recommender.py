@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, Self
 
+from coembed.core.arrays import Arrays
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import InputError
+from coembed.core.parallel import use_threads
 from coembed.estimators.base import Estimator, by_keyword
-from coembed.tasks.pairs.fitted import FittedPairs
+from coembed.tasks.pairs.catalog_reading import read_catalog
 from coembed.tasks.pairs.predictor import RecommenderPredictor
 from coembed.tasks.pairs.reading import read_dataset
+from coembed.tasks.pairs.recommender_state import FittedRecommender
 from coembed.tasks.pairs.task import PairTask
 from coembed.tasks.pairs.update import update
 from coembed.training import driver
@@ -18,7 +21,7 @@ from coembed.training.batches import Batch
 from coembed.training.parameters import Auto
 
 
-class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
+class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
     """Recommends items to users from a record of who liked what.
 
     Over the matrix M it minimises the convex function
@@ -149,6 +152,7 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
         *,
         user_features: Any = None,
         item_features: Any = None,
+        catalog: Any = None,
         progress: ProgressCallback | None = None,
     ) -> Self:
         """Learn from a record of who liked what.
@@ -168,6 +172,9 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
         item_features : table, path or matrix, optional
             Describes items. A table with a column of ids, or a matrix whose row k describes the id
             k.
+        catalog : table or path, optional
+            A row for each item, with columns for rules such as `where` to read. It is saved with
+            the model, and is no feature. Its column `name` labels results.
         progress : callable, optional
             Called with a `Progress` after each step.
 
@@ -198,7 +205,9 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
             raise InputError("y is not used. Put weights or ratings in a column of the table.")
         with self._training(progress) as (arguments, report):
             data = read_dataset(interactions, (user_features, item_features), arguments)
-            self._state = driver.fit(PairTask(data, arguments, self._start), report)
+            read = None if catalog is None else read_catalog(catalog, data.source, data.targets)
+            fitted = driver.fit(PairTask(data, arguments, self._start), report)
+            self._state = FittedRecommender.of(fitted, read)
         return self
 
     def update(
@@ -208,10 +217,11 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
         *,
         replace: bool = False,
         allow_repeat: bool = False,
+        catalog: Any = None,
         progress: ProgressCallback | None = None,
         **features: Any,
     ) -> Self:
-        """Add pairs or features, and refit from the present model.
+        """Add pairs, features or a catalog, and refit from the present model.
 
         Nothing is searched: the settings stay those of the present model. If the update fails, the
         model stays as it was.
@@ -227,6 +237,9 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
             Take `new_rows` as all the data, in place of what the model has.
         allow_repeat : bool, default=False
             Accept a batch that the model already has, because the same rows occurred again.
+        catalog : table or path, optional
+            Its cells replace those of the saved catalog, whose other rows and columns stay unless
+            `replace` is true. Given alone, it changes no score and nothing is refitted.
         progress : callable, optional
             Called with a `Progress` after each step.
         **features : table, path or matrix
@@ -255,5 +268,16 @@ class Recommender(RecommenderPredictor, Estimator[FittedPairs]):
         given = by_keyword(features, "user_features", "item_features")
         batch = Batch(new_rows, y, given, replace, allow_repeat)
         with self._training(progress) as (arguments, report):
-            self._state = update(self._fitted, batch, arguments, report)
+            fitted, kept = self._fitted, self._fitted.catalog
+            if catalog is not None:
+                read = read_catalog(catalog, fitted.data.source, fitted.data.targets)
+                kept = read if kept is None or replace else kept.renewed(read)
+            alone = catalog is not None and all(each is None for each in (new_rows, y, *given))
+            refitted = fitted if alone else update(fitted, batch, arguments, report)
+            if refitted is not fitted or catalog is not None:
+                self._state = FittedRecommender.of(refitted, kept)
         return self
+
+    def _derived(self, members: Arrays) -> tuple[dict[str, Any], Arrays]:
+        with use_threads(self.n_jobs):
+            return self._fitted.index.to_file(members)

@@ -50,7 +50,7 @@ class FeatureTable:
         return replace(self, ids=ids) if ids is not self.ids and ids.is_unique().all() else self
 
 
-def _id_position(table: Table, role: str, names: Sequence[str]) -> int:
+def id_position(table: Table, role: str, names: Sequence[str]) -> int:
     """Find the ids: under one of `names`, under a usual name, or else in the first column."""
     own, option = table.names, f"a header that names it {role!r}"
     for name in names:
@@ -87,7 +87,7 @@ def read_feature_table(data: Any, what: str, role: str, column: str | None = Non
         return FeatureTable(pl.Series("id", np.arange(len(examples))), examples, what)
     if len(table.names) < 2 or not len(table):
         raise InputError(f"{table.source}: it needs rows, each with an id and some features.")
-    position = _id_position(table, role, names)
+    position = id_position(table, role, names)
     ids = id_column(table, position).alias("id")
     rest = table.keeping([k for k in range(len(table.names)) if k != position])
     if len(repeats := ids.is_first_distinct().not_().arg_true()):

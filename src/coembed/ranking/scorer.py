@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray
-from coembed.linalg.sparse import Pattern
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.models.distance import distance_columns
-from coembed.ranking.term_scores import TermScores
+from coembed.ranking.similarity import Similarity
+from coembed.ranking.term_scores import SparseProduct, TermScores
 from coembed.ranking.topk import (
     Ranking,
     above_zero,
@@ -58,6 +59,16 @@ class Scorer:
             ]
         )
 
+    def rows(self, who: IntArray) -> FloatArray:
+        """Return a new (queries asked, targets) array of scores."""
+        queries = np.zeros((who.size, self.targets.shape[1]), self.targets.dtype)
+        queries[who >= 0] = self.queries[who[who >= 0]]
+        tile = queries @ self.targets.T
+        if self.sparse_scores:
+            self.sparse_scores.take(who).add_to_rows(tile, slice(0, who.size))
+        tile[who < 0] = self.popularity
+        return tile
+
     def top_k_listed(self, who: IntArray, k: int, listed: Pattern) -> Ranking:
         """Rank each query's `listed` targets."""
         return Ranking.merged(
@@ -100,19 +111,28 @@ def nearest(
     A zero vector was not placed, so it is no neighbour and has none. Also return which of `which`
     were placed. If `among` is given, only that many of the first points are candidates.
     """
-    lengths = np.linalg.norm(points, axis=1)
-    real = lengths > 1e-6 * lengths.max(initial=0)
+    similarity = Similarity.of(points, np.ones(len(points), np.bool_), None, geometry)
+    real = similarity.placed
     places = np.flatnonzero(real[which])
-    if geometry == "distance":
-        queries, targets = map(np.hstack, distance_columns(points[which[places]], points))
-        limits = -np.inf, 0.0
-    else:
-        targets = points / np.where(real, lengths, 1)[:, None]
-        queries, limits = targets[which[places]], (-1.0, 1.0)
     itself = Pattern.of_diagonal(len(points)).take(which[places])
-    ranking = top_k(queries, targets, k, itself, np.flatnonzero(real[:among]))
-    np.clip(ranking.scores, *limits, out=ranking.scores)
+    ranking = scorer_of(similarity).top_k(which[places], k, itself, np.flatnonzero(real[:among]))
+    np.clip(ranking.scores, *similarity.limits, out=ranking.scores)
     return Ranking.merged([(places, ranking)]), real[which]
+
+
+def scorer_of(similarity: Similarity) -> Scorer:
+    """Return a scorer whose queries and targets are both the items, which it compares."""
+    points, scales, size = similarity.points, similarity.scales, len(similarity.points)
+    if similarity.geometry == "distance":
+        queries, targets = map(np.hstack, distance_columns(points, points))
+        return Scorer(queries, targets, np.zeros(size))
+    units = points * scales[0][:, None]
+    if (rows := similarity.weights) is None:
+        return Scorer(units, units, np.zeros(size))
+    inputs = SparseMatrix(Pattern.of_diagonal(size), similarity.share * scales[1])
+    weights = SparseMatrix(Pattern(rows.starts, rows.columns, size), rows.values)
+    term = SparseProduct(inputs, weights).scaled(scales[2])
+    return Scorer(similarity.share * units, units, np.zeros(size), TermScores({"weights": term}))
 
 
 def popularity(likes: Pattern) -> FloatArray:

@@ -27,11 +27,16 @@ class Ranking:
     scores: FloatArray
 
     @staticmethod
+    def of_lists(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
+        """Take cells that are sorted by query, and then in the order of its list."""
+        ranks = np.arange(queries.size) - np.searchsorted(queries, queries)
+        return Ranking(queries, targets, ranks, scores)
+
+    @staticmethod
     def of_cells(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
         """Rank cells that are sorted by query."""
         order = np.lexsort((targets, -scores, queries))
-        ranks = np.arange(order.size) - np.searchsorted(queries, queries)
-        return Ranking(queries, targets[order], ranks, scores[order])
+        return Ranking.of_lists(queries, targets[order], scores[order])
 
     @staticmethod
     def merged(parts: list[tuple[IntArray, "Ranking"]]) -> "Ranking":
@@ -50,7 +55,8 @@ def _blocks(n_rows: int, height: int) -> list[slice]:
     return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
 
 
-def _whole_row_blocks(n_queries: int, n_targets: int) -> list[slice]:
+def whole_row_blocks(n_queries: int, n_targets: int) -> list[slice]:
+    """Cut the queries into blocks whose scores for all targets take little memory."""
     return _blocks(n_queries, min(max(_WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
 
 
@@ -146,7 +152,7 @@ def beaten_pairs(
             sparse_scores.add_to_rows(tile, rows)
         count_beaten(tile, positives.cells_of(rows), excluded.cells_of(rows), out[rows])
 
-    run_chunks(count_block, _whole_row_blocks(len(queries), len(targets)))
+    run_chunks(count_block, whole_row_blocks(len(queries), len(targets)))
     return out
 
 
@@ -160,5 +166,5 @@ def above_zero(queries: FloatArray, targets: FloatArray, excluded: Pattern) -> R
         own, found = np.nonzero(tile > 0)
         return places, Ranking.of_cells(own, found, tile[own, found])
 
-    blocks = _whole_row_blocks(len(queries), len(targets)) or [slice(0, 0)]
+    blocks = whole_row_blocks(len(queries), len(targets)) or [slice(0, 0)]
     return Ranking.merged(run_chunks(rank_block, blocks))

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import math
+import mmap
 import os
+import struct
 import zipfile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +21,11 @@ from coembed.storage.atomic import atomic_writer
 FORMAT = 1
 _HEADER = "coembed.json"
 _CHECKSUM = "checksum.txt"
+_ALIGNMENT = 64
+_LOCAL_HEADER = 30  # The bytes before a member's name. The last four are two lengths.
+_ZIP64_FIELD = 20
+_PADDING_FIELD = 0xD935  # The zip format's extra field for aligning a member.
+_READ_BYTES = 1 << 18
 
 
 def write_model(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
@@ -33,9 +40,18 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> Non
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = _aligned_entry(f"{name}.npy", archive.start_dir)
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), _checksum(archive))
+
+
+def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
+    """Pad the header that will be written at `offset`, so that the array can be mapped."""
+    entry = zipfile.ZipInfo(name)
+    padding = -(offset + _LOCAL_HEADER + len(name.encode()) + _ZIP64_FIELD + 6) % _ALIGNMENT
+    entry.extra = struct.pack("<3H", _PADDING_FIELD, 2 + padding, _ALIGNMENT) + bytes(padding)
+    return entry
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:
@@ -51,21 +67,24 @@ def damaged(path: Path | str) -> InputError:
     )
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], Arrays]:
+def read_model(path: Path, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
     """Return the header and the arrays of a file, as `read_archive` does."""
     try:
         with path.open("rb") as file:
-            return read_archive(file, str(path))
+            return read_archive(file, str(path), mapped)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a saved model.") from None
 
 
-def read_archive(file: BinaryIO, name: str) -> tuple[dict[str, Any], Arrays]:
+def read_archive(file: BinaryIO, name: str, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
     """Return the header and the arrays, whose checksums are verified on the way.
 
-    The header gains "altered" if a member was edited after the file was written.
+    The header gains "altered" if a member was edited after the file was written. `mapped` arrays
+    stay in the file, so they take memory only as they are used, and processes share it.
     """
-    if not (file.read(30 + len(_HEADER)).endswith(_HEADER.encode()) or _has_header(file)):
+    if not (
+        file.read(_LOCAL_HEADER + len(_HEADER)).endswith(_HEADER.encode()) or _has_header(file)
+    ):
         raise InputError(
             f"{name}: this is not a coembed model. Give a file written by `coembed fit` or `save`."
         )
@@ -85,8 +104,10 @@ def read_archive(file: BinaryIO, name: str) -> tuple[dict[str, Any], Arrays]:
             members = archive.namelist()
             if _CHECKSUM in members and _read_member(archive, _CHECKSUM) != _checksum(archive):
                 header["altered"] = True
-            arrays = (member for member in members if member.endswith(".npy"))
-            return header, {m.removesuffix(".npy"): _read_array(archive, m) for m in arrays}
+            # Copy on write, since Numba would compile every kernel again for read-only arrays.
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
+            names = (member for member in members if member.endswith(".npy"))
+            return header, {m.removesuffix(".npy"): _read_array(archive, m, pages) for m in names}
     except (InputError, MemoryError):
         raise
     except Exception:  # On damaged bytes, zipfile and NumPy raise errors of every kind.
@@ -112,15 +133,24 @@ def _has_header(file: BinaryIO) -> bool:
         return False
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+def _read_array(archive: zipfile.ZipFile, name: str, pages: mmap.mmap | None) -> NDArray[Any]:
     """Read plain numbers. The shape must fill the member, so its checksum is reached."""
+    entry = archive.getinfo(name)
     with archive.open(name) as member:
         if np.lib.format.read_magic(member) != (1, 0):
             raise ValueError("Plain numbers need no later version.")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        size = archive.getinfo(name).file_size - member.tell()
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+        size = entry.file_size - member.tell()
         if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != size:
             raise ValueError("The array is not what its header says.")
-        member.seek(0)
-        array = np.lib.format.read_array(member, allow_pickle=False)
-    return array.astype(dtype.newbyteorder("="), copy=False)
+        if pages is not None and entry.compress_type == zipfile.ZIP_STORED:
+            name_start = entry.header_offset + _LOCAL_HEADER
+            lengths = struct.unpack_from("<2H", pages, name_start - 4)
+            start = name_start + sum(lengths) + member.tell()
+            while member.read(_READ_BYTES):  # Checks the member without touching the map.
+                pass
+            array = np.ndarray(shape, dtype, pages, start, order="F" if by_column else "C")
+        else:
+            member.seek(0)
+            array = np.lib.format.read_array(member, allow_pickle=False)
+    return np.require(array, dtype.newbyteorder("="), "A")  # Earlier files are not aligned.

@@ -97,6 +97,7 @@ class Predictor(Generic[State]):
 
 def summary_of(model: Any) -> Summary[Any]:
     """Return what the command, the report and an export need of a fitted model."""
+    model = getattr(model, "_whole", model)  # A mapped recommender opens all of itself now.
     if not isinstance(model, Predictor):
         raise InputError(
             f"model is a {type(model).__name__}. Give a fitted estimator, as coembed.load returns."

@@ -12,35 +12,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.linalg
 
-from coembed.core.arrays import DOUBLE, BoolArray, FloatArray, IntArray
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray
 from coembed.linalg.dense import gram
 from coembed.linalg.lbfgs import minimise
 from coembed.models.parameters import Parameters
 from coembed.objective.assembly import FREE_SCALE
+from coembed.tasks.pairs.least_squares import Contributions, History, LeastSquares, solved
 from coembed.tasks.pairs.objective import PairObjective, PairSettings
 
 _MAX_STEPS = 500
 _SETTLED = 1e-12  # Relative to all that the descent has gained.
 _SHARPENING = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    """One query's pairs. `marks` is a like's weight, or -1."""
-
-    columns: IntArray
-    marks: FloatArray
-    vectors: FloatArray  # Of its targets, as a scorer has them.
-    prior: FloatArray
-
-
-@dataclass(frozen=True, eq=False)
-class Contributions:
-    """Vectors that sum to a query's point, but for ``transfer @ prior``."""
-
-    of_pairs: FloatArray  # One for each pair of the history.
-    of_others: FloatArray
-    transfer: FloatArray
 
 
 def _linear(vectors: FloatArray, settings: PairSettings) -> tuple[FloatArray, FloatArray]:
@@ -52,18 +34,14 @@ def _linear(vectors: FloatArray, settings: PairSettings) -> tuple[FloatArray, Fl
 
 
 @dataclass(frozen=True, eq=False)
-class FoldIn:
+class FoldIn(LeastSquares):
     """The penalty is ``p' penalty p / 2 + quartic |p|^4 / 2``."""
 
     settings: PairSettings
-    trained: BoolArray
     places: IntArray  # Of each target among the trained ones.
     slopes: FloatArray  # t of the trained targets. The squared loss needs only its Gram matrix.
     offsets: FloatArray
-    gram: FloatArray
-    penalty: FloatArray
     quartic: float
-    spread: float  # The squared scale of a query without likes.
     smoothing: float
 
     @classmethod
@@ -90,59 +68,30 @@ class FoldIn:
         # A model of features alone lends an indicator, or a history could change nothing.
         spread = float(usual) * (1 - settings.query_feature_weight or 1.0)
         return cls(
-            settings,
             trained[1],
+            gram(slopes),
+            penalty,
+            spread,
+            settings.confidence,
+            settings.weight_exponent,
+            settings.frequency_exponent,
+            settings,
             np.cumsum(trained[1]) - 1,
             slopes[:0].copy() if settings.loss == "squared" else slopes,
             offsets,
-            gram(slopes),
-            penalty,
             settings.ridge * block.semidefinite,
-            spread,
             float((stage or {}).get("smoothing", 0.0)),
         )
 
-    def _spread(self, history: History) -> float:
-        n_likes = np.count_nonzero(history.marks > 0)
-        return float(self.spread / (n_likes + 1.0) ** self.settings.frequency_exponent)
-
-    def _weights(self, marks: FloatArray) -> FloatArray:
-        """Return each like's weight in the loss, and -1 for other pairs."""
-        weights = self.settings.confidence * np.abs(marks) ** self.settings.weight_exponent
-        return np.where(marks > 0, weights, -1.0)
-
-    def _in_objective(self, history: History) -> BoolArray:
-        known = history.columns < self.trained.size
-        inside: BoolArray = known & self.trained[np.where(known, history.columns, 0)]
-        return inside
-
     def point(self, history: History) -> FloatArray:
-        """Return the x that minimises the objective."""
-        if self.settings.loss != "squared":
-            return _Descent(self, history).point()
-        normal, pulls, stiffness = self._normal_equations(history)
-        return _solved(normal, pulls.sum(axis=0) + stiffness @ history.prior)
+        if self.settings.loss == "squared":
+            return super().point(history)
+        return _Descent(self, history).point()
 
     def contributions(self, history: History) -> Contributions:
-        """Split `point` by the condition that the objective's gradient is zero there."""
-        if self.settings.loss != "squared":
-            return _Descent(self, history).contributions()
-        normal, pulls, stiffness = self._normal_equations(history)
-        nothing = np.zeros(len(normal))
-        return Contributions(_solved(normal, pulls.T).T, nothing, _solved(normal, stiffness))
-
-    def _normal_equations(self, history: History) -> tuple[FloatArray, FloatArray, FloatArray]:
-        slopes, liked = history.vectors.astype(DOUBLE), history.marks > 0
-        weights = np.abs(self._weights(history.marks))
-        stiffness = self.penalty / self._spread(history)
-        excess = (slopes.T * (weights - self._in_objective(history))) @ slopes
-        return self.gram + excess + stiffness, slopes * (weights * liked)[:, None], stiffness
-
-
-def _solved(matrix: FloatArray, right: FloatArray) -> FloatArray:
-    factor = scipy.linalg.cho_factor(matrix, check_finite=False)
-    solution: FloatArray = scipy.linalg.cho_solve(factor, right, check_finite=False)
-    return solution
+        if self.settings.loss == "squared":
+            return super().contributions(history)
+        return _Descent(self, history).contributions()
 
 
 class _Descent:
@@ -209,4 +158,4 @@ class _Descent:
         centre = 0 if self.model.settings.thresholded else self.slopes.mean(axis=0)
         pulls = forces[self.listed, None] * (self.slopes[self.listed] - centre)
         others = forces @ self.slopes - pulls.sum(axis=0)
-        return Contributions(_solved(stiffness, pulls.T).T, _solved(stiffness, others), identity)
+        return Contributions(solved(stiffness, pulls.T).T, solved(stiffness, others), identity)

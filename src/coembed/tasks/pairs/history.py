@@ -10,18 +10,19 @@ from scipy import sparse
 from coembed.core.arrays import DOUBLE, FloatArray, IntArray, Matrix, SparseRows, sparse_rows
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ages import refuse_stray_times
+from coembed.data.event_log import EventLog
 from coembed.data.interactions import Interactions, faded
 from coembed.features.feature_table import FeatureTable
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.tables.ids import IdMap, ids_like, some_of
 from coembed.tables.table import Table
 from coembed.tasks.pairs.fitted import FittedPairs
-from coembed.tasks.pairs.fold_in import History
+from coembed.tasks.pairs.least_squares import History
 from coembed.tasks.pairs.requests import read_ids, request_table
 from coembed.tasks.pairs.scores import PairScores
+from coembed.tasks.pairs.single.answers import ANONYMOUS
+from coembed.tasks.pairs.single.scoring import times_after
 from coembed.tasks.pairs.terms.base import Past
-
-ANONYMOUS = "visitor"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Request:
     view: PairScores
     named: tuple[pl.Series | None, pl.Series | None]
     folded: dict[int, History] = field(default_factory=dict)  # By row of the view.
+    past: Past | None = None  # Of the view's users, training included, if there is a history.
 
     @classmethod
     def of(cls, fitted: FittedPairs, user_features: Any, item_features: Any) -> Self:
@@ -62,7 +64,7 @@ class Request:
         return np.asarray(features @ fitted.projection(0), DOUBLE).ravel()
 
     def history(self, columns: IntArray, marks: FloatArray, features: "Matrix | None") -> History:
-        return History(columns, marks, self.view.scorer.targets[columns], self.prior(features))
+        return History(columns, marks, self.view.plain_targets[columns], self.prior(features))
 
     def with_history(self, history: Any, users: Any = None, narrow: bool = False) -> Self:
         """Embed the users of `history`. A `narrow` view has no others but `users`, and is quick."""
@@ -105,10 +107,11 @@ class Request:
             points = np.array([fitted.fold_in.point(each) for each in folded.values()])
             queries[list(folded)], embedded[list(folded)] = _vectors(fitted, points), True
         seen, sparse_scores = Pattern.of(marks), view.scorer.sparse_scores
+        log = _log(view, read, before, places)
+        past = Past(SparseMatrix.of(marks).where(marks.data > 0), log)
         if sparse_scores:
-            likes = SparseMatrix.of(marks).where(marks.data > 0)
-            sparse_scores = fitted.term_scores(Past(likes))
-            embedded |= likes.pattern.counts > 0
+            sparse_scores = fitted.term_scores(past)
+            embedded |= past.likes.pattern.counts > 0
         view = replace(
             view,
             queries=ids,
@@ -116,7 +119,19 @@ class Request:
             scorer=replace(view.scorer, queries=queries, sparse_scores=sparse_scores),
             embedded=(embedded, view.embedded[1]),
         )
-        return replace(self, view=view, named=(history_users, self.named[1]), folded=folded)
+        named = history_users, self.named[1]
+        return replace(self, view=view, named=named, folded=folded, past=past)
+
+
+def vector_of(fitted: FittedPairs, user: int, columns: IntArray, marks: FloatArray) -> FloatArray:
+    """Embed one user, or for -1 a new one, from these pairs and any features."""
+    request = Request.of(fitted, None, None)
+    features = (
+        None if user < 0 else request.features(0, fitted.data.queries.ids[user : user + 1])[0]
+    )
+    point = fitted.fold_in.point(request.history(columns, marks, features))
+    vector: FloatArray = _vectors(fitted, point[None])[0]
+    return vector
 
 
 def _vectors(fitted: FittedPairs, points: FloatArray) -> FloatArray:
@@ -148,12 +163,40 @@ def _of_one_user(view: PairScores, table: Table, asked: pl.Series | None) -> Int
             "asked for. Give a table with a user and an item in each row."
         )
     user = IdMap(pl.Series("id", [ANONYMOUS]) if asked is None else asked)
-    items = IdMap.of(
-        ids_like(table, 0, view.targets) if len(table) else pl.Series("id", [], pl.String)
+    listed = ids_like(table, 0, view.targets) if len(table) else pl.Series("id", [], pl.String)
+    items = IdMap.of(listed)
+    columns, shape = np.arange(len(items)), (len(user), len(items))
+    seen = Pattern.of_cells(np.zeros_like(columns), columns, shape)
+    read = Interactions(user, items, seen, np.ones(len(items)), table.source)
+    if (rows := view.data.rows) is None:
+        return read
+    times = times_after(rows.latest, rows.timed, len(listed))
+    events = np.zeros(len(listed), np.int32), items.find(listed), times
+    return replace(read, log=EventLog.of(*events, None, shape))
+
+
+def _log(
+    view: PairScores, read: Interactions, before: IntArray, places: IntArray
+) -> EventLog | None:
+    """Return the events of the users whom `_marks` takes: those of training, then those read."""
+    if (stored := view.data.log) is None or read.log is None:
+        return None
+    known = np.where(before < stored.n_users, before, -1)
+    old = SparseMatrix(Pattern(stored.starts, stored.items, stored.n_items), stored.times).take(
+        known
     )
-    columns = np.arange(len(items))
-    seen = Pattern.of_cells(np.zeros_like(columns), columns, (len(user), len(items)))
-    return Interactions(user, items, seen, np.ones(len(items)), table.source)
+    owners, new = np.full(len(read.users) + 1, -1), read.log  # The last stands for guests.
+    owners[places[places >= 0]] = np.flatnonzero(places >= 0)
+    users, items = owners[new.users], view.targets.find(read.items.ids)[new.items]
+    kept = (users >= 0) & (items >= 0)
+    return EventLog.of(
+        np.append(old.pattern.rows, users[kept]),
+        np.append(old.pattern.columns, items[kept]),
+        np.append(old.values, new.times[kept]),
+        None,
+        (before.size, len(view.targets)),
+        stored.dated,
+    )
 
 
 def _marks(view: PairScores, read: Interactions, before: IntArray, places: IntArray) -> SparseRows:

@@ -1,6 +1,7 @@
 """A recommender's answers and fitted attributes."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -12,100 +13,48 @@ from coembed.core.errors import InputError
 from coembed.evaluation.ranking import METRICS
 from coembed.tasks.pairs.answers import PairAnswers
 from coembed.tasks.pairs.attributes import PairAttributes
+from coembed.tasks.pairs.batches import Batches
 from coembed.tasks.pairs.explanation import explain
-from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.history import Request
+from coembed.tasks.pairs.lists import RecommenderLists
+from coembed.tasks.pairs.recommender_state import FittedRecommender
+from coembed.tasks.pairs.rules import RuleArguments
+from coembed.tasks.pairs.single.answers import SingleAnswers
 from coembed.tasks.pairs.summary import PairSummary
 from coembed.tasks.pairs.terms.item_to_item import ItemToItem
 from coembed.tasks.pairs.verification import verify
 from coembed.tasks.predictor import read_only
 from coembed.training.parameters import check_arguments
+from coembed.training.record import unless_altered
 from coembed.training.table import Kind
 
 
-class RecommenderPredictor(PairAttributes[FittedPairs]):
+class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
     """A `Recommender` but for fitting and saving, as the command opens one to answer with."""
 
     _kind = Kind.Recommender
-    _state_type = FittedPairs
+    _state_type = FittedRecommender
+    repeats: bool
 
     def _summary(self) -> PairSummary:
         return PairSummary(self, self._fitted)
 
-    def recommend(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        exclude_seen: bool = True,
-        allow: Any = None,
-        block: Any = None,
-        history: Any = None,
-        popularity_discount: float = 0.0,
-        user_features: Any = None,
-        item_features: Any = None,
-    ) -> Any:
-        """Return each user's best `k` items.
+    @property
+    def _single(self) -> SingleAnswers:
+        check_arguments(unknown=self.unknown)
+        return self._fitted.single(self.unknown)
 
-        Parameters
-        ----------
-        users : id, list or table, optional
-            Whom to recommend to; their order is kept. By default the users of `history`, or those
-            of `user_features`, or else everyone.
-        k : int, default=10
-            The length of each list. A user with fewer items left gets fewer rows.
-        exclude_seen : bool, default=True
-            Leave out the items that a user already has.
-        allow : list, table or path, optional
-            The only items to offer: a list of items, or (user, item) pairs that apply to each user
-            alone.
-        block : list, table or path, optional
-            Items never to offer: a list of items, or (user, item) pairs that apply to each user
-            alone.
-        history : table, path or list, optional
-            A table like the training data, or one user's list of items. Its users are embedded from
-            it with the items held fixed. A known user's history adds to what training had.
-        popularity_discount : float, default=0.0
-            Favours rarer items. Useful values run from 0 to about 0.5.
-        user_features : table, path or matrix, optional
-            Features of new users, in the form that `fit` had. Known users keep their embeddings.
-        item_features : table, path or matrix, optional
-            Features of new items, in the form that `fit` had. Known items keep their embeddings.
+    @property
+    def _whole(self) -> Self:
+        return self
 
-        Returns
-        -------
-        DataFrame
-            The columns `user`, `item`, `rank` (from 1) and `score`. It is the kind of data frame
-            that `fit` was given, or else a Polars one.
+    def _batches(self, catalog: Any = None) -> Batches:
+        return Batches(self._fitted, self.unknown, catalog)
 
-        Warns
-        -----
-        DataWarning
-            If an id has no embedding, and gets a fallback. With `unknown="error"` this is an
-            `InputError` instead.
-
-        Examples
-        --------
-        >>> from coembed import Recommender
-        >>> likes = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale")]
-        >>> model = Recommender(lam=0.5).fit(likes)
-        >>> model.recommend("bob", k=2).select("user", "item", "rank").rows()
-        [('bob', 'jam', 1), ('bob', 'ale', 2)]
-        >>> model.recommend(history=["jam"], k=1)["item"].to_list()
-        ['tea']
-        """
-        check_arguments(k=k, exclude_seen=exclude_seen)
-        with self._threads():
-            request = Request.of(self._fitted, user_features, item_features)
-            answers = self._answers_to(
-                request.with_history(history, users, narrow=True), popularity_discount
-            )
-            return self._table(answers.top_k(users, int(k), exclude_seen, allow, block))
-
-    def _answers_to(self, request: Request, discount: float = 0.0) -> PairAnswers:
-        check_arguments(unknown=self.unknown, popularity_discount=discount)
-        linear = self._fitted.record.settings.loss == "squared"
-        return PairAnswers(request.view.discounted(discount, linear), self.unknown, request.named)
+    def _answers_to(
+        self, request: Request, discount: float = 0.0, catalog: Any = None
+    ) -> PairAnswers:
+        return self._batches(catalog).answers_to(request, discount)
 
     def explain(
         self,
@@ -209,38 +158,6 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         request = Request.of(self._fitted, user_features, item_features)
         return self._answers_to(request.with_history(history)).score_pairs(pairs)
 
-    def similar_items(self, items: Any = None, k: int = 10, *, item_features: Any = None) -> Any:
-        """Return each item's nearest `k` items in the embedding.
-
-        Parameters
-        ----------
-        items : id, list or table, optional
-            The items to find neighbours of. By default those of `item_features`, or else all.
-        k : int, default=10
-            The length of each list.
-        item_features : table, path or matrix, optional
-            Features of new items, in the form that `fit` had. Known items keep their embeddings.
-
-        Returns
-        -------
-        DataFrame
-            The columns `item`, `similar_item`, `rank` (from 1) and `score`. The score is a cosine,
-            or for the distance geometry minus the squared distance.
-
-        Examples
-        --------
-        >>> from coembed import Recommender
-        >>> likes = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale")]
-        >>> model = Recommender(lam=0.5).fit(likes)
-        >>> model.similar_items("tea", k=1)["similar_item"].to_list()
-        ['jam']
-        """
-        check_arguments(k=k)
-        with self._threads():
-            geometry = self._fitted.record.settings.geometry
-            answers = PairAnswers.of(self._fitted, self.unknown, None, item_features)
-            return self._table(answers.similar(items, int(k), geometry))
-
     def evaluate(
         self,
         test: Any,
@@ -251,6 +168,14 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         popularity_discount: float = 0.0,
         user_features: Any = None,
         item_features: Any = None,
+        allow: Any = None,
+        block: Any = None,
+        where: Mapping[str, Any] | None = None,
+        per_group: Mapping[str, int] | None = None,
+        boost: Mapping[Any, float] | str | None = None,
+        diversity: float = 0.0,
+        reserve: Any = None,
+        catalog: Any = None,
     ) -> dict[str, Any]:
         """Measure how the liked pairs of `test` are ranked among all unseen items.
 
@@ -271,6 +196,22 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
             Features of new users, in the form that `fit` had. Known users keep their embeddings.
         item_features : table, path or matrix, optional
             Features of new items, in the form that `fit` had. Known items keep their embeddings.
+        allow : list, table or path, optional
+            The only items or (user, item) pairs to offer.
+        block : list, table or path, optional
+            Items or (user, item) pairs never to offer.
+        where : dict, optional
+            Offer only items whose cells in the catalog have these values, or lie in these ranges.
+        per_group : dict, optional
+            For columns of the catalog, the most items in a list that may share a value.
+        boost : dict or str, optional
+            What is added to items' scores: a number for each of some items, or a column's name.
+        diversity : float, default=0.0
+            From 0 to 1: how much score to trade for being unlike the items above.
+        reserve : dict or list of dict, optional
+            Keeps at least `"slots"` places for the items that meet its `"where"`.
+        catalog : table or path, optional
+            A row for each item. For this call, its columns replace the saved ones of their names.
 
         Returns
         -------
@@ -290,10 +231,11 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         (1.0, 1)
         """
         check_arguments(k=k, exclude_seen=exclude_seen)
+        rules = RuleArguments(allow, block, where, per_group, boost, diversity, reserve, catalog)
         with self._threads():
             request = Request.of(self._fitted, user_features, item_features)
-            answers = self._answers_to(request.with_history(history), popularity_discount)
-            return answers.evaluate(test, None, int(k), exclude_seen, METRICS)
+            answers = self._answers_to(request.with_history(history), popularity_discount, catalog)
+            return answers.evaluate(test, None, int(k), exclude_seen, METRICS, rules=rules)
 
     def score(self, test: Any, y: None = None) -> float:
         """Return the estimator's `metric` on held-out pairs.
@@ -319,7 +261,8 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         1.0
         """
         with self._threads():
-            return PairAnswers.of(self._fitted, self.unknown).score(test, None, self.metric)
+            answers = PairAnswers.of(self._fitted, self.unknown)
+            return answers.score(test, None, self.metric, exclude_seen=not self.repeats)
 
     def verify(self, data: Any) -> Verification:
         """Recompute the certificate from the training pairs.
@@ -343,7 +286,9 @@ class RecommenderPredictor(PairAttributes[FittedPairs]):
         True
         """
         with self._threads():
-            return verify(self._fitted, data)
+            result = verify(self._fitted, data)
+            sound = not result or self._fitted.index_agrees
+            return unless_altered(result, None if sound else "arrays for single answers")
 
     @property
     def item_to_item_(self) -> float:

@@ -1,6 +1,6 @@
 """Reading what a fitted model is asked about: lists of ids, pairs and filters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
@@ -18,6 +18,16 @@ from coembed.tables.ids import IdMap, ids_like, some_of
 from coembed.tables.names import role_of
 from coembed.tables.table import Table
 from coembed.tasks.pairs.scores import PairScores
+
+
+def finder(known: IdMap) -> Callable[[Sequence[Any]], IntArray]:
+    """Return a function that gives the row of each of a list of ids, or -1."""
+
+    def find(ids: Sequence[Any]) -> IntArray:
+        texts = [str(each).encode(errors="replace").decode() for each in ids]
+        return known.find(pl.Series(texts, dtype=pl.String))
+
+    return find
 
 
 def request_table(view: PairScores, data: Any, what: str, *, one_column: bool) -> Table:
@@ -102,8 +112,11 @@ def _column_of_items_alone(view: PairScores, table: Table) -> int | None:
     return None
 
 
-def read_filter(view: PairScores, data: Any, what: str, users: pl.Series) -> Filter:
-    """Read `allow` or `block`: items, (user, item) pairs, or a dict from user to items."""
+def read_filter(view: PairScores, data: Any, what: str, users: pl.Series | None) -> Filter:
+    """Read `allow` or `block`: items, (user, item) pairs, or a dict from user to items.
+
+    A question without `users` takes items alone.
+    """
     if data is None:
         return Filter()
     if isinstance(data, Mapping) and {role_of(str(key)) for key in data} != set(view.roles):
@@ -126,6 +139,11 @@ def read_filter(view: PairScores, data: Any, what: str, users: pl.Series) -> Fil
         )
     if owners is None:
         return Filter(items=np.unique(columns[known]))
+    if users is None:
+        raise InputError(
+            f"{table.source}: it has pairs, and this question is about no user. Give {what} as a "
+            "list of items."
+        )
     asked = IdMap.of(users)
     rows = asked.find(owners)
     if len(strangers := owners.filter((rows < 0) & (view.queries.find(owners) < 0))):

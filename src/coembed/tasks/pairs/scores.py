@@ -8,7 +8,10 @@ from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.data.header import Expectation
 from coembed.data.interactions import expectation_from
 from coembed.linalg.sparse import Pattern
+from coembed.ranking.rows import Rows
 from coembed.ranking.scorer import Scorer, popularity
+from coembed.ranking.selection import discount_logs
+from coembed.ranking.similarity import Similarity
 from coembed.tables.ids import IdMap
 from coembed.tasks.pairs.dataset import Dataset
 
@@ -26,6 +29,20 @@ class PairScores:
     scorer: Scorer
     embedded: tuple[BoolArray, BoolArray]  # Whose vectors mean something.
     target_points: FloatArray
+    unscaled: FloatArray | None = None  # The targets' vectors, if the scorer's carry a trend.
+
+    @property
+    def plain_targets(self) -> FloatArray:
+        """The targets' vectors as they were fitted, which a fold-in needs."""
+        return self.scorer.targets if self.unscaled is None else self.unscaled
+
+    def similarity(self, geometry: str) -> Similarity:
+        """Return how alike the targets are."""
+        parts = self.scorer.sparse_scores.parts if self.scorer.sparse_scores else {}
+        term, weights = parts.get("item_to_item"), None
+        if term is not None:
+            weights = Rows(*term.weights.pattern.cells, term.weights.values)
+        return Similarity.of(self.target_points, self.embedded[1], weights, geometry)
 
     @property
     def expectation(self) -> Expectation:
@@ -49,9 +66,8 @@ class PairScores:
         """
         if not discount:
             return self
-        scorer, counts = self.scorer, self.links.column_counts
-        # Not the count alone, or the few rarest targets would be offered to everyone.
-        logs = (-discount * np.log1p(counts / counts.mean())).astype(scorer.targets.dtype)
+        scorer = self.scorer
+        logs = discount_logs(self.links.column_counts, discount).astype(scorer.targets.dtype)
         if linear:
             factors = np.exp(logs)
             targets = scorer.targets * factors[:, None]
@@ -74,6 +90,7 @@ class PairScores:
             links=links,
             scorer=Scorer(scorer.targets, scorer.queries, fallback_scores(links, self.data)),
             embedded=self.embedded[::-1],
+            unscaled=None,
         )
 
 

@@ -1,0 +1,69 @@
+"""Lists under rules, against a slow implementation that looks at every target at every step."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from coembed.ranking.selection import CHOICES, Rules, best
+
+
+def slow_list(scores, k, groups=(), reserved=(), diversity=0.0, closeness=None):
+    """Book the reserved slots from the best, then fill each place from the top."""
+    order = sorted((j for j, s in enumerate(scores) if s > -np.inf), key=lambda j: (-scores[j], j))
+
+    def fitting(taken):
+        counts = [Counter(each[j] for j in taken) for each, _ in groups]
+        rules = list(zip(groups, counts, strict=True))
+        rest = (j for j in order if j not in taken)
+        return [j for j in rest if all(g[j] < 0 or n[g[j]] < most for (g, most), n in rules)]
+
+    taken = []
+    for counts, slots in reserved:
+        while len(taken) < k and sum(counts[j] for j in taken) < slots:
+            if not (own := [j for j in fitting(taken) if counts[j]]):
+                break
+            taken.append(own[0])
+    listed, span = [], None
+    while True:
+        free = fitting(taken)[:CHOICES] if len(taken) < k else []
+        choices = sorted({*free, *taken} - {*listed}, key=lambda j: (-scores[j], j))
+        if not choices:
+            return listed
+        span = span or (float(scores[choices[0]]), float(scores[choices[-1]]))
+        values = (1 - diversity) * (scores[choices] - span[1]) / (span[0] - span[1] or 1)
+        if diversity and listed:
+            nearest = np.max([closeness(i, np.array(choices)) for i in listed], axis=0)
+            values -= diversity * np.maximum(nearest, 0)
+        listed.append(choices[np.argmax(values)])
+        taken += [] if listed[-1] in taken else listed[-1:]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_list_is_that_of_the_slow_implementation(seed):
+    random = np.random.default_rng(seed)
+    size, k = random.choice([3, 40, 700]), int(random.choice([1, 4, 12]))
+    scores = random.normal(size=size).round(random.choice([0, 8]))  # With ties, and without.
+    scores[random.random(size) < 0.2] = -np.inf
+    points = random.normal(size=(size, 3))
+    points /= np.linalg.norm(points, axis=1)[:, None]
+    # One group holds nearly all the best targets, so that a list must reach far down.
+    dominant = np.where(scores > np.sort(scores)[size // 3], 0, random.integers(-1, 9, size))
+    groups = [(dominant, 2), (random.integers(-1, 6, size), 1)][: random.integers(3)]
+    reserved = [(random.random(size) < share, 2) for share in (0.02, 0.3)][: random.integers(3)]
+    how = groups, reserved, random.choice([0, 0.3, 1]), lambda i, some: points[some] @ points[i]
+    boost = random.integers(2, size=size) * 0.5
+    found = Rules(boost, *how).select(scores.copy(), k)
+    assert found.tolist() == slow_list(scores + boost, k, *how)
+
+
+def test_better_targets_do_not_use_up_the_group_that_a_reserved_one_needs():
+    brands, new = np.array([0, 0, 1, 0]), np.array([False, False, False, True])
+    rules = Rules(groups=[(brands, 2)], reserved=[(new, 1)])
+    assert rules.select(np.array([4.0, 3.0, 2.0, 1.0]), 3).tolist() == [0, 2, 3]
+
+
+def test_ties_go_to_the_lower_target_and_minus_infinity_is_never_listed():
+    scores = np.array([1.0, -np.inf, 2.0, 1.0, 1.0])
+    assert best(scores, 2).tolist() == [2, 0]
+    assert best(scores, 5).tolist() == best(scores, 9).tolist() == [2, 0, 3, 4]
