@@ -21,6 +21,7 @@ _MAX_BACKTRACKS = 16
 # Splitting charges the leaks in full. All singular values were seen to charge 0.15 to 0.4 of them.
 _EXACT_SHARE_OF_LEAKS = 0.4
 _NEGLIGIBLE_WEIGHT = 1e-12
+_FARTHEST_GUESS = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,19 @@ class SubspaceIteration:
             kept = self._leftover[:, : width - 1]
             start[:, : kept.shape[1]] = kept
         return start
+
+
+def rank_needed(singular_values: FloatArray) -> float:
+    """Guess the optimum's rank from a fit at the rank cap: where its singular values would end.
+
+    The tail is taken to be a straight line in the logarithm of the position.
+    """
+    values = np.sort(singular_values)[::-1]
+    early, late = values.size // 2, values.size * 9 // 10
+    if not values[early] > values[late]:
+        return _FARTHEST_GUESS * values.size
+    reach = math.log((late + 1) / (early + 1)) * values[late] / (values[early] - values[late])
+    return max((late + 1) * math.exp(min(reach, math.log(_FARTHEST_GUESS))), values.size)
 
 
 def estimate_gap(

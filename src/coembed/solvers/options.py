@@ -37,3 +37,10 @@ def affordable_rank(n_rows: int, n_columns: int) -> int:
     size = n_rows + n_columns
     rank = min(max(math.isqrt((1 << 32) // size), 256), (1 << 27) // size)
     return max(rank // 32 * 32, 32)
+
+
+def certified_ranks(n_rows: int, n_columns: int) -> tuple[int, int]:
+    """Return the rank cap of trials, and the higher one of a last fit that is to end optimal."""
+    usual = affordable_rank(n_rows, n_columns)
+    last = max(min(2 * usual, (1 << 27) // (n_rows + n_columns) // 32 * 32), 32)
+    return min(usual, last * 2 // 3 // 8 * 8), last

@@ -19,6 +19,7 @@ class Solution(Generic[Point]):
     stalled: bool = False
     out_of_time: bool = False
     stage: Stage = None
+    raised_lam: float | None = None  # If the one that was asked for needed too high a rank.
 
 
 class Problem(Protocol[Point]):

@@ -65,6 +65,7 @@ class Summary(ABC, Generic[State]):
         record = self.record
         about = {"tol": record.tol, "rank": self.state.rank, "lam": record.lam}
         settings = flat_settings(record.settings) | {"n_trials": len(record.trials)}
+        settings |= {"accuracy_given_up": round(record.given_up, 4)} if record.given_up else {}
         certificate, parts = asdict(record.certificate), record.certificate.parts
         del certificate["parts"]
         certificate |= {f"{name}.gap": part.gap for name, part in parts.items()}

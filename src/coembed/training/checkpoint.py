@@ -22,7 +22,7 @@ from coembed.storage.model_file import read_model, write_model
 from coembed.storage.packing import inside, nested
 from coembed.training.batches import digest
 from coembed.training.parameters import Arguments
-from coembed.training.search import Candidate, Choice, SearchSpace, TrialFit, search
+from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace, TrialFit, search
 
 Settings = TypeVar("Settings")
 State = TypeVar("State")
@@ -39,7 +39,7 @@ class Checkpoint:
 
     def __init__(self, path: Path | None, job: str) -> None:
         self._path, self._job, self._judged_on = path, job, ""
-        self._trials: dict[str, tuple[int, bool]] = {}  # Rank and fullness, by candidate.
+        self._trials: dict[str, tuple[int, bool, float]] = {}  # Rank, fullness and overflow.
         self._arrays: Arrays = {}
         self._iterate: Arrays = {}
         self._due = 0.0
@@ -84,24 +84,27 @@ class Checkpoint:
         space: SearchSpace[Settings, State],
         options: Options,
         report: ProgressCallback | None,
+        budget: RankBudget | None = None,
     ) -> Choice[Settings, State]:
         """Do as `search` does, without running the trials that were finished before."""
         if self._path is None:
-            return search(space, options, report)
+            return search(space, options, report, budget)
         # A table to validate on is no part of the data, but scores on another are of no use.
         self._judged_on = digest(space.judged_on)
         replayed: Any = _Replayed(space, self)
-        choice: Choice[Settings, State] = search(replayed, options, report)
+        choice: Choice[Settings, State] = search(replayed, options, report, budget)
         return replace(choice, state=replayed.restored(choice.state, report))
 
     def recall(self, candidate: Candidate[Any], options: Options) -> TrialFit[Any] | None:
         if (key := digest(candidate, self._judged_on)) not in self._trials:
             return None
-        return TrialFit(*self._trials[key], self._arrays[key], _Forgotten(candidate, options))
+        (rank, full, *overflow), state = self._trials[key], _Forgotten(candidate, options)
+        return TrialFit(rank, full, self._arrays[key], state, *overflow)
 
     def record(self, candidate: Candidate[Any], attempt: TrialFit[Any]) -> None:
         key = digest(candidate, self._judged_on)
-        self._trials[key], self._arrays[key] = (attempt.rank, bool(attempt.full)), attempt.scores
+        self._trials[key] = attempt.rank, bool(attempt.full), attempt.overflow
+        self._arrays[key] = attempt.scores
         self._write()
 
     def watching(self, options: Options) -> Options:

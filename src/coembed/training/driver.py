@@ -7,6 +7,7 @@ from typing import Any
 
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import DataWarning, warn
+from coembed.core.text import data_log
 from coembed.core.trace import TraceRecorder
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Point
@@ -18,7 +19,7 @@ from coembed.training.task import Settings, State, Task
 
 def fit(task: Task[Settings, Point, State], report: ProgressCallback) -> State:
     """Settle whatever is "auto", and solve. A numeric `lam` starts from any previous model."""
-    return _run(task, report, [])
+    return _run(task, report, [], 0.0)
 
 
 def refit(
@@ -28,11 +29,14 @@ def refit(
     task.arguments = replace(task.arguments, lam=previous.lam)
     if task.previous is not None:
         task.keep_choices(task.previous)
-    return _run(task, report, previous.trials)
+    return _run(task, report, previous.trials, previous.given_up)
 
 
 def _run(
-    task: Task[Settings, Point, State], report: ProgressCallback, trials: list[Trial[Settings]]
+    task: Task[Settings, Point, State],
+    report: ProgressCallback,
+    trials: list[Trial[Settings]],
+    given_up: float,
 ) -> State:
     arguments, start = task.arguments, None
     seconds = math.inf if arguments.max_time is None else arguments.max_time
@@ -44,7 +48,7 @@ def _run(
     )
     with checkpointed(arguments, *task.fingerprint) as checkpoint:
         if arguments.lam == "auto":
-            candidate, start, trials = _choose(task, options, checkpoint, report)
+            candidate, start, trials, given_up = _choose(task, options, checkpoint, report)
         else:
             candidate = Candidate(task.settings(options), float(arguments.lam))
             if task.previous is not None:
@@ -55,7 +59,8 @@ def _run(
         recorder = TraceRecorder(lam, report)
         solution = task.solve(settings, lam, start, options, recorder)
         found = solution.certificate, trials, solution.stage, recorder.steps
-        return task.fitted(solution, FitRecord(settings, lam, options.tol, options.seed, *found))
+        asked = settings, solution.raised_lam or lam, options.tol, options.seed
+        return task.fitted(solution, FitRecord(*asked, *found, given_up=given_up))
 
 
 def _choose(
@@ -63,8 +68,8 @@ def _choose(
     options: Options,
     checkpoint: Checkpoint,
     report: ProgressCallback,
-) -> tuple[Candidate[Settings], Point | None, list[Trial[Settings]]]:
-    """Return the problem of the last fit, a start for it, and the trials. All else is freed."""
+) -> tuple[Candidate[Settings], Point | None, list[Trial[Settings]], float]:
+    """Return the last fit's problem, a start, the trials and `given_up`. All else is freed."""
     if (space := task.search_space(options)) is None:
         settings = task.settings(options)
         lam_max = task.problem(settings).lam_max(options.seed, options.deadline)
@@ -74,7 +79,13 @@ def _choose(
             f"fits the given {task.unit} more closely.",
             DataWarning,
         )
-        return Candidate(settings, lam), None, []
-    choice = checkpoint.search(space, options, report)
-    candidate = choice.for_more_data(space.growth)
-    return candidate, task.adopt(space, choice.state, candidate.settings, options), choice.trials
+        return Candidate(settings, lam), None, [], 0.0
+    choice = checkpoint.search(space, options, report, task.rank_budget(space))
+    candidate = task.conclude(space, choice)
+    if choice.given_up:
+        data_log.info(
+            "The most accurate settings need too high a rank to certify. Those chosen score "
+            f"{choice.given_up:.1%} less in validation. For the former, set certified=False."
+        )
+    start = task.adopt(space, choice.state, candidate.settings, options)
+    return candidate, start, choice.trials, choice.given_up

@@ -29,7 +29,7 @@ Settings = TypeVar("Settings")
 _AGREEMENT = 1e-9  # Relative; another machine's float64 arithmetic differs by far less.
 
 
-@saved_as("settings lam tol seed certificate trials stage trace altered?")
+@saved_as("settings lam tol seed certificate trials stage trace altered? given_up?")
 @dataclass(frozen=True)
 class FitRecord(Generic[Settings]):
     """The problem that was solved, how well, and the trials that led to it."""
@@ -43,6 +43,7 @@ class FitRecord(Generic[Settings]):
     stage: dict[str, Any] | None = None  # As `Objective.stage` gives it, if there were stages.
     trace: Sequence[Step] = ()  # Of the final fit.
     altered: bool = False  # The model's file was edited after it was written.
+    given_up: float = 0.0  # The share of the validation score that being certified cost.
 
     @classmethod
     def from_file(cls, header: Mapping[str, Any], kind: type[Settings]) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
@@ -26,6 +26,10 @@ _CLEAR_DROP = 0.03  # A relative fall of the score that noise does not explain.
 _CLEAR_GAIN = 0.002  # The least relative gain that is worth a further step.
 # Scores are flat along the other axes, so there a gain must exceed this many standard errors.
 _ERRORS_TO_MOVE = 1.0
+# Ranks as shares of the trials' cap. The last fit has room for more than the most.
+_LEAST_RANK, _WANTED_RANK, _MOST_RANK = 0.8, 1.1, 1.3
+_POWER_OF_LAM = -3.0  # That the rank follows, until trials show better.
+_MAX_LIFTS = 8
 
 
 def rounded(value: float) -> float:
@@ -59,6 +63,20 @@ class TrialFit(Generic[State]):
     full: bool  # The rank can grow no further.
     scores: FloatArray  # Of each held-out query; higher is better.
     state: State  # From which to start another fit.
+    overflow: float = 0.0  # At the rank cap, an estimate of the optimum's rank over the cap.
+
+
+@dataclass(frozen=True)
+class RankBudget:
+    """Asks for settings whose optimum has a rank of about `rank` at most.
+
+    Where the most accurate ones need more, `lam` is raised, and the `axes` are walked again. Each
+    of their steps is judged after its own raise, and a walk along the `mixing` axes.
+    """
+
+    rank: int
+    axes: Sequence[str]
+    mixing: Sequence[str]
 
 
 class SearchSpace(Protocol[Settings, State]):
@@ -108,6 +126,7 @@ class Choice(Generic[Settings, State]):
     best: Trial[Settings]
     state: State
     trials: list[Trial[Settings]]
+    given_up: float = 0.0  # The share of the best score that a `RankBudget` cost.
 
     def for_more_data(self, growth: float) -> Candidate[Settings]:
         """`lam` stands at the level of the noise, which grows as the root of the amount of data."""
@@ -118,6 +137,7 @@ def search(
     space: SearchSpace[Settings, State],
     options: Options,
     report: ProgressCallback | None,
+    budget: RankBudget | None = None,
 ) -> Choice[Settings, State]:
     """Maximise the held-out score, leaving some of the time before `options.deadline`."""
     now = time.monotonic()
@@ -128,14 +148,16 @@ def search(
             state.descend_path(settings, space.unrelated_starts)
     state.tune_lam(math.sqrt(2))
     for axis in space.axes:
-        start = state.best
-        if not state.follow(space.walk(start, axis, +1), _ERRORS_TO_MOVE):
-            state.follow(space.walk(start, axis, -1), _ERRORS_TO_MOVE)
+        state.climb(axis)
     state.tune_lam(2**0.25)
+    most = state.best.score
+    if budget is not None and state.leader.overflow > _MOST_RANK:
+        state.keep_to(budget)
     if state.cut_short:
         message = "max_time ended the search for settings early. Raise it for a better choice."
         warn(message, NotOptimalWarning)
-    return Choice(state.best, state.leader.state, state.trials)
+    given_up = max(1 - state.best.score / most, 0.0) if most > 0 else 0.0
+    return Choice(state.best, state.leader.state, state.trials, given_up)
 
 
 def _beats(scores: FloatArray, rival: FloatArray, errors: float) -> bool:
@@ -185,13 +207,58 @@ class _Search(Generic[Settings, State]):
                 misses += 1
             best += max(gain, 0)
 
+    def climb(self, axis: str, budget: RankBudget | None = None) -> None:
+        """Walk along `axis` one way, and if that gains nothing, the other."""
+        start = self.best
+        for sign in (+1, -1):
+            if self.follow(self.space.walk(start, axis, sign), _ERRORS_TO_MOVE, budget):
+                return
+
+    def keep_to(self, budget: RankBudget) -> None:
+        """Give up the best so far for the best that is within `budget`."""
+        self._lift(budget)
+        for axis in budget.axes:
+            self.climb(axis, budget)
+
+    def _lift(self, budget: RankBudget) -> None:
+        """Move the best to about the least `lam` whose rank is within `budget`, and mix anew."""
+
+        def share() -> float:
+            return self.leader.overflow or max(self.best.rank, 1) / budget.rank
+
+        power = _POWER_OF_LAM
+        for lifts in range(_MAX_LIFTS):
+            lam, before = self.best.lam, share()
+            if before <= _MOST_RANK and (before >= _LEAST_RANK or lifts >= _MAX_LIFTS / 2):
+                break
+            if self.cut_short:
+                return
+            step = min(max((_WANTED_RANK / before) ** (1 / power), 0.5), 2.0)
+            self._try(Candidate(self.best.settings, lam * step), self.leader.state, -math.inf)
+            power = min(max(math.log(share() / before) / math.log(step), -6.0), -1.0)
+        for axis in budget.mixing:
+            self.climb(axis)
+
+    def _try_within(self, candidate: Candidate[Settings], budget: RankBudget) -> None:
+        before = self.best, self.leader
+        self._try(candidate, self.leader.state, -math.inf)
+        self._lift(budget)
+        within = self.leader.overflow <= _MOST_RANK
+        if not (within and _beats(self.leader.scores, before[1].scores, _ERRORS_TO_MOVE)):
+            self.best, self.leader = before
+
     def tune_lam(self, factor: float) -> None:
         settings, lam = self.best.settings, self.best.lam
         for step in (factor, 1 / factor):
             if self.follow(Candidate(settings, lam * step**k) for k in (1, 2, 3)):
                 return
 
-    def follow(self, candidates: Iterable[Candidate[Settings]], errors: float = 0.0) -> bool:
+    def follow(
+        self,
+        candidates: Iterable[Candidate[Settings]],
+        errors: float = 0.0,
+        budget: RankBudget | None = None,
+    ) -> bool:
         """Try candidates while each clearly beats the best; say whether any beat it at all."""
         start = self.best
         # Even proposing a candidate can be slow.
@@ -199,7 +266,10 @@ class _Search(Generic[Settings, State]):
             before = self.best.score
             if self._tried(candidate):
                 break
-            self._try(candidate, self.leader.state, errors)
+            if budget is None:
+                self._try(candidate, self.leader.state, errors)
+            else:
+                self._try_within(candidate, budget)
             if self.cut_short or self.best.score <= before + _CLEAR_GAIN * abs(before):
                 break
         return self.best is not start
@@ -216,7 +286,8 @@ class _Search(Generic[Settings, State]):
         staged = None if report is None else lambda each: report(replace(each, stage=stage))
         attempt = self.space.attempt(Candidate(settings, lam), start, self.options, staged)
         trial = Trial(settings, lam, attempt.rank, float(attempt.scores.mean()))
-        if not self.trials or _beats(attempt.scores, self.leader.scores, errors):
+        forced = not self.trials or errors == -math.inf
+        if forced or _beats(attempt.scores, self.leader.scores, errors):
             self.best, self.leader = trial, attempt
         self.trials.append(trial)
         self.cut_short = self.options.late

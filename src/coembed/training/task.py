@@ -10,7 +10,7 @@ from coembed.solvers.options import Options
 from coembed.solvers.problem import Point, Problem, Solution
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import SearchSpace
+from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace
 
 Settings = TypeVar("Settings")
 State = TypeVar("State")
@@ -44,6 +44,14 @@ class Task(ABC, Generic[Settings, Point, State]):
     @abstractmethod
     def search_space(self, options: Options) -> SearchSpace[Settings, Any] | None:
         """Hold out some data, or return None if there is too little to judge by."""
+
+    def rank_budget(self, space: Any) -> RankBudget | None:
+        """Return what keeps the search to settings that can be certified, if anything must."""
+        return None
+
+    def conclude(self, space: Any, choice: Choice[Settings, Any]) -> Candidate[Settings]:
+        """Return the problem of the last fit."""
+        return choice.for_more_data(space.growth)
 
     def lam_divisor(self, settings: Settings) -> float:
         """Return how far below `lam_max` to fit, where nothing can be held out."""

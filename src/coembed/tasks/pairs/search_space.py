@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,17 +15,18 @@ from coembed.models.parameters import Parameters
 from coembed.objective.catalogue import LOSSES
 from coembed.ranking.scorer import Scorer, popularity
 from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.grow import rank_needed
 from coembed.solvers.options import Options
 from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.settings import FEATURE_WEIGHTS
+from coembed.tasks.pairs.term_search import TermSearch
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import Past, ScoreTerm, scores_of
+from coembed.tasks.pairs.terms.base import Past
 from coembed.tasks.pairs.validation import Validation
-from coembed.training.search import Candidate, TrialFit, rounded
+from coembed.training.search import Candidate, RankBudget, TrialFit, rounded
 
 _FEATURE_LADDER = (0.5, 0.8, 0.95, 1.0)
 _LIGHT_FEATURES = 0.3
-_TERM_TOL = 1e-2
 _CONFIDENCE_STEP = 2.5
 _EXPONENT_STEP = 0.25
 _LAM_PER_FREQUENCY_STEP = 0.8
@@ -41,6 +42,7 @@ class PairFit:
     parameters: Parameters | None
     lam: float
     full: bool
+    overflow: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class PairSpace:
     cut: float | None  # As `PairObjective.vectors` takes it.
     growth: float
     options: Options  # Of the whole fit.
-    _terms: dict[str, ScoreTerm | None] = field(default_factory=dict)
+    within_rank: bool = False  # Whether the choice must have a rank near the trials' cap at most.
     unrelated_starts = False
 
     @property
@@ -66,11 +68,9 @@ class PairSpace:
         marks: FloatArray = self.validation.rest.marks.data
         return marks[marks > 0]
 
-    def _term(self, name: str, asked: bool) -> ScoreTerm | None:
-        if name not in self._terms:
-            past = Past(self.validation.rest.likes)
-            self._terms[name] = TERMS[name].fit(past, {}, replace(self.options, tol=_TERM_TOL))
-        return self._terms[name]
+    @cached_property
+    def terms(self) -> TermSearch:
+        return TermSearch(Past(self.validation.rest.likes), self.validation.held_out, self.options)
 
     def _assembly(self, settings: PairSettings) -> PairObjective:
         return PairObjective(self.validation.rest, settings)
@@ -82,9 +82,20 @@ class PairSpace:
 
     def scorer(self, fit: PairFit) -> Scorer:
         vectors = self._assembly(fit.settings).vectors(fit.embedding, self.cut)
-        rest, weights = self.validation.rest, fit.settings.term_weights
-        terms: Any = {name: self._term(name, True) for name, weight in weights.items() if weight}
-        return Scorer(*vectors, popularity(rest.links), scores_of(terms, weights, Past(rest.likes)))
+        return Scorer(
+            *vectors, popularity(self.validation.rest.links), self.terms.scores(fit.settings)
+        )
+
+    def new_target_gain(self, fit: PairFit) -> float:
+        """Return the mean held-out score over that of the embeddings, if targets have features."""
+        if self.validation.rest.described[1] is None or not any(fit.settings.term_weights.values()):
+            return 1.0
+        scorer, held_out = self.scorer(fit), self.validation.held_out
+        cells = held_out.who[held_out.relevant.rows], held_out.relevant.columns
+        whole, own = (
+            float(s.pairs(*cells).mean()) for s in (scorer, replace(scorer, sparse_scores=None))
+        )
+        return rounded(whole / own) if whole > own > 0 else 1.0
 
     def attempt(
         self,
@@ -94,16 +105,13 @@ class PairSpace:
         report: ProgressCallback | None,
     ) -> TrialFit[PairFit]:
         settings, options = candidate.settings, replace(options, max_rank=self.options.max_rank)
-        if (
-            start is not None
-            and start.lam == candidate.lam
-            and replace(start.settings, term_weights=settings.term_weights) == settings
-        ):
-            fit = replace(start, settings=settings)  # Those weights only mix scores.
+        mix: Any = {"term_weights": settings.term_weights, "term_settings": settings.term_settings}
+        if start and start.lam == candidate.lam and replace(start.settings, **mix) == settings:
+            fit = replace(start, settings=settings)  # Terms are solved apart.
         else:
             fit = self._fit(candidate, start, options, report)
         scores = self.validation.scores(self.scorer(fit), *self.metric)
-        return TrialFit(fit.embedding.rank, fit.full, scores, fit)
+        return TrialFit(fit.embedding.rank, fit.full, scores, fit, fit.overflow)
 
     def _fit(
         self,
@@ -117,10 +125,14 @@ class PairSpace:
             alike = start.settings.feature_weights == settings.feature_weights
             warm = start.parameters if alike else None
             warm = warm or assembly.parameters_for(start.embedding, options.deadline)
-        found = FactoredProblem(assembly.objective()).approach(candidate.lam, warm, options, report)
-        full = found.rank >= min(options.max_rank, *(len(side) for side in found.arrays()[:-1]))
+        problem, lam = FactoredProblem(assembly.objective()), candidate.lam
+        found = problem.approach(lam, warm, options, report)
+        whole = min(len(side) for side in found.arrays()[:-1])
+        full, overflow = found.rank >= min(options.max_rank, whole), 0.0
         kept = found if any(settings.feature_weights) else None
-        return PairFit(settings, assembly.embedding(found), kept, candidate.lam, full)
+        if full and found.rank:
+            overflow = min(rank_needed(found.blocks[0].singular_values()), whole) / found.rank
+        return PairFit(settings, assembly.embedding(found), kept, lam, full, overflow)
 
     @property
     def axes(self) -> list[str]:
@@ -131,9 +143,22 @@ class PairSpace:
             # Last, since trials without features are several times cheaper.
             "query_feature_weight": True,
             "target_feature_weight": not self.validation.rest.symmetric,
-            **dict.fromkeys(TERMS, True),
         }
-        return [name for name, it in matters.items() if it and name in self.open_settings]
+        own = [name for name, it in matters.items() if it and name in self.open_settings]
+        return own + [axis for name in self._open_terms for axis in self.terms.axes(name)]
+
+    @property
+    def _open_terms(self) -> list[str]:
+        # No term says anything of targets that are held out whole.
+        return [n for n in TERMS if n in self.open_settings and self.validation.among is None]
+
+    @property
+    def rank_budget(self) -> RankBudget | None:
+        """The best confidence and frequency weights depend on the rank that is allowed."""
+        axes = [axis for axis in ("confidence", "frequency_exponent") if axis in self.axes]
+        return (
+            RankBudget(self.options.max_rank, axes, self._open_terms) if self.within_rank else None
+        )
 
     def starts(self) -> list[PairSettings]:
         """Return a likely start: the sparser the pairs, the more each must weigh to be heard.
@@ -157,11 +182,10 @@ class PairSpace:
     def walk(
         self, start: Candidate[PairSettings], axis: str, sign: int
     ) -> Iterator[Candidate[PairSettings]]:
-        if axis in TERMS:
-            late = self.options.late  # Then no trial would follow the term's fit.
-            for weight in TERMS[axis].ladders[sign] if not late and self._term(axis, False) else ():
-                weights = start.settings.term_weights | {axis: weight}
-                yield Candidate(replace(start.settings, term_weights=weights), start.lam)
+        if axis.split(".")[0] in TERMS:
+            yield from (
+                Candidate(s, start.lam) for s in self.terms.walk(start.settings, axis, sign)
+            )
             return
         if axis in FEATURE_WEIGHTS:
             pairs = self.validation.rest

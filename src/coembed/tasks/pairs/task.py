@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, FloatArray, IntArray
+from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray
 from coembed.core.certificate import LOW_RANK, ProgressCallback, joined
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.evaluation.ranking import parse_metric
@@ -16,7 +16,7 @@ from coembed.models.parameters import Parameters
 from coembed.objective.assembly import ModelSpec
 from coembed.objective.catalogue import LOSSES
 from coembed.solvers.factored import FactoredProblem
-from coembed.solvers.options import Options
+from coembed.solvers.options import Options, certified_ranks
 from coembed.solvers.problem import Solution
 from coembed.tasks.pairs.answers import check_test
 from coembed.tasks.pairs.dataset import Dataset
@@ -38,9 +38,11 @@ from coembed.tasks.pairs.validation import (
 from coembed.training.factored import factored_problem, rank_cap, restored_parameters
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
+from coembed.training.search import Candidate, Choice, RankBudget, rounded
 from coembed.training.task import Task, advise
 
 _LEAST_VALIDATION_PAIRS = 12
+_RAISE_OF_LAM = 1.15  # It takes about a third off the rank.
 
 
 class PairTask(Task[PairSettings, Parameters, FittedPairs]):
@@ -54,15 +56,27 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         self._cut: float | None = None  # A threshold for links that validation chose.
         self._kept: dict[str, Any] = {}  # The terms' settings, of a model that is updated.
         self._terms: dict[str, ScoreTerm] = {}
-        self._max_rank = 0
+        self._max_rank = self._trial_rank = 0
+        self._searched = arguments.is_auto("lam")
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:
         return self.data.pairs, self.data.ledger
 
+    @property
+    def _keeps_to_budget(self) -> bool:
+        """Whether `lam` is the search's, and may be raised for the sake of the certificate."""
+        own = self.arguments
+        wanted = own.certified or self.data.source.of_links
+        return self._searched and wanted and own.one_rank is None and own.solver == "auto"
+
     def _settings(self) -> tuple[PairSettings, list[str]]:
         fixed, searched = settings_of(self.data, self.arguments)
-        self._max_rank = rank_cap(self.arguments, PairObjective(self.data.pairs, fixed).model)
+        model = PairObjective(self.data.pairs, fixed).model
+        self._max_rank = self._trial_rank = rank_cap(self.arguments, model)
+        if self._keeps_to_budget:
+            (block,) = model.zero(DOUBLE).blocks
+            self._trial_rank, self._max_rank = certified_ranks(len(block.left), len(block.right))
         return replace(fixed, **self._kept), searched
 
     def settings(self, options: Options) -> PairSettings:
@@ -78,6 +92,7 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
             del settled["weight_exponent"]  # So that new weights are refused.
         self.arguments = replace(self.arguments, **settled)
         self._kept = {n: vars(own)[n] for n in ("term_weights", "term_settings", "new_target_gain")}
+        self._searched = bool(previous.record.trials)
         self._cut = previous.cut if previous.record.trials else None
 
     def search_space(self, options: Options) -> PairSpace | None:
@@ -86,8 +101,18 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
             return None
         growth = float(data.pairs.counts[0].sum() / validation.rest.counts[0].sum())
         metric, cut = parse_metric(self.arguments.metric), 0.0 if data.source.of_links else None
-        options = replace(options, max_rank=self._max_rank)
-        return PairSpace(validation, fixed, searched, metric, cut, growth, options)
+        options = replace(options, max_rank=self._trial_rank)
+        how = metric, cut, growth, options, self._keeps_to_budget
+        return PairSpace(validation, fixed, searched, *how)
+
+    def rank_budget(self, space: PairSpace) -> RankBudget | None:
+        return space.rank_budget
+
+    def conclude(
+        self, space: PairSpace, choice: Choice[PairSettings, PairFit]
+    ) -> Candidate[PairSettings]:
+        last, gain = super().conclude(space, choice), space.new_target_gain(choice.state)
+        return Candidate(replace(last.settings, new_target_gain=gain), last.lam)
 
     def lam_divisor(self, settings: PairSettings) -> float:
         return 30 if settings.thresholded else 4  # The first direction only sets a threshold.
@@ -131,6 +156,9 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
             self._terms[name] = TERMS[name].fit(past, settings.term_settings.get(name, {}), options)
             parts[name] = self._terms[name].certify(past, options.tol)
         solution = (problem := self.problem(settings)).solve(lam, start, options, report)
+        while self._keeps_to_budget and solution.certificate.status == "rank_limit":
+            lam = rounded(lam * _RAISE_OF_LAM)
+            solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
         certificate = joined({LOW_RANK: solution.certificate, **parts})
         late = solution.out_of_time or options.late
         solution = replace(solution, certificate=certificate, out_of_time=late)

@@ -42,8 +42,23 @@ class ScoreTerm(ABC):
     that sets it, if there is one. Otherwise only the search turns the term on.
     """
 
-    # The weights that the search tries while each is better: upwards, and else downwards.
-    ladders: ClassVar[Mapping[int, tuple[float, ...]]] = {+1: (1.0, 2.0, 4.0, 8.0), -1: (0.4,)}
+    axes: ClassVar[tuple[str, ...]] = ()  # Those of its settings that the search walks along.
+
+    @classmethod
+    def first_settings(cls, past: Past, weight_exponent: float) -> dict[str, float]:
+        """Return where the search starts, given the power of the likes' weights in the loss."""
+        return {}
+
+    @classmethod
+    def stepped(
+        cls, past: Past, settings: TermSettings, axis: str, steps: int
+    ) -> dict[str, float] | None:
+        """Return the settings some `steps` along one of `axes`, or None beyond its end."""
+        return None
+
+    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
+        """Do as `fit` does, on the `past` that it was fitted to, and reuse what can be."""
+        return self.fit(past, settings, options)
 
     @classmethod
     def suits(cls, data: Dataset, loss: str, wanted: bool) -> bool:

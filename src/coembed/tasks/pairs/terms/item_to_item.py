@@ -17,6 +17,7 @@ from coembed.solvers.sparse_regression import RegressionSettings, SparseRegressi
 from coembed.storage.packing import packed, unpacked
 from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings
+from coembed.training.search import rounded
 
 # What holds where nothing is searched. Stored certificates depend on these. Without a number of
 # neighbours for each target, each source has `_TARGETS_OF_A_SOURCE`.
@@ -30,6 +31,22 @@ UNSEARCHED = {
     "popularity_exponent": 0.0,
 }
 _TARGETS_OF_A_SOURCE = 100
+_FIRST = {
+    "neighbours": 300.0,
+    "ridge": 8.0,
+    "source_exponent": 1.0,
+    "target_exponent": 0.0,
+    "user_exponent": 0.7,
+    "popularity_exponent": 0.1,
+}
+# The search's step and range for each exponent.
+_EXPONENTS = {
+    "popularity_exponent": (0.15, -1.0, 0.5),
+    "source_exponent": (0.25, 0.0, 1.0),
+    "user_exponent": (0.35, 0.0, 1.05),
+    "weight_exponent": (0.5, 0.0, 1.0),
+}
+_RIDGE_STEP = 3.0
 _SHARE_OF_TOL = 0.5  # The rest is for rounding the weights to float32.
 
 
@@ -46,6 +63,29 @@ class ItemToItem(ScoreTerm):
     unit: float
     scales: FloatArray
 
+    axes = ("popularity_exponent", "ridge", *list(_EXPONENTS)[1:], "popularity_exponent")
+
+    @classmethod
+    def first_settings(cls, past: Past, weight_exponent: float) -> dict[str, float]:
+        return _FIRST | {"weight_exponent": weight_exponent}
+
+    @classmethod
+    def stepped(
+        cls, past: Past, settings: TermSettings, axis: str, steps: int
+    ) -> dict[str, float] | None:
+        if axis == "ridge":
+            return {**settings, axis: rounded(settings[axis] * _RIDGE_STEP**steps)}
+        step, least, most = _EXPONENTS[axis]
+        value, ridge = round(settings[axis] + steps * step, 3), settings["ridge"]
+        if not least <= value <= most or (
+            axis == "weight_exponent" and not np.ptp(past.likes.values)
+        ):
+            return None
+        if axis == "source_exponent":  # The ridge of a typical like's item stays as it is.
+            counts = past.likes.pattern.column_counts
+            ridge *= float(np.exp(-steps * step * np.average(np.log1p(counts), weights=counts)))
+        return {**settings, axis: value, "ridge": rounded(ridge)}
+
     @classmethod
     def suits(cls, data: Dataset, loss: str, wanted: bool) -> bool:
         if wanted and loss != "squared":
@@ -61,15 +101,28 @@ class ItemToItem(ScoreTerm):
 
     @classmethod
     def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+        return cls._solved(past, {**UNSEARCHED, **settings}, options, None)
+
+    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
         own = {**UNSEARCHED, **settings}
+        changed = {key for key in own if own[key] != self.settings[key]}
+        if changed <= {"popularity_exponent"}:
+            return self._of(self.weights, own, past)
+        if changed & {"neighbours", "weight_exponent"}:
+            return self.fit(past, own, options)
+        return self._solved(past, own, options, self.weights.flipped().pattern)
+
+    @classmethod
+    def _solved(
+        cls, past: Past, own: TermSettings, options: Options, pattern: Pattern | None
+    ) -> Self:
         problem = _problem(past, own)
-        if own["neighbours"]:
+        if pattern is None and own["neighbours"]:
             pattern = problem.nearest_sources(int(own["neighbours"]))
-        else:
+        elif pattern is None:
             pattern = problem.nearest_targets(_TARGETS_OF_A_SOURCE)
-        found = problem.solve(
-            _objective(own), pattern, _SHARE_OF_TOL * options.tol, options.deadline
-        )
+        tol = _SHARE_OF_TOL * options.tol
+        found = problem.solve(_objective(own), pattern, tol, options.deadline)
         return cls._of(found.flipped(), own, past)
 
     @classmethod
