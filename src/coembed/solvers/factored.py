@@ -8,9 +8,10 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, Precision
 from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
-from coembed.solvers.certify import certify, choose_bound
+from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
@@ -125,8 +126,9 @@ class _Run:
     ) -> None:
         self.rough = rough
         self.least_gain = (_ROUGHLY_SETTLED if rough else _SETTLED) * options.tol
-        # Without the loss's own curvature the gap lags far behind the objective.
-        self.ends_on_progress = rough and objective.strong_convexity <= objective.ridge
+        # The gap lags far behind the objective without the loss's own curvature, and in sweeps.
+        flat = objective.strong_convexity <= objective.ridge
+        self.ends_on_progress = rough and (flat or isinstance(objective.loss, QuadraticLoss))
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
         self.precision = working_precision(objective, options.tol)
         self.parameters = objective.model.zero(self.precision)
@@ -152,14 +154,19 @@ class _Run:
 
     def to_certificate(self) -> Solution[Parameters]:
         target = tol = self.options.tol
+        checks = 0
         while True:
-            stop = self._descend_in_stages(target)
+            stop, checks = self._descend_in_stages(target), checks + 1
             estimate, began = self.gap, time.monotonic()
             bracket = certify(self.objective, self.parameters, self.lam, self.options)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
-            if stop is None and not bracket.meets(tol) and self._out_of_time():
+            if (
+                stop is None
+                and not bracket.meets(tol)
+                and (self._out_of_time() or checks == MAX_CHECKS)
+            ):
                 stop = "budget"
             if status := "optimal" if bracket.meets(tol) else stop:
                 stalled = self.watch.idle_rounds >= _PATIENCE
