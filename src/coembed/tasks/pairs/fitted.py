@@ -76,6 +76,7 @@ class FittedPairs:
             **own,
             "duplicates": source.rules.duplicates,
             "n_duplicates": source.n_merged,
+            **(source.counts or {}),
             "columns": {} if source.layout is None else source.layout.chosen,
             "unused_columns": [] if source.layout is None else source.layout.unused,
         }

@@ -28,6 +28,12 @@ from coembed.training.batches import (
 from coembed.training.driver import refit
 from coembed.training.parameters import Arguments
 
+_WITHOUT = {
+    "weight": "weighs 1",
+    "quantity": "is a purchase of 1",
+    "basket": "is an order by itself",
+}
+
 
 def update(
     fitted: FittedPairs, batch: Batch, arguments: Arguments, report: ProgressCallback
@@ -59,9 +65,13 @@ def _updated(old: Dataset, batch: Batch, arguments: Arguments) -> Dataset | None
         if "time" in read.ledger and "time" not in new.ledger:  # Undated rows are the latest.
             latest = np.full(new.weights.size, read.ledger["time"].max())
             new = replace(new, ledger={**new.ledger_in(new.users, new.items), "time": latest})
-        read = new if whole else _joined(old, read, new)
-        if "time" in read.ledger:
-            refuse_stray_times(read.ledger["time"], rules.half_life, new.source)
+        if old.rows is not None:
+            read = old.with_rows(new, whole)
+        else:
+            read = new if whole else _joined(old, read, new)
+        if "time" in read.ledger and not rules.time_found:  # A searched half-life refuses nothing.
+            half_life = None if arguments.half_life is None else rules.half_life
+            refuse_stray_times(read.ledger["time"], half_life, new.source)
         if not read.weights.any():
             raise InputError(
                 f"{new.source}: no pair is liked or linked, so nothing can be learned."
@@ -97,8 +107,9 @@ def _check_columns(old: Dataset, new: Interactions) -> None:
                 f"{new.source}: the model was fitted with the column {columns[role]!r}, which "
                 "these rows lack. Add it."
             )
-    if "weight" in columns and new.layout is not None and "weight" not in new.layout.positions:
-        warn(f"{new.source} has no column {columns['weight']!r}, so each weighs 1.", DataWarning)
+    for role, outcome in _WITHOUT.items():
+        if role in columns and new.layout is not None and role not in new.layout.positions:
+            warn(f"{new.source} has no column {columns[role]!r}, so each {outcome}.", DataWarning)
     flag_repadded(old.queries, new.users.ids, new.source)
     flag_repadded(old.targets, new.items.ids, new.source)
     known = old.queries.find(new.users.ids) >= 0, old.targets.find(new.items.ids) >= 0
@@ -134,6 +145,8 @@ def _own_pairs(data: Dataset) -> Interactions:
         n_merged=data.source.n_merged,
         unknown=Pattern.of(marks).where(marks.data == 0),
         ledger=data.ledger or {},
+        rows=data.rows,
+        counts=data.source.counts or {},
     )
 
 
