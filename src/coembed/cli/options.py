@@ -38,6 +38,9 @@ Known = Annotated[
 PopularityDiscount = Annotated[
     float, Option(metavar="X", help="From 0 to about 0.5: favour rarer items.")
 ]
+Items = Annotated[
+    list[str] | None, Option(metavar="ID", help="An item, never a file. May be repeated.")
+]
 Count = Annotated[int | None, Option("-k", "--k", metavar="N", help="How many to rank for each.")]
 Output = Annotated[
     Path | None,

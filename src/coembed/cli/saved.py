@@ -8,13 +8,21 @@ from typer import Context
 
 from coembed.cli.cluster import client_for
 from coembed.cli.options import by_column, refuse
+from coembed.cli.rules import RULES
 
 if TYPE_CHECKING:
     from coembed.tasks.summary import Summary
 
 _OF_PAIRS = ("user", "allow", "block", "pairs", "exclude_seen", "unknown")
 _OWN_OPTIONS = {
-    "Recommender": (*_OF_PAIRS, "user_features", "item_features", "history", "popularity_discount"),
+    "Recommender": (
+        *_OF_PAIRS,
+        *RULES,
+        "user_features",
+        "item_features",
+        "history",
+        "popularity_discount",
+    ),
     "LinkPredictor": (
         *(*_OF_PAIRS, "side", "above_threshold", "known"),
         *("source_features", "target_features", "relation_features"),

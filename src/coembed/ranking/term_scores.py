@@ -1,4 +1,7 @@
-"""What score terms add to the inner products of embeddings, tile by tile or pair by pair."""
+"""What score terms add to the inner products of embeddings, tile by tile or pair by pair.
+
+Kernels are imported where they are called, since single questions need these classes and no Numba.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +11,6 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import run_chunks
-from coembed.kernels.neighbours import add_to_listed, add_to_tile
 from coembed.linalg.sparse import Pattern, SparseMatrix
 
 TileAdder = Callable[[FloatArray, slice], None]
@@ -30,6 +32,8 @@ class SparseProduct:
 
     def add_to_listed(self, scores: FloatArray, listed: Pattern) -> None:
         """Add to the `scores` of each query's `listed` targets."""
+        from coembed.kernels.neighbours import add_to_listed
+
         out = (*listed.cells, scores)
         inputs, weights = self.inputs.entries(scores.dtype), self.weights.entries(scores.dtype)
         run_chunks(
@@ -38,6 +42,8 @@ class SparseProduct:
         )
 
     def tiler(self, rows: slice, places: IntArray, names: IntArray) -> TileAdder:
+        from coembed.kernels.neighbours import add_to_tile
+
         starts, sources = self.inputs.pattern.cells_of(rows)
         cursors = self.weights.pattern.starts[sources[starts[0] : starts[-1]]]
 

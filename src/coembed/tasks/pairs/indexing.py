@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import Arrays
-from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.rows import Rows
 from coembed.storage.packing import nested
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.single.index import Index
+from coembed.tasks.pairs.terms.base import Past
 
 _ROUNDING = 1e-4  # Relative to an array's largest entry, for float32 on another machine.
 _OF_THE_FOLD_IN = ("spread", "confidence", "weight_exponent", "frequency_exponent")
@@ -32,6 +33,14 @@ def index_of(fitted: FittedPairs) -> Index:
     matrices = {"marks": SparseMatrix(view.seen, marks.data[marks.data != 0])}
     for name, part in parts.items():
         matrices |= {f"inputs/{name}": part.inputs, f"weights/{name}": part.weights}
+    of_carts = {name: term for name, term in fitted.terms.items() if term.of_carts}
+    nobody = Past(fitted.data.pairs.likes.rows_in(slice(0, 0)))
+    matrices |= {f"weights/{n}": term.product(nobody).weights for n, term in of_carts.items()}
+    log, rows = fitted.data.log, fitted.data.rows
+    clock = None
+    if log and rows and any(term.needs_log for term in fitted.terms.values()):
+        clock = {"latest": rows.latest, "timed": rows.timed, "dated": log.dated}
+        matrices["events"] = SparseMatrix(Pattern(log.starts, log.items, log.n_items), log.times)
     for name, matrix in matrices.items():
         arrays |= nested(name, Rows(*matrix.pattern.cells, matrix.values).to_arrays())
     about: dict[str, Any] = {
@@ -40,7 +49,9 @@ def index_of(fitted: FittedPairs) -> Index:
         "linear": settings.loss == "squared",
         "has_priors": bool(settings.query_feature_weight),
         "inputs": list(parts),
-        "weights": list(parts),
+        "weights": [*parts, *of_carts],
+        "clock": clock,
+        "term_weights": {name: float(settings.term_weights[name]) for name in parts},
         "fold_in": None,
     }
     if about["linear"] and scorer.targets.shape[1] == fitted.rank > 0:

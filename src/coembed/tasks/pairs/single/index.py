@@ -69,6 +69,11 @@ class Index:
         return Rows.from_arrays(inside("marks", self.arrays))
 
     @cached_property
+    def events(self) -> Rows:
+        """Each user's items in order, with their times. Only a model with a clock has them."""
+        return Rows.from_arrays(inside("events", self.arrays))
+
+    @cached_property
     def weights(self) -> dict[str, Rows]:
         """Each term's weights, from its sources to the items."""
         return self._matrices("weights")

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
+from coembed.data.event_log import EventLog
 from coembed.tasks.pairs.least_squares import History
 from coembed.tasks.pairs.single.index import Index
 
 if TYPE_CHECKING:
     from coembed.tasks.pairs.fitted import FittedPairs
 
+BASKET = "basket"
 _USER_SHARE = 0.3  # Of a user's own scores in those of a cart, each scaled to a largest of 1.
 
 
@@ -25,7 +27,7 @@ def times_after(latest: float, timed: bool, n_events: int) -> FloatArray:
 class Query:
     """A vector, and for each term some sources with their inputs."""
 
-    vector: FloatArray
+    vector: FloatArray | None
     inputs: dict[str, tuple[IntArray, FloatArray]]
 
 
@@ -54,13 +56,34 @@ class Scoring:
         liked = marks > 0
         if not (liked.any() and (self.index.inputs or self.index.similarity.points.shape[1])):
             return self.of_user(user), columns
-        inputs = self._inputs(self.index.inputs, columns[liked], marks[liked])
+        inputs = self._inputs(
+            self.index.inputs, columns[liked], marks[liked], self._log(user, items)
+        )
         return Query(self._embedded(user, columns, marks), inputs), columns
 
     def of_cart(self, items: IntArray) -> Query:
         """Return the query for what goes with some distinct items, in ascending order."""
-        marks, names = np.ones(items.size), {"item_to_item"} & self.index.weights.keys()
-        return Query(self._embedded(-1, items, marks), self._inputs(names, items, marks))
+        index, marks = self.index, np.ones(items.size)
+        # The inputs of both terms are the marks, or a power of them.
+        if BASKET in index.weights:
+            return Query(None, {BASKET: (items, marks)})
+        weight = index.about["term_weights"].get("item_to_item")
+        inputs = {"item_to_item": (items, marks * weight)} if weight else {}
+        return Query(self._embedded(-1, items, marks), inputs)
+
+    def _log(self, user: int, items: IntArray) -> EventLog | None:
+        """Return the user's events of training and then those of `items`, if a term reads them."""
+        if (clock := self.index.about["clock"]) is None:
+            return None
+        items, times = (
+            items.astype(np.int32),
+            times_after(clock["latest"], clock["timed"], items.size),
+        )
+        if user >= 0:
+            old, earlier = self.index.events.row(user)
+            items, times = np.concatenate([old, items]), np.concatenate([earlier, times])
+        shape = 1, len(self.index.targets)
+        return EventLog(np.zeros(items.size, np.int32), items, times, None, *shape, clock["dated"])
 
     def _embedded(self, user: int, columns: IntArray, marks: FloatArray) -> FloatArray:
         index, precision = self.index, self.index.targets.dtype
@@ -75,7 +98,11 @@ class Scoring:
         return index.fold_in.point(history).astype(precision)
 
     def _inputs(
-        self, names: Iterable[str], columns: IntArray, marks: FloatArray
+        self,
+        names: Iterable[str],
+        columns: IntArray,
+        marks: FloatArray,
+        log: EventLog | None = None,
     ) -> dict[str, tuple[IntArray, FloatArray]]:
         if not names:
             return {}
@@ -83,7 +110,7 @@ class Scoring:
         from coembed.tasks.pairs.terms.base import Past
 
         pattern = Pattern(np.array([0, columns.size]), columns, len(self.index.targets))
-        scores = self.whole().term_scores(Past(SparseMatrix(pattern, marks)))
+        scores = self.whole().term_scores(Past(SparseMatrix(pattern, marks), log))
         parts = scores.parts if scores else {}
         return {n: (parts[n].inputs.pattern.columns, parts[n].inputs.values) for n in names}
 
@@ -92,11 +119,13 @@ class Scoring:
         index = self.index
         if query is None:
             return index.arrays["popularity"].astype(index.targets.dtype)
+        if query.vector is None:
+            return self._with_terms(np.zeros(len(index.targets), index.targets.dtype), query)
         return self._with_terms(index.targets @ query.vector, query)
 
     def rows(self, queries: Sequence[Query]) -> list[FloatArray]:
         """Return each query's `row`, for one pass over the items' vectors."""
-        if len(queries) < 2:
+        if len(queries) < 2 or queries[0].vector is None:
             return [self.row(query) for query in queries]
         tile = np.array([query.vector for query in queries]) @ self.index.targets.T
         return list(map(self._with_terms, tile, queries))
