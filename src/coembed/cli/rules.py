@@ -23,7 +23,9 @@ def _file(help: str) -> tuple[Any, None]:
     return Annotated[Path | None, Option(metavar="FILE", help=help)], None
 
 
-CATALOG: Group = {"catalog": _file("A row for each item, for rules and names.")}
+Catalog = Annotated[
+    Path | None, Option(metavar="FILE", help="A row for each item, for rules and names.")
+]
 FILTERS: Group = {"allow": _file("Only these items."), "block": _file("Never these items.")}
 RULES: Group = {
     "where": _repeated("CONDITION", "As in in_stock=true, aisle!=toys or price<=20. Repeat it."),
@@ -34,7 +36,7 @@ RULES: Group = {
         0.0,
     ),
     "reserve": _repeated("N:CONDITION", "Keep N places for such items, as in 2:new=true."),
-    **CATALOG,
+    "catalog": (Catalog, None),
 }
 
 
