@@ -186,6 +186,7 @@ def _hold_out(data: Dataset, scheme: Any, seed: int) -> Validation | None:
     """Return what to run trials on and judge them by, if there is enough."""
     groups = [f"{role}s" for role in data.source.roles]
     named = isinstance(scheme, str) and scheme.isalpha()
+    scheme = "random" if named and scheme == "auto" else scheme
     if not named or (scheme not in ("random", "time", *groups) and Path(scheme).exists()):
         return _given_validation(data, scheme)
     if scheme == "random":

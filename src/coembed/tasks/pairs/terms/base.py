@@ -98,7 +98,9 @@ class ScoreTerm(ABC):
 
     # Its row in an explanation, unless its sources are items.
     reason: ClassVar[str | None] = None
-    needs_log: ClassVar[bool] = False  # Whether `product` reads the log.
+    of_events: ClassVar[bool] = False  # Whether `fit` reads the log.
+    needs_log: ClassVar[bool] = False  # Whether `product` does.
+    unsearched_weight: ClassVar[float] = 0.0  # Above 0 for a term that is on wherever it `suits`.
     of_carts: ClassVar[bool] = False  # Then it is no part of a user's scores.
 
 
