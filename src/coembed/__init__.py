@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from coembed.estimators.context_recommender import ContextRecommender
     from coembed.estimators.export import export
     from coembed.estimators.link_predictor import LinkPredictor
-    from coembed.estimators.loading import load
+    from coembed.estimators.loading import load, load_predictor
     from coembed.estimators.multilabel_classifier import MultiLabelClassifier
     from coembed.estimators.recommender import Recommender
     from coembed.estimators.tensor_completer import TensorCompleter
@@ -59,6 +59,7 @@ __all__ = [
     "export",
     "leave_one_post_out",
     "load",
+    "load_predictor",
     "local_cluster",
     "read_table",
     "split_by_item",
@@ -78,6 +79,7 @@ _LAZY = {
     "local_cluster": "coembed.cluster.session",
     "export": "coembed.estimators.export",
     "load": "coembed.estimators.loading",
+    "load_predictor": "coembed.estimators.loading",
     "read_table": "coembed.data.reader",
     "ContextRecommender": "coembed.estimators.context_recommender",
     "core_at_level": "coembed.splitting.posts",

@@ -21,7 +21,9 @@ def number_column(table: Table, index: int, allow_missing: bool = False) -> Floa
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
             raise table.error(index, None, f"it holds {cells.dtype}. Choose a column of numbers.")
         numbers = cells.cast(pl.String)
-        if numbers.str.contains(r"[^0-9-]").any():
+        # Only beside semicolons can a plain number's point be doubted.
+        odd = r"[^0-9-]" if table.separator == ";" else r"[^0-9eE+.-]|\..*\."
+        if numbers.str.contains(odd).any():
             numbers = _in_plain_notation(numbers, table, index)
     values = numbers.cast(pl.Float64, strict=False).to_numpy()
     wrong = ~np.isfinite(values)

@@ -136,7 +136,7 @@ def read_on_workers(
     workers, scheme = current_workers(), arguments.validation
     if workers is None or source.layout is None:
         raise ValueError("There must be workers, and named columns.")
-    if arguments.lam == "auto" and not (isinstance(scheme, str) and scheme == "random"):
+    if arguments.lam == "auto" and not (isinstance(scheme, str) and scheme in ("auto", "random")):
         raise InputError(
             f"{folder}: where workers read a folder, validation can only be 'random'. Leave it "
             "out, or give a number as lam."
