@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from coembed import InputError, Recommender
+from coembed import InputError, Recommender, load, split_by_time
+from coembed.cli.saved import summary_of
 from coembed.data.event_log import GUEST
 from coembed.data.netting import shares_kept
 from coembed.data.shop import generate_export
@@ -267,8 +268,30 @@ def test_what_cannot_be_read_gets_its_cause_and_remedy(table, arguments, message
 
 
 def test_the_generated_export_has_what_a_real_one_has():
-    export = generate_export(60)
-    assert export.equals(generate_export(60)) and export["InvoiceDate"].is_sorted()
+    export = generate_export(20)
+    assert export.equals(generate_export(20)) and export["InvoiceDate"].is_sorted()
     data = read(export, basket="InvoiceNo", quantity="Quantity", repeats=True)
     assert data.log.dated and min(data.source.counts.values()) > 0
     assert data.source.layout.unused == ["Description", "UnitPrice", "Country"]
+
+
+def test_a_model_of_a_raw_export_is_updated_saved_tested_and_verified(tmp_path):
+    export = generate_export(25, 60)
+    first, later = split_by_time(export)
+    how = {"basket": "InvoiceNo", "quantity": "Quantity", "lam": 8}
+    model = Recommender(**how).fit(first)
+    bought = later.drop_nulls().group_by("CustomerID", "StockCode").agg(pl.sum("Quantity"))
+    liked = bought.filter(pl.col("Quantity") > 0).drop("Quantity")
+    raw, netted = (model.evaluate(each, exclude_seen=False) for each in (later, liked))
+    assert raw["ndcg@10"] == netted["ndcg@10"] > 0
+    model.save(tmp_path / "shop.coembed")
+    model = load(tmp_path / "shop.coembed").update(later)
+    data, whole = summary_of(model).state.data, read(export, **how)
+    assert marks(data) == marks(whole) and sorted(events(data), key=str) == sorted(
+        events(whole), key=str
+    )
+    assert data.source.counts == whole.source.counts and model.verify(export)
+    for guests in later.filter(pl.col("CustomerID").is_null()).partition_by("InvoiceNo")[:2]:
+        model.update(guests)
+    n_before = whole.source.counts["n_guest_baskets"]
+    assert summary_of(model).describe()["n_guest_baskets"] == n_before + 2
