@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from coembed.cli import (
+    baskets,
     demo,
     evaluate,
     explain,
@@ -45,6 +46,8 @@ app.add_typer(tasks, name="fit")
 for command in (
     predict.predict,
     similar.similar,
+    baskets.bought_together,
+    baskets.complete_basket,
     explain.explain,
     evaluate.evaluate,
     inspect.inspect,
@@ -56,7 +59,7 @@ for command in (
     split.split,
     demo.demo,
 ):
-    app.command(command.__name__)(guarded(command))
+    app.command(command.__name__.replace("_", "-"))(guarded(command))
 
 
 def _show_version(wanted: bool) -> None:
