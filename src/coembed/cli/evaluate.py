@@ -1,24 +1,28 @@
 """`coembed evaluate`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context
 
-from coembed.cli import cluster, options, saved
+from coembed.cli import cluster, options, rules, saved
 from coembed.cli.measuring import measure
 from coembed.cli.output import write_table
-from coembed.cli.terminal import note, say_json
+from coembed.cli.terminal import note, say, say_json
 
 
-@options.with_options(options.MEASURING, cluster.OPTIONS, options.READING)
+@options.with_options(
+    options.MEASURING, rules.FILTERS, rules.RULES, cluster.OPTIONS, options.READING
+)
 def evaluate(
     context: Context,
     model: options.Model,
     test: Annotated[Path, Argument(metavar="TEST", help="Data that the model was not fitted on.")],
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model on held-out data, beside popularity or the mean."""
+    """Measure a model on held-out data, beside simple baselines."""
+    from coembed.cli.comparison import write_groups, write_methods
     from coembed.evaluation.table import metric_table
 
     estimator = saved.open_model(model, context)
@@ -38,5 +42,12 @@ def evaluate(
         )
     if as_json:
         say_json(result)
-    else:
-        write_table(metric_table(result), None)
+        return
+    if "baselines" in result:
+        # Programs that read the pipe get the table that they always did.
+        write = say if sys.stdout.isatty() else note
+        write(result["verdict"])
+        write_methods(write, result)
+        write_groups(write, result)
+        write("")
+    write_table(metric_table(result), None)

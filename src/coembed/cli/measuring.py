@@ -5,8 +5,8 @@ from typing import Any
 
 from typer import Context
 
-from coembed.cli import options, saved
-from coembed.cli.terminal import busy
+from coembed.cli import options, rules, saved
+from coembed.cli.terminal import busy, note
 
 
 def measure(estimator: Any, test: Path, context: Context) -> dict[str, Any]:
@@ -16,6 +16,12 @@ def measure(estimator: Any, test: Path, context: Context) -> dict[str, Any]:
         options.refuse(context, ["k"], "a tensor")
     how = options.count(given["k"]) | saved.features_for(estimator, context)
     how |= options.given(context, "exclude_seen", "popularity_discount")
+    if saved.summary_of(estimator).kind != "Recommender":
+        options.refuse(context, list(rules.FILTERS), "this model's metrics")
+    how |= rules.given_rules(context, *rules.FILTERS)
+    if getattr(estimator, "repeats", False) and "exclude_seen" not in how:
+        note("Seen items count, as the model has repeats. For new ones alone, add --exclude-seen.")
+        how["exclude_seen"] = False
     for name in filter(given.get, ("history", "known")):
         how[name] = options.table_file({**given, "sheet": None}, Path(given[name]))
     with busy("evaluating"):

@@ -1,11 +1,12 @@
 """`coembed report`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import options, saved
+from coembed.cli import options, rules, saved
 from coembed.cli.guard import Use, check_destination
 from coembed.cli.measuring import measure
 from coembed.cli.terminal import busy, note
@@ -14,7 +15,7 @@ from coembed.core.errors import InputError
 _WITHOUT_TEST = ("model", "output", "names", "title", "max_points", "n_jobs")
 
 
-@options.with_options(options.MEASURING, options.READING)
+@options.with_options(options.MEASURING, rules.FILTERS, rules.RULES, options.READING)
 def report(
     context: Context,
     model: options.Model,
@@ -31,17 +32,13 @@ def report(
     ] = None,
     title: Annotated[str | None, Option(help="The heading; by default the model's file.")] = None,
     max_points: Annotated[
-        int, Option(metavar="N", help="The most objects on the map. 0 leaves it out.")
+        int, Option(metavar="N", help="The most objects on the map. 0 shows no ids.")
     ] = 2000,
 ) -> None:
     """Write one self-contained page that shows a model."""
-    try:
-        from coembed.report import write_report
-    except ImportError as error:
-        raise InputError(str(error)) from None
-
     if output is None:
         check_destination(output := Path(f"{model.stem}.html"))
+    write_report = page_writer(output)
     estimator = saved.open_model(model, context)
     if test is None:
         unused = [name for name in context.params if name not in _WITHOUT_TEST]
@@ -53,3 +50,13 @@ def report(
             estimator, output, metrics=metrics, names=names, title=heading, max_points=max_points
         )
     note(f"Wrote {output}.")
+
+
+def page_writer(path: Path) -> Callable[..., None]:
+    """Return `write_report`, or refuse before any work if it could not write `path`."""
+    try:
+        from coembed.report.page import check_page_name, write_report
+    except ImportError as error:
+        raise InputError(str(error)) from None
+    check_page_name(path)
+    return write_report

@@ -40,6 +40,14 @@ def say_fields(fields: Mapping[str, Any]) -> None:
 
 def say_table(names: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequence[bool]) -> None:
     """Write aligned columns, with numbers to the right."""
+    for line in aligned(names, rows, numeric):
+        say(line)
+
+
+def aligned(
+    names: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequence[bool]
+) -> Iterator[str]:
+    """Yield the lines of a table."""
     from rich.cells import cell_len
 
     names = list(map(printable, names))
@@ -48,7 +56,7 @@ def say_table(names: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Sequ
     for row in [names, ["-" * width for width in widths], *body]:
         pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         cells = zip(row, pads, numeric, strict=True)
-        say("  ".join(pad + cell if right else cell + pad for cell, pad, right in cells).rstrip())
+        yield "  ".join(pad + cell if right else cell + pad for cell, pad, right in cells).rstrip()
 
 
 @contextmanager

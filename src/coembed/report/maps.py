@@ -18,6 +18,7 @@ from coembed.io.sources import TableFile, as_file
 from coembed.ranking.scorer import nearest
 from coembed.report.style import COLOURS, label, new_figure, shortened
 from coembed.tables.ids import IdMap, id_column, some_of
+from coembed.tasks.pairs.recommender_state import FittedRecommender
 from coembed.tasks.predictor import summary_of
 from coembed.tasks.summary import EmbeddingSpace, Objects
 
@@ -83,11 +84,12 @@ def spaces_of(model: Any) -> list[EmbeddingSpace]:
     return spaces
 
 
-def read_names(names: Any, spaces: list[EmbeddingSpace]) -> dict[int, str]:
-    """Return names by row of the ranked side, from a dict or the first two columns of a table."""
+def read_names(names: Any, ranked: Objects, model: Any) -> dict[int, str]:
+    """Return names by row of `ranked`: from a dict, a table's first two columns, or a catalog."""
     if names is None:
-        return {}
-    ranked = spaces[-1].members[-1]
+        state = summary_of(model).state
+        own = state.names_of(ranked.ids) if isinstance(state, FittedRecommender) else None
+        return {} if own is None else {row: name for row, name in enumerate(own) if name}
     ids, given = IdMap(ranked.ids), list(names.items()) if isinstance(names, dict) else names
     if isinstance(given := as_file(given), TableFile):  # A header is a row with an unknown id.
         given = replace(given, header=False)
@@ -197,7 +199,7 @@ def plot_embedding(
     check_max_points(max_points, 1)
     spaces = spaces_of(model)
     with summary_of(model).threads():
-        maps = maps_of(spaces, max_points, read_names(names, spaces))
+        maps = maps_of(spaces, max_points, read_names(names, spaces[-1].members[-1], model))
     figure = new_figure(*((8, 7) if len(maps) == 1 else (4.5 * len(maps), 4.5)))
     for axes, each in zip(figure.subplots(1, len(maps), squeeze=False)[0], maps, strict=True):
         for layer, colour in zip(each.layers[::-1], cycle(COLOURS)):

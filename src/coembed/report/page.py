@@ -14,9 +14,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from coembed.core.certificate import Certificate
 from coembed.core.errors import InputError
 from coembed.core.version import __version__
 from coembed.io.overwriting import refuse_overwrite
+from coembed.report.comparison import backtest_rows, opening
 from coembed.report.fit_plots import (
     checked_metrics,
     lower_is_better,
@@ -30,6 +32,7 @@ from coembed.report.style import COLOURS, shown
 from coembed.report.words import percent, verdict
 from coembed.storage.atomic import atomic_writer, check_writable
 from coembed.tasks.predictor import summary_of
+from coembed.tasks.summary import Objects
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
 
 _SAID_ELSEWHERE = ("objective", "lower_bound", "gap", "status", "bound", "violation", "guarantee")
@@ -51,11 +54,13 @@ def write_report(
     names: Any = None,
     title: str | None = None,
     max_points: int = 2000,
+    backtest: Any = None,
 ) -> None:
     """Write one self-contained web page that shows a fitted estimator.
 
     It has the certificate, any metrics, plots of the fit and a map of the embedding, and it loads
-    nothing from elsewhere.
+    nothing from elsewhere. A recommender's page opens with how it compares with the baselines, and
+    with examples.
 
     Parameters
     ----------
@@ -64,16 +69,20 @@ def write_report(
     path : str or path-like
         The `.html` file, which is written whole or not at all.
     test : table, matrix or path, optional
-        Held-out data for `model.evaluate`.
+        Held-out data for `model.evaluate`. A recommender with `repeats` may offer seen items.
     metrics : dict, optional
         What `evaluate` returned, in place of `test`, for when it needs more arguments.
     names : dict, table or path, optional
         Names for the ids of the ranked side (items, targets, labels, or a tensor's last mode): a
-        dict, or a table or file whose first two columns are id and name.
+        dict, or a table or file whose first two columns are id and name. By default those of a
+        recommender's `catalog`.
     title : str, optional
         The heading. By default the estimator's name.
     max_points : int, default=2000
-        The most objects on the map, taken by frequency; up to 20,000. 0 leaves out the map.
+        The most objects on the map, taken by frequency; up to 20,000. 0 leaves out the map and
+        the examples, and with them all ids and names.
+    backtest : DataFrame, optional
+        What `backtest` returned, for the page to open with.
 
     Raises
     ------
@@ -89,22 +98,28 @@ def write_report(
     >>> write_report(model, "shop.html", test=[("bob", "jam")], title="The shop")
     """
     summary, file = summary_of(model), Path(path).expanduser()
-    if file.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{file}: a report is a web page. Give a name that ends in .html.")
+    check_page_name(file)
     check_writable(file)
     refuse_overwrite(file, test, names)
     check_max_points(max_points, 0)
     if test is not None and metrics is not None:
         raise InputError("Give test or metrics, not both.")
-    metrics = metrics if test is None else model.evaluate(test)
+    periods = [] if backtest is None else backtest_rows(backtest)
+    if test is not None:
+        repeats = getattr(model, "repeats", False)
+        metrics = model.evaluate(test, **{"exclude_seen": False} if repeats else {})
     measured = None if metrics is None else _metrics(metrics)
     try:
         spaces, no_map = spaces_of(model) if max_points else [], None
     except InputError as error:
         spaces, no_map = [], str(error)
+    compared = metrics if metrics is not None and "baselines" in metrics else None
     with summary.threads():
-        maps = maps_of(spaces, max_points, read_names(names, spaces)) if spaces else []
+        ranked = summary.spaces()[-1].members[-1] if spaces or compared else None
+        named = {} if ranked is None else read_names(names, ranked, model)
+        maps = maps_of(spaces, max_points, named) if spaces else []
         map_data = [_map_data(each) for each in maps]
+    name_of = _namer(ranked, named) if ranked and max_points else None
     record, script = summary.record, _asset("map.js")
     has_slices = isinstance(summary.state, FittedCompleter)
     page = _template().render(
@@ -113,7 +128,9 @@ def write_report(
         version=__version__,
         verdict=verdict(record.certificate, record.tol),
         remarks=summary.remarks(),
-        tiles=_tiles(model),
+        opening=opening(compared, periods, name_of) if compared or periods else None,
+        tiles=_figures(model.certificate_) | {"rank": str(model.rank_), "lam": f"{model.lam_:g}"},
+        parts={name: _figures(part) for name, part in model.certificate_.parts.items()},
         metrics=measured,
         slices=_picture(plot_slices, model) if has_slices else None,
         convergence=_picture(plot_convergence, model),
@@ -131,33 +148,44 @@ def write_report(
         stream.write(page.encode())
 
 
+def check_page_name(file: Path) -> None:
+    """Refuse a name that a browser would not take for a page's."""
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{file}: a report is a web page. Give a name that ends in .html.")
+
+
 def _asset(name: str) -> str:
     return files("coembed.report").joinpath(name).read_text("utf-8")
 
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["shown"] = shown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(_asset("page.html"))
+    return environment.get_template("page.html")
 
 
 def _worth_listing(name: str, value: Any) -> bool:
-    return name not in _SAID_ELSEWHERE and value not in (None, [], {}, ())
+    return name.rpartition(".")[2] not in _SAID_ELSEWHERE and value not in (None, [], {}, ())
 
 
-def _tiles(model: Any) -> dict[str, str]:
-    certificate = model.certificate_
-    tiles = {"objective": f"{certificate.objective:,.7g}"}
-    if certificate.gap is not None:
-        tiles |= {"lower bound": f"{certificate.lower_bound:,.7g}", "gap": percent(certificate.gap)}
-    return tiles | {
-        "status": certificate.status,
-        "rank": str(model.rank_),
-        "lam": f"{model.lam_:g}",
-    }
+def _figures(certificate: Certificate) -> dict[str, str]:
+    figures = {"objective": f"{certificate.objective:,.7g}"}
+    if (gap := certificate.gap) is not None:
+        figures |= {"lower bound": f"{certificate.lower_bound:,.7g}", "gap": percent(gap)}
+    return figures | {"status": certificate.status}
+
+
+def _namer(ranked: Objects, named: Mapping[int, str]) -> Callable[[Any], str]:
+    """Return what gives an id's name, or else the id."""
+    by_id = dict(zip(ranked.ids.gather(list(named)), named.values(), strict=True))
+    return lambda item: shown(str(by_id.get(item, item)))
 
 
 def _picture(plot: Callable[[Any], Figure], model: Any) -> Picture:

@@ -47,6 +47,12 @@ def verdict(certificate: Certificate, tol: float) -> Verdict:
         f"{objective} No model of any rank can go below {certificate.lower_bound:,.7g} on the same "
         f"data and settings, so more training could gain at most {gap}.",
     ]
+    if len(certificate.parts) > 1:
+        sentences = [
+            f"The model has {len(certificate.parts)} parts, each a problem of its own. On the "
+            f"same data and settings, more training could gain at most {gap} in any of them. "
+            "How the parts are mixed is not covered."
+        ]
     if certificate.status != "optimal":
         sentences += [f"That is more than the {100 * tol:g}% that tol asks for.", *stopped]
     sentences.append(_BOUNDS[certificate.bound or "exact"])

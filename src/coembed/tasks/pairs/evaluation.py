@@ -1,10 +1,12 @@
 """Measuring a model's lists against held-out pairs."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
+from coembed.core.arrays import IntArray
 from coembed.core.errors import DataWarning, warn
 from coembed.data.interactions import Interactions
 from coembed.evaluation.ranking import HeldOut, measure, measure_listed, measure_predicted
@@ -24,34 +26,48 @@ def evaluate(
     decisions: bool = False,
     rules: RuleArguments = NO_RULES,
 ) -> dict[str, Any]:
-    """Measure the model and popularity, both under `rules`. AUC has no list, so it heeds none."""
-    view, (role, other) = answers.view, answers.view.roles
-    pairs = view.data.read_alike(test, "test", labels, duplicates="max")
-    if view.data.source.rules.positive_threshold is not None and pairs.lacks_values:
-        warn(f"{pairs.source} has no ratings, so all its pairs count as liked.", DataWarning)
-    aligned = align_test(pairs, view.queries, view.targets, view.seen, exclude_seen)
-    check_test(aligned, pairs.source, view.roles, exclude_seen)
-    held_out = aligned.held_out
-    excluded = view.excluded(held_out.who, exclude_seen).without(held_out.relevant)
-    users = pairs.users.ids.gather(aligned.places)
-    who, ranker = answers.embedded(users, held_out.who), answers.ranker(rules, users)
-    results = []
-    for rows in (who, np.full_like(who, -1)):
-        own = replace(held_out, who=rows, excluded=excluded)
-        results.append(measure(ranker.over(view.scorer), own, k, metrics))
+    """Measure the model and popularity."""
+    trial, results = Trial.of(answers, test, labels, exclude_seen), []
+    scorer = answers.ranker(rules, trial.users).over(answers.view.scorer)
+    for popular in (False, True):
+        own = trial.held_out
+        own = replace(own, who=np.full_like(own.who, -1)) if popular else own
+        results.append(measure(scorer, own, k, metrics))
         if decisions:
-            results[-1] |= _decisions(view, pairs, own, popular=rows is not who)
-    copies = 1 + view.data.pairs.symmetric
-    return {
-        **results[0],
-        "baseline": results[1],
-        "k": k,
-        f"n_{role}s": who.size,
-        "n_pairs": aligned.n_pairs // copies,
-        f"n_unknown_{role}_pairs": aligned.n_unknown_users,
-        f"n_unknown_{other}_pairs": aligned.n_unknown_items,
-        "n_seen_pairs": aligned.n_seen // copies,
-    }
+            results[-1] |= _decisions(answers.view, trial.pairs, own, popular)
+    return {**results[0], "baseline": results[1], "k": k, **trial.counts}
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A test table, read and matched with a model."""
+
+    pairs: Interactions
+    users: pl.Series  # The id of each query of `held_out`,
+    rows: IntArray  # and its row in the model's view, or -1.
+    held_out: HeldOut
+    counts: dict[str, int]
+
+    @classmethod
+    def of(cls, answers: PairAnswers, test: Any, labels: Any, exclude_seen: bool) -> Self:
+        view, (role, other) = answers.view, answers.view.roles
+        pairs = view.data.read_alike(test, "test", labels, duplicates="max")
+        if view.data.source.rules.positive_threshold is not None and pairs.lacks_values:
+            warn(f"{pairs.source} has no ratings, so all its pairs count as liked.", DataWarning)
+        aligned = align_test(pairs, view.queries, view.targets, view.seen, exclude_seen)
+        check_test(aligned, pairs.source, view.roles, exclude_seen)
+        rows, users = aligned.held_out.who, pairs.users.ids.gather(aligned.places)
+        excluded = view.excluded(rows, exclude_seen).without(aligned.held_out.relevant)
+        held_out = replace(aligned.held_out, who=answers.embedded(users, rows), excluded=excluded)
+        copies = 1 + view.data.pairs.symmetric
+        counts = {
+            f"n_{role}s": rows.size,
+            "n_pairs": aligned.n_pairs // copies,
+            f"n_unknown_{role}_pairs": aligned.n_unknown_users,
+            f"n_unknown_{other}_pairs": aligned.n_unknown_items,
+            "n_seen_pairs": aligned.n_seen // copies,
+        }
+        return cls(pairs, users, rows, held_out, counts)
 
 
 def _decisions(

@@ -2,7 +2,7 @@
 
 The item's vector is split into its own part and one for each feature. Each feature's part meets the
 user's whole point. The own part meets the shares of that point: by past item and by user feature.
-A past item's contribution includes its share of the item-to-item term.
+A past item's contribution includes its share of each score term whose sources are items.
 """
 
 from collections.abc import Iterator
@@ -16,15 +16,27 @@ from coembed.core.errors import InputError
 from coembed.features.feature_table import FeatureMap
 from coembed.features.raw_features import feature_names
 from coembed.tasks.pairs.history import Request
+from coembed.tasks.pairs.recommender_state import FittedRecommender
 from coembed.tasks.pairs.scores import PairScores
+from coembed.tasks.pairs.terms import TERMS
 
 Part = tuple[str, str, float]  # Kind, name and contribution.
 
 _NOISE = 1e-12
+_REST = "everything else"
 
 
-def explain(request: Request, pair: pl.DataFrame) -> pl.DataFrame:
-    """Split the score of `pair`, which is one row of user, item and score."""
+def explain(request: Request, pair: pl.DataFrame, reasons: int | None = None) -> pl.DataFrame:
+    """Split the score of `pair`, which is one row of user, item and score.
+
+    Beyond the `reasons` that weigh most, for or against, the parts are added up in one row.
+    """
+    whole = isinstance(reasons, int | np.integer) and not isinstance(reasons, bool)
+    if not (reasons is None or (whole and reasons > 0)):
+        raise InputError(
+            f"reasons={reasons!r} cannot be used. Give a whole number from 1, or None for all "
+            "(--all on the command line)."
+        )
     view, score = request.view, float(pair["score"][0])
     row, column = view.who(view.queries.find(pair["user"]))[0], view.targets.find(pair["item"])[0]
     if column < 0:
@@ -35,17 +47,36 @@ def explain(request: Request, pair: pl.DataFrame) -> pl.DataFrame:
         parts = _with_terms(parts, view, int(row), int(column))
         parts = [part for part in parts if part[0] == "item" or abs(part[2]) > _NOISE]
         parts.append(("other", "remainder", score - sum(part[2] for part in parts)))
+    rest = []
+    if reasons is not None and len(parts) > reasons + 1:
+        parts.sort(key=lambda part: -abs(part[2]))
+        parts, rest = parts[:reasons], [("other", _REST, sum(p[2] for p in parts[reasons:]))]
     schema = {"kind": pl.String, "name": pl.String, "contribution": pl.Float64}
-    table = pl.DataFrame(parts, schema, orient="row")
-    return table.sort("contribution", descending=True, maintain_order=True)
+    parts.sort(key=lambda part: -part[2])
+    return _named(pl.DataFrame(parts + rest, schema, orient="row"), request)
+
+
+def _named(table: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """Call items as the catalog does, if it has names, and give their ids a column of their own."""
+    fitted, items = request.fitted, request.view.targets
+    names = fitted.names_of(table["name"]) if isinstance(fitted, FittedRecommender) else None
+    if names is None:
+        return table
+    is_item = table["kind"] == "item"
+    rows = pl.Series(items.find(table["name"])).set(~is_item, None)
+    name = pl.when(is_item).then(names).fill_null(pl.col("name"))
+    return table.with_columns(name=name, item=items.ids.gather(rows))
 
 
 def _with_terms(parts: list[Part], view: PairScores, row: int, column: int) -> list[Part]:
     if (sparse_scores := view.scorer.sparse_scores) is None:
         return parts
     by_item: dict[str, float] = {}
-    for part in sparse_scores.parts.values():
+    for term, part in sparse_scores.parts.items():
         liked, shares = part.shares(row, column)
+        if (reason := TERMS[term].reason) is not None:
+            parts = [*parts, ("other", reason, float(shares.sum()))]
+            continue
         for name, share in zip(view.targets.ids.gather(liked).cast(pl.String), shares, strict=True):
             by_item[name] = by_item.get(name, 0.0) + float(share)
     for kind, name, contribution in parts:
