@@ -1,13 +1,15 @@
 """A sparse matrix that is read a few rows at a time, with NumPy alone and nothing to compile."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray
 
-_ROWS_AT_ONCE = 64  # Their entries stay in the cache, and bound the memory of a long history.
+_ROWS_AT_ONCE = 256  # This bounds the memory that a long history takes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +26,30 @@ class Rows:
         return self.columns[own], self.values[own]
 
     def add_product(self, rows: IntArray, factors: FloatArray, out: FloatArray) -> None:
-        """Add each of `rows`, times its factor, to the dense row `out`."""
+        """Add each of the distinct `rows`, times its factor, to the dense row `out`."""
         columns, values = self.columns, self.values
+        if rows.size == 1:
+            own = slice(self.starts[rows[0]], self.starts[rows[0] + 1])
+            whole = own.stop - own.start == out.size
+            out[slice(None) if whole else columns[own]] += values[own] * out.dtype.type(factors[0])
+            return
+        if self._is_diagonal:
+            out[rows] += values[rows] * factors
+            return
         for first in range(0, rows.size, _ROWS_AT_ONCE):
-            some = rows[first : first + _ROWS_AT_ONCE]
-            starts, stops = self.starts[some], self.starts[some + 1]
+            some, scales = (each[first : first + _ROWS_AT_ONCE] for each in (rows, factors))
+            starts, stops = self.starts[some], self.starts[1:][some]
             cuts = list(map(slice, starts.tolist(), stops.tolist()))
-            added = np.concatenate([values[cut] for cut in cuts], dtype=out.dtype)
-            added *= factors[first : first + _ROWS_AT_ONCE].astype(out.dtype).repeat(stops - starts)
-            np.add.at(out, np.concatenate([columns[cut] for cut in cuts], dtype=np.intp), added)
+            scales = scales.astype(out.dtype)
+            added = _joined(values, cuts).astype(out.dtype, copy=False) * (
+                scales.repeat(stops - starts) if (scales != scales[0]).any() else scales[0]
+            )
+            np.add.at(out, _joined(columns, cuts).astype(np.intp), added)
+
+    @cached_property
+    def _is_diagonal(self) -> bool:
+        counting = np.arange(self.starts.size)
+        return np.array_equal(self.starts, counting) and np.array_equal(self.columns, counting[:-1])
 
     def to_arrays(self) -> Arrays:
         """Return the arrays, with a single value for values that are all the same."""
@@ -45,3 +62,9 @@ class Rows:
         """Undo `to_arrays`."""
         columns = arrays["columns"]
         return cls(arrays["starts"], columns, np.broadcast_to(arrays["values"], columns.shape))
+
+
+def _joined(array: NDArray[Any], cuts: list[slice]) -> NDArray[Any]:
+    """Return slices end to end. Joining bytes takes half the time of `concatenate`."""
+    content = np.ascontiguousarray(array).data
+    return np.frombuffer(b"".join(map(content.__getitem__, cuts)), array.dtype)

@@ -17,7 +17,10 @@ _GROWTH = 8
 def best(scores: FloatArray, k: int) -> IntArray:
     """Return where the `k` highest scores above -inf are, from the best. Ties go to the lower."""
     cut = scores.size - k
-    least = np.partition(scores, cut)[cut] if cut > 0 else -np.inf
+    least = -np.inf
+    if cut > 0:
+        (ordered := scores.copy()).partition(cut)
+        least = ordered[cut]
     (places,) = (scores >= least if least > -np.inf else scores > least).nonzero()
     return places[(-scores[places]).argsort(kind="stable")[:k]]
 

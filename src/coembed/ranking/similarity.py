@@ -50,7 +50,7 @@ class Similarity:
     def unplaced(self) -> IntArray:
         return np.flatnonzero(~self.placed)
 
-    @property
+    @cached_property
     def share(self) -> float:
         """The weight of each of the two parts."""
         return 0.5 if self.weights is not None and self.points.shape[1] else 1.0
@@ -70,24 +70,29 @@ class Similarity:
         if self.geometry == "distance":
             squares = self._squares
             return np.asarray(self.points @ (2 * self.points[item]) - squares - squares[item])
-        scores: FloatArray = self.points @ (self.points[item] * (self.share * self.scales[0, item]))
+        scores: FloatArray = self.points @ self._query(item)
         scores *= self.scales[0]
         if self.weights is not None:
             columns, values = self._weighted(self.weights, item)
-            scores[columns] += self.share * values
+            scores[columns] += values
         return scores
 
     def closeness(self, item: int, others: IntArray) -> FloatArray:
         """Return its similarity to some items, by the cosine whatever the geometry."""
-        scores: FloatArray = self.points[others] @ (self.points[item] * self.scales[0, item])
+        scores: FloatArray = self.points[others] @ self._query(item)
         scores *= self.scales[0, others]
         if self.weights is not None:
             columns, values = self._weighted(self.weights, item)
             if columns.size:
                 places = np.minimum(np.searchsorted(columns, others), columns.size - 1)
                 scores += values[places] * (columns[places] == others)
-        return self.share * scores
+        return scores
+
+    def _query(self, item: int) -> FloatArray:
+        query: FloatArray = self.points[item] * (self.share * self.scales.item(0, item))
+        return query
 
     def _weighted(self, weights: Rows, item: int) -> tuple[IntArray, FloatArray]:
         columns, values = weights.row(item)
-        return columns, values * self.scales[1, item] * self.scales[2][columns]
+        columns = columns.astype(np.intp)  # Or each lookup would convert them.
+        return columns, values * self.scales[2][columns] * (self.share * self.scales.item(1, item))

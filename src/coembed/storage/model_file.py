@@ -153,4 +153,4 @@ def _read_array(archive: zipfile.ZipFile, name: str, pages: mmap.mmap | None) ->
         else:
             member.seek(0)
             array = np.lib.format.read_array(member, allow_pickle=False)
-    return np.require(array, dtype.newbyteorder("="), "A")  # Earlier files are not aligned.
+    return np.require(array, dtype.type, "A")  # Earlier files are not aligned.

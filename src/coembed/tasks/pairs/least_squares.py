@@ -70,11 +70,12 @@ class LeastSquares:
         weights = np.abs(self._weights(history.marks))
         excess, pulls = weights - self._in_objective(history), weights * (history.marks > 0)
         slopes, inverse = history.vectors.astype(DOUBLE) @ basis, 1 / (gram + penalty / spread)
-        start = np.zeros(inverse.size)
-        if history.prior.any():
-            start = inverse * (self.penalty @ history.prior @ basis) / spread
         responses = slopes * inverse
-        system = excess[:, None] * (responses @ slopes.T) + np.eye(excess.size)
+        system = excess[:, None] * (responses @ slopes.T)
+        system.flat[:: excess.size + 1] += 1
+        if not history.prior.any():
+            return basis @ (solved(system, pulls) @ responses)
+        start = inverse * (self.penalty @ history.prior @ basis) / spread
         return basis @ (start + solved(system, pulls - excess * (slopes @ start)) @ responses)
 
     def contributions(self, history: History) -> Contributions:

@@ -74,6 +74,11 @@ class PlainIds:
                 return self.find(self._respelled(wanted, source))
         return np.array(found, np.intp)
 
+    def find_one(self, id: Id, source: str) -> int:
+        """Do as `find` does, for one id."""
+        row = self.rows.get(str(id))
+        return int(self.find([id], source)[0]) if row is None else row
+
     def has_other_spelling(self, id: Id) -> bool:
         """Say whether it is a number that is known with or without a decimal point."""
         number = _NUMBER.fullmatch(str(id))

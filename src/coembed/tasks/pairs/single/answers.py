@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _TILE_CELLS = 1 << 22
 _NONE: IntArray = np.zeros(0, np.intp)
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(NamedTuple):
     """One list, from the best. With `fallback`, the model could not place what was asked about."""
 
     items: list[Id]
@@ -85,13 +84,14 @@ class SingleAnswers:
     def similar(self, item: Id, k: int = 10, **rules: Any) -> Answer:
         """Rank the items that are most like one."""
         similarity, limits = self.scoring.index.similarity, self._limits(k, rules)
-        row = self.scoring.index.items.find([_checked(item, "item")], "items")[0]
+        row = self.scoring.index.items.find_one(_checked(item, "item"), "items")
         if row >= 0 and similarity.placed[row]:
             scores = similarity.to_all(row)
-            np.minimum(scores, similarity.limits[1], out=scores)
-            np.maximum(scores, similarity.limits[0], out=scores)
             scores[similarity.unplaced] = -np.inf
-            return self._listed(scores, row, k, limits, False)
+            answer, (low, high) = self._listed(scores, row, k, limits, False), similarity.limits
+            if rules.get("boost") is None:
+                answer.scores[:] = [min(max(score, low), high) for score in answer.scores]
+            return answer
         if row < 0:
             flag(self.unknown, "Unknown items", quoted([item]), "They have no neighbours.")
         else:
@@ -164,7 +164,7 @@ class SingleAnswers:
     def _user(self, user: Any) -> int:
         if user is None:
             return -1
-        return int(self.scoring.index.users.find([_checked(user, "user")], "users")[0])
+        return self.scoring.index.users.find_one(_checked(user, "user"), "users")
 
     def _flag_user(self, user: Id | None, is_new: bool, fallback: str) -> None:
         ranked = self.scoring.index.similarity.points.shape[1]
@@ -183,6 +183,8 @@ class SingleAnswers:
     def _limits(self, k: Any, rules: Mapping[str, Any]) -> Limits:
         if not is_count(k):
             raise unusable("k", k, "a whole number from 1")
+        if not rules:
+            return _NO_LIMITS
         if odd := [name for name in rules if name not in _RULES]:
             raise InputError(f"There is no rule {odd[0]!r}. Use any of {', '.join(_RULES)}.")
         if all(each is None for each in rules.values()):

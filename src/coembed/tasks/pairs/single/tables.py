@@ -2,7 +2,8 @@
 
 import os
 from contextlib import suppress
-from typing import Any, cast
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,20 +13,27 @@ from coembed.tasks.pairs.rules import RuleArguments
 from coembed.tasks.pairs.single.answers import Answer
 from coembed.tasks.pairs.single.index import Index
 
+if TYPE_CHECKING:
+    import polars as pl
+
+_INTEGER = np.dtype(np.int64)
+
 
 def are_plain(ids: Any) -> bool:
     """Say whether this is None or a list of ids that a table would take just as they are."""
     if not isinstance(ids, list) or not ids:
         return ids is None or isinstance(ids, list)
-    if all(isinstance(each, str) for each in ids):
-        return all(ids) and "".join(ids).isprintable()
-    return all(is_id(each) and not isinstance(each, str) and each < 2**63 for each in ids)
+    return all(map(_is_plain, ids)) and len({isinstance(each, str) for each in ids}) == 1
+
+
+def _is_plain(id: Any) -> bool:
+    return bool(id and id.isprintable() if isinstance(id, str) else is_id(id) and id < 2**63)
 
 
 def lone_id(asked: Any) -> Id | None:
     """Return the id that is asked about, if that is one id, alone or in a list."""
-    ids = asked if isinstance(asked, list) else [asked]
-    return ids[0] if len(ids) == 1 and are_plain(ids) else None
+    id = asked[0] if isinstance(asked, list) and len(asked) == 1 else asked
+    return id if _is_plain(id) else None
 
 
 def is_single(asked: Any, known: PlainIds) -> bool:
@@ -50,37 +58,47 @@ def like_own(id: Id, known: PlainIds) -> tuple[Any, Any]:
     """Return an id in the type of the `known` ones if its text stays the same, with its dtype."""
     if known.dtype is not None:
         with suppress(ValueError, OverflowError):
-            if str(number := known.dtype.type(int(id))) == str(id):
+            if str(known.dtype.type(number := int(id))) == str(id):
                 return number, known.dtype
-    return (str(id), None) if known.dtype is None or isinstance(id, str) else (id, np.int64)
+    return (str(id), None) if known.dtype is None or isinstance(id, str) else (int(id), _INTEGER)
 
 
 def table_of(
     answer: Answer, index: Index, backend: str, name: str, asked: tuple[str, Any, Any] | None = None
 ) -> Any:
     """Return the listed items under `name`, after any `asked`: a column's name, id and dtype."""
-    size, columns = len(answer.items), {}
-    if asked is not None:
-        columns[asked[0]] = [asked[1]] * size, asked[2]
-    columns[name] = answer.items, index.items.dtype
-    columns["rank"] = list(range(1, size + 1)), np.int64
-    columns["score"] = answer.scores, index.targets.dtype
+    size = len(answer.items)
+    columns: list[tuple[str, Any, Any]] = [(asked[0], [asked[1]] * size, asked[2])] if asked else []
+    columns.append((name, answer.items, index.items.dtype))
+    columns.append(("rank", range(1, size + 1), _INTEGER))
+    columns.append(("score", answer.scores, index.targets.dtype))
     if answer.names is not None:
-        columns["name"] = list(answer.names), None
+        columns.append(("name", answer.names, None))
     if backend != "polars":
         import narwhals as nw
 
-        arrays = {key: np.array(cells, dtype or object) for key, (cells, dtype) in columns.items()}
+        arrays = {key: np.array(cells, dtype or object) for key, cells, dtype in columns}
         with suppress(ImportError):  # A saved model was opened where that library is absent.
             return nw.from_dict(arrays, backend=cast(Any, backend)).to_native()
     import polars as pl
 
     require_polars()
-    return pl.DataFrame(
-        [
-            pl.Series(key, cells, pl.String)
-            if dtype is None
-            else pl.Series(key, np.array(cells, dtype))
-            for key, (cells, dtype) in columns.items()
-        ]
+    first, *rest = (
+        _ranks(size) if key == "rank" else pl.Series(key, cells, _polars_type(dtype))
+        for key, cells, dtype in columns
     )
+    return first.to_frame().hstack(rest)  # The constructor takes three times as long.
+
+
+@lru_cache(maxsize=32)
+def _ranks(size: int) -> "pl.Series":
+    import polars as pl
+
+    return pl.Series("rank", np.arange(1, size + 1, dtype=_INTEGER))
+
+
+@cache
+def _polars_type(dtype: Any) -> "pl.DataType":
+    import polars as pl
+
+    return pl.String() if dtype is None else pl.Series(np.zeros(0, dtype)).dtype
