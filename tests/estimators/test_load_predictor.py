@@ -15,8 +15,8 @@ from fitted_models import pairs, rough
 from polars.testing import assert_frame_equal
 from released import MODELS, fitted_attributes, promised
 
-from coembed import DataWarning, InputError, Recommender, load
-from coembed.estimators.loading import load_predictor, single_answers_of
+from coembed import DataWarning, InputError, Recommender, load, load_predictor
+from coembed.estimators.loading import single_answers_of
 from coembed.storage.model_file import read_model, write_model
 
 LIKES = pairs()
@@ -131,7 +131,7 @@ def test_unknown_can_be_set_as_on_an_estimator(tmp_path):
 def test_arrays_stay_in_the_file_and_outlive_its_replacement(tmp_path):
     fitted("term").save(path := tmp_path / "model")
     for array in read_model(path, mapped=True)[1].values():
-        assert isinstance(array.base.base, mmap.mmap) and array.ctypes.data % 64 == 0
+        assert isinstance(array.base, mmap.mmap) and array.ctypes.data % 64 == 0
     predictor = load_predictor(path)
     fitted("plain").save(path)
     assert predictor.recommend(1).equals(fitted("term").recommend(1))

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from coembed import DataWarning, InputError, Recommender, load
-from coembed.estimators.loading import load_predictor, single_answers_of
+from coembed import DataWarning, InputError, Recommender, load, load_predictor
+from coembed.estimators.loading import single_answers_of
 from tests.ranking.test_selection import slow_list
 
 LIKES = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale"), ("cy", "007"), ("di", "7")]
