@@ -248,9 +248,9 @@ def distance_scores(left, right, block):
     return 2 * left @ block @ right.T - own[0] @ ones[1].T - ones[0] @ own[1].T
 
 
-def minimum(expression, constraints=()):
+def minimum(expression, constraints=(), eps=1e-9):
     problem = cp.Problem(cp.Minimize(expression), list(constraints))
-    problem.solve(solver=cp.SCS, eps_abs=1e-9, eps_rel=1e-9, max_iters=500_000)
+    problem.solve(solver=cp.SCS, eps_abs=eps, eps_rel=eps, max_iters=500_000)
     assert problem.status == cp.OPTIMAL
     return problem.value
 

@@ -120,7 +120,7 @@ def test_the_last_solve_goes_on_from_its_iterate(model, tmp_path, monkeypatch):
     ids=repr,
 )
 def test_a_search_does_not_repeat_its_finished_trials(model, tmp_path):
-    model.set_params(checkpoint=tmp_path / "progress", tol=0.02)
+    model.set_params(checkpoint=tmp_path / "progress")
     before, after = cut_off(model, lambda steps: steps[-1].stage == "trial 5"), []
     CASES[type(model)][0](model, progress=after.append)
     assert after[0].stage == "trial 5"

@@ -129,11 +129,9 @@ def test_whole_weights_are_repeated_rows():
     )
 
 
-@pytest.mark.parametrize(
-    "given", [{"loss": "logistic"}, {"loss": "hinge", "ridge": 0, "residual": 0}], ids=str
-)
-def test_automatic_settings_give_calibrated_probabilities(given):
-    model = MultiLabelClassifier(**given, kernel="linear", tol=0.01).fit(X, Y)
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_automatic_settings_give_calibrated_probabilities(loss):
+    model = MultiLabelClassifier(loss=loss, kernel="linear", tol=0.01).fit(X, Y)
     chances = model.predict_proba(X_TEST)
     assert np.array_equal(model.predict(X_TEST), chances > 0.5)
     for low in (0, 0.2, 0.4, 0.6, 0.8):

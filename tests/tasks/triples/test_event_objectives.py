@@ -179,7 +179,7 @@ def score_model(case, queries, targets):
 
 
 @cache
-def solved(case):
+def solved(case, eps=1e-9):
     """Return the optimum, and the keys of the queries with their scores there."""
     keys, labels = queries_of(case)
     queries, targets = features_of(case, keys)
@@ -198,7 +198,7 @@ def solved(case):
         scores, value = scores + weight * term, value + weight**2 / 2
     query_loss = LOSSES[case.loss].query_loss(None, ALPHA)
     return (
-        minimum(value + cvxpy_loss(case.loss, labels, scores, query_loss=query_loss)),
+        minimum(value + cvxpy_loss(case.loss, labels, scores, query_loss=query_loss), eps=eps),
         keys,
         scores.value,
     )
@@ -285,4 +285,4 @@ def test_the_nuclear_norm_claims_no_more_than_it_knows():
     assert certificate.status == "local"
     # The trace norm of any one unfolding is at most the nuclear norm, and so is their mean.
     relaxed = replace(NUCLEAR, penalty="overlapped", weights=(0.25,) * 4)
-    assert certificate.objective >= solved(relaxed)[0]
+    assert certificate.objective >= 1.001 * solved(relaxed, eps=1e-5)[0]  # Far above SCS's error.
