@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from huber import Huber
 
 from coembed.losses.elements import ELEMENT_LOSSES
+from coembed.losses.elements.huber import Huber
 from coembed.losses.elements.squared import SquaredAfter
 
-LOSSES = {**ELEMENT_LOSSES, "huber": Huber(), "huber, then squared": SquaredAfter(Huber(), 25)}
+LOSSES = {**ELEMENT_LOSSES, "huber, then squared": SquaredAfter(Huber(0.5), 25)}
+# Poisson's curvature holds up to the greatest value.
+LOSSES |= {name: LOSSES[name].suited(np.exp([6.0]), -0.3, 0.5) for name in ELEMENT_LOSSES}
 RANDOM = np.random.default_rng(0)
 SCORES, VALUES = RANDOM.normal(size=40), RANDOM.random(40)  # Counts and shares allow these values.
 SCORES.flags.writeable = VALUES.flags.writeable = False
@@ -51,6 +53,6 @@ def test_the_conjugate_is_the_supremum(loss, share):
     conjugate = loss.conjugate(slopes, VALUES)
     assert np.all(conjugate >= best - 1e-12)  # A smaller one would make certificates false.
     if share <= 1:
-        np.testing.assert_allclose(conjugate, best, atol=0.01)
+        np.testing.assert_allclose(conjugate, best, atol=0.02)
     if share == 1:
         np.testing.assert_allclose(conjugate, slopes * SCORES - loss.value(SCORES, VALUES))

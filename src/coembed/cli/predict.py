@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from coembed.cli import cluster, options, saved
+from coembed.cli import cluster, completing, options, saved
 from coembed.cli.guard import Use
 from coembed.cli.output import check_table_format, write_table
-from coembed.cli.terminal import busy, note
+from coembed.cli.terminal import busy
 from coembed.core.errors import InputError
 
 
-@options.with_options(options.ANSWERING, cluster.OPTIONS, options.READING)
+@options.with_options(options.ANSWERING, completing.OPTIONS, cluster.OPTIONS, options.READING)
 def predict(
     context: typer.Context,
     model: options.Model,
@@ -51,9 +51,10 @@ def predict(
     """
     estimator, params = saved.open_model(model, context), context.params
     summary, given = saved.summary_of(estimator), saved.features_for(estimator, context)
-    whole = summary.kind == "TensorCompleter" and not queries
-    if whole and _write_whole(estimator, output):
+    if summary.kind == "TensorCompleter":
+        completing.answer(estimator, context, completing.one_file(queries), output)
         return
+    options.refuse(context, [*completing.OPTIONS], f"a {summary.kind}")
     check_table_format(output)
     opened, of_links = partial(options.table_file, params), summary.kind == "LinkPredictor"
     given |= {"history": opened(Path(params["history"]))} if params["history"] else {}
@@ -66,7 +67,7 @@ def predict(
     with busy("ranking"):
         if saved.has_tensor(estimator):
             options.refuse(context, ["k"], "a tensor")
-            table = estimator.predict() if whole else summary.scored(one_file("rows"))
+            table = summary.scored(one_file("rows"))
         elif summary.kind == "MultiLabelClassifier":
             table = estimator.predict_labels(one_file("rows"), k, **given)
         elif pairs:
@@ -99,14 +100,3 @@ def _asked(
             f"A query is {len(names)} values: {', '.join(names)}. Give that many, or a file."
         )
     return {name: asked[place :: len(names)] for place, name in enumerate(names)}
-
-
-def _write_whole(completer: Any, output: Path | None) -> bool:
-    """Write the completed tensor if `output` is a file for one, and say whether it was."""
-    from coembed.storage.array_files import ARRAY_FORMATS, write_array
-
-    if output is None or output.suffix.lower() not in ARRAY_FORMATS:
-        return False
-    write_array(completer.complete(), output)
-    note(f"Wrote the whole tensor to {output}.")
-    return True

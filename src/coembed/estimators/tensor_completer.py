@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -27,7 +27,8 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
 
         1/2 * sum over observed cells of (value - W[cell])^2 + lam * R(W).
 
-    R is the `penalty`. The manual's page "Which tensor penalty to pick" defines each.
+    R is the `penalty`. The manual's page "Which tensor penalty to pick" defines each. With
+    `time_modes`, a time term is fitted too, as a convex problem of its own, and the two are mixed.
 
     Parameters
     ----------
@@ -69,6 +70,13 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         The trials that `"auto"` ran, in order. `score` is the validation error.
     race_ : DataFrame
         Each penalty's best trial, the least error first. `convex` says whether it can be certified.
+        With time modes it also has the time term, the two simple rules, and the mix of them all.
+    time_modes_ : list of str
+        The names of the modes that were taken as time, from coarse to fine.
+    period_ : int or None
+        The steps in a cycle, if a time mode was folded.
+    validation_ : DataFrame
+        With time modes, each method's weight and held-out error in each kind of gap.
 
     Examples
     --------
@@ -84,6 +92,7 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         self,
         *,
         loss: str = "squared",
+        delta: float | Auto = "auto",
         penalty: str = "auto",
         lam: float | Auto = "auto",
         certified: bool = False,
@@ -91,7 +100,7 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         alpha: float | Auto = "auto",
         support_k: int = 3,
         support_p: float | None = 2.0,
-        time_modes: Columns = None,
+        time_modes: Columns | Literal[False] = None,
         period: int | str | timedelta | None = "auto",
         nonnegative: bool = False,
         smooth_modes: Columns = None,
@@ -192,8 +201,8 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         ----------
         new_rows : array, table, sparse matrix or path
             More cells. A table may have new indices. An array that is shorter than the model's
-            first mode holds further slices; any other is the whole tensor, perhaps grown, whose new
-            cells are added.
+            first mode, or its coarsest time mode if it has one, holds further slices; any other is
+            the whole tensor, perhaps grown, whose new cells are added.
         mask : array-like of bool, optional
             True where a cell of an array is observed. It has the array's shape.
         replace : bool, default=False

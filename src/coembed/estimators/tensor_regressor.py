@@ -81,6 +81,7 @@ class TensorRegressor(RegressorPredictor, RegressorMixin, Estimator[FittedRegres
         self,
         *,
         loss: str = "squared",
+        delta: float | Auto = "auto",
         penalty: str = "auto",
         lam: float | Auto = "auto",
         certified: bool = False,

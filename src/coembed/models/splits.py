@@ -1,7 +1,7 @@
 """A sum of low-rank unfoldings, stored only for the rows and columns that hold an observation."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -30,20 +30,35 @@ class Split:
     """An unfolding by `modes`, with the sorted numbers of its stored rows and columns.
 
     Its part of the tensor is ``left @ right.T / weight``, so that `weight` scales its penalty.
+    With `across`, only those modes number the columns, and the part is the same along the rest.
     """
 
     modes: Modes
     weight: float
     rows: IntArray
     columns: IntArray
+    across: Modes = field(default=(), kw_only=True)
 
     @classmethod
-    def of(cls, cells: Probes, modes: Modes, weight: float) -> Self:
-        rest = others(modes, len(cells.shape))
-        return cls(modes, weight, np.unique(cells.numbers(modes)), np.unique(cells.numbers(rest)))
+    def of(cls, cells: Probes, modes: Modes, weight: float, paired: bool = False) -> Self:
+        """If `paired`, the two `modes` are the rows and the columns."""
+        empty = np.zeros(0, np.int64)
+        blank = cls.stored(modes, weight, empty, empty, paired)
+        rows, columns = map(np.unique, blank.numbers(cells))
+        return replace(blank, rows=rows, columns=columns)
+
+    @classmethod
+    def stored(
+        cls, modes: Modes, weight: float, rows: IntArray, columns: IntArray, paired: bool
+    ) -> Self:
+        cut = 1 if paired else len(modes)
+        return cls(modes[:cut], weight, rows, columns, across=modes[cut:])
+
+    def column_modes(self, order: int) -> Modes:
+        return self.across or others(self.modes, order)
 
     def numbers(self, cells: Probes) -> tuple[IntArray, IntArray]:
-        return cells.numbers(self.modes), cells.numbers(others(self.modes, len(cells.shape)))
+        return cells.numbers(self.modes), cells.numbers(self.column_modes(len(cells.shape)))
 
 
 def rows_of(factor: FloatArray, stored: IntArray, wanted: IntArray) -> FloatArray:
@@ -117,20 +132,27 @@ class SplitTensor:
     def ranks(self) -> tuple[int, ...]:
         return tuple(block.rank for block in self.parameters.blocks)
 
+    @property
+    def are_pairs(self) -> bool:
+        return bool(self.splits[0].across)
+
     def _parts(self) -> list[tuple[Split, Factors]]:
         return list(zip(self.splits, self.parameters.blocks, strict=True))
 
     def _whole(self, split: Split, block: Factors) -> tuple[FloatArray, FloatArray]:
         height = math.prod(self.shape[mode] for mode in split.modes)
         left = rows_of(block.left, split.rows, np.arange(height))
-        right = rows_of(block.right, split.columns, np.arange(math.prod(self.shape) // height))
+        width = math.prod(self.shape[mode] for mode in split.column_modes(len(self.shape)))
+        right = rows_of(block.right, split.columns, np.arange(width))
         return left / math.sqrt(split.weight), right / math.sqrt(split.weight)
 
     def dense(self) -> FloatArray:
         out = np.zeros(self.shape)
         for split, block in self._parts():
             left, right = self._whole(split, block)
-            out += fold(left @ right.T, split.modes, self.shape)
+            used = *split.modes, *split.column_modes(out.ndim)
+            shape = tuple(size if mode in used else 1 for mode, size in enumerate(self.shape))
+            out += fold(left @ right.T, split.modes, shape)
         return out
 
     def measure(self, measurement: Measurement) -> FloatArray:
@@ -148,6 +170,12 @@ class SplitTensor:
     def points(self, mode: int) -> FloatArray:
         if len(self.shape) == 2:
             return self._whole(*self._parts()[0])[mode]
+        if self.are_pairs:
+            sides = (
+                (zip((s.modes, s.across), self._whole(s, m), strict=True)) for s, m in self._parts()
+            )
+            own = [factor for pair in sides for modes, factor in pair if modes == (mode,)]
+            return np.hstack([np.zeros((self.shape[mode], 0)), *own])
         return balanced_factors(unfold(self.dense(), (mode,)))[0]
 
     def first_mode_basis(self) -> FloatArray:
@@ -170,9 +198,11 @@ class SplitTensor:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, shape: Shape, weights: dict[Modes, float]) -> Self:
+    def from_arrays(
+        cls, arrays: Arrays, shape: Shape, weights: dict[Modes, float], paired: bool = False
+    ) -> Self:
         splits = tuple(
-            Split(modes, weight, arrays[f"rows_{k}"], arrays[f"columns_{k}"])
+            Split.stored(modes, weight, arrays[f"rows_{k}"], arrays[f"columns_{k}"], paired)
             for k, (modes, weight) in enumerate(weights.items())
         )
         factors = numbered("factor", arrays)

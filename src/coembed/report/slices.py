@@ -13,7 +13,7 @@ from coembed.models.measurements import Probes
 from coembed.report.style import INK, label, new_figure
 from coembed.tasks.predictor import summary_of
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
-from coembed.tasks.tensors.settings import modes_named
+from coembed.tasks.tensors.model import modes_named
 
 _LONGEST_SIDE = 400
 _MISSING = "#eceff3"

@@ -242,8 +242,14 @@ class Arguments(Table):
         ),
         on(
             TENSORS, default="squared", type=registered(_element_losses),
-            help='The loss of one value, such as "squared".',
+            help="The loss of one value: squared; huber, against outliers; poisson, for counts; or "
+            "logistic, for values from 0 to 1.",
         ),
+    )
+    delta: float | Auto = parameter(
+        TENSORS, "auto", auto_or(1e-9, 1e100),
+        "The error beyond which Huber's loss is straight, in standard deviations of the values. "
+        "0.3 if not searched.",
     )
     penalty: str = parameter(
         EVENTS | TENSORS, "auto", word("auto", *EVENT_PENALTIES),
@@ -251,8 +257,12 @@ class Arguments(Table):
         'nuclear. "auto" compares those that fit in memory.',
         on(CONTEXT, default="pairwise"),
         on(
-            TENSORS, type=word("auto", *TENSOR_PENALTIES),
+            REGRESS, type=word("auto", *TENSOR_PENALTIES),
             help=f'One of {", ".join(TENSOR_PENALTIES)}. "auto" compares several.',
+        ),
+        on(
+            COMPLETE, type=word("auto", *TENSOR_PENALTIES, "pairwise"),
+            help=f'One of {", ".join(TENSOR_PENALTIES)}, pairwise. "auto" compares several.',
         ),
     )
     certified: bool = parameter(
@@ -356,15 +366,16 @@ class Arguments(Table):
     smooth_modes: Columns = parameter(
         TENSORS, None, COLUMNS, "Ordered modes, such as time, along which neighbours are alike."
     )
-    time_modes: Columns = parameter(
-        COMPLETE, None, COLUMNS,
-        "The modes that are times, from coarse to fine, such as day and slot. A table's column of "
-        "dates is recognised.",
+    time_modes: Columns | Literal[False] = parameter(
+        COMPLETE, None, replace(COLUMNS, allows=lambda v: v is False or COLUMNS.allows(v)),
+        "The modes that are times, from coarse to fine, such as day and slot; or none. With "
+        'lam="auto", a table\'s column of dates is recognised.',
     )
     period: int | str | timedelta | None = parameter(
         COMPLETE, "auto", checked_later("number", "PERIOD"),
         'Folds one time mode into cycles of this length, such as "1d" or 144 steps. "auto" takes '
-        "a day, a week or a year where the times suit it; None folds nothing.",
+        "a day, a week or a year where the times suit it, and else looks for a repeat; none folds "
+        "nothing.",
     )
     nonnegative: bool = parameter(
         COMPLETE, False, SWITCH, "Constrain the estimate to be 0 or more, in the convex problem."

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,9 +19,35 @@ class ElementLoss(ABC):
     ----------
     curvature : float
         A bound on the second derivative. It sizes steps, and no certificate depends on it.
+    linked : bool
+        Whether a score is a function of the prediction, such as its logarithm. Values are then
+        taken as given, with one offset for all and no biases.
+    robust : bool
+        Whether it expects outliers, which must then sway neither the offsets nor validation.
+    allowed : pair of float
+        The least and the greatest value.
     """
 
     curvature: float
+    linked: ClassVar[bool] = False
+    robust: ClassVar[bool] = False
+    allowed: ClassVar[tuple[float, float]] = -np.inf, np.inf
+
+    def suited(self, values: FloatArray, offset: float, delta: float) -> Self:
+        """Return the loss for these values, with `offset` if `linked`, and `delta` if `robust`."""
+        return self
+
+    def link(self, means: FloatArray) -> FloatArray:
+        """Return the scores that predict `means`."""
+        return means
+
+    def mean(self, scores: FloatArray) -> FloatArray:
+        """Return what scores predict."""
+        return scores
+
+    def weights(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        """Return the curvature with which reweighted least squares stands in for f."""
+        return np.full_like(scores, self.curvature)
 
     @abstractmethod
     def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:

@@ -79,6 +79,10 @@ class ConsensusProblem(ABC):
     def bracket(self, lam: float, at: DenseTensor, exact: bool) -> Bounds:
         """Bracket the optimum from any estimate and multipliers."""
 
+    def settled(self, at: DenseTensor, multipliers: list[FloatArray]) -> DenseTensor:
+        """Return an iterate as it is judged and kept."""
+        return at
+
     def spectra(self, tensors: list[FloatArray]) -> list[tuple[FloatArray, float]]:
         pairs = zip(tensors, self.weights.items(), strict=True)
         return [(spectrum_bounds(unfold(each, modes)), weight) for each, (modes, weight) in pairs]
@@ -202,12 +206,13 @@ class _Iteration:
 
     def estimate(self) -> DenseTensor:
         if self.problem.latent:
-            return DenseTensor(self.copies, [], self.ranks)
+            return self.problem.settled(DenseTensor(self.copies, [], self.ranks), self.multipliers)
         tensor, penalty = np.ascontiguousarray(self.tensor), self.problem.penalty
         if isinstance(penalty, Envelope):  # On the sphere itself, rounding would count as rank.
             radius = penalty.alpha * (1 - 1e-10)
             tensor = tensor * (radius / max(float(np.linalg.norm(tensor)), radius))
-        return DenseTensor([tensor], self.multipliers, self.ranks)
+        at = DenseTensor([tensor], self.multipliers, self.ranks)
+        return self.problem.settled(at, self.multipliers)
 
     def run(
         self, tol: float, options: Options, report: ProgressCallback | None

@@ -9,17 +9,25 @@ from coembed.losses.elements.squared import SQUARED
 ROUNDING = 1e-13  # Relative to the terms that a bound is the difference of.
 
 
-def dual_value(loss: ElementLoss, values: FloatArray, duals: FloatArray, pressure: float) -> float:
+def dual_value(
+    loss: ElementLoss,
+    values: FloatArray,
+    duals: FloatArray,
+    pressure: float,
+    as_given: bool = False,
+) -> float:
     """Bound the optimum under a norm, given ``pressure >= dual_norm(A'(duals)) / lam``.
 
     `duals` are minus the loss's derivatives. Those lie in the conjugate's domain, and so does 0
     because the loss is bounded below. So shrinking them is safe, where stretching may not be.
+    With `as_given`, the value of these very duals is returned, even if it is negative.
     """
-    if loss is not SQUARED:
+    if as_given or loss is not SQUARED:
         slopes = duals / -max(pressure, 1.0)
         costs = loss.conjugate(slopes, values)
         lower = -float(costs.sum() + ROUNDING * (np.abs(costs) + np.abs(slopes * values)).sum())
-        return lower if lower > 0 else 0.0  # NaN proves nothing, too.
+        least = -np.inf if as_given else 0.0
+        return lower if lower > least else least  # NaN proves nothing, too.
     along, size = float(duals @ values), float(duals @ duals)
     if along <= 0:
         return 0.0

@@ -42,17 +42,22 @@ class SplitProblem:
 
     @classmethod
     def of(
-        cls, cells: Probes, values: FloatArray, loss: ElementLoss, weights: dict[Modes, float]
+        cls,
+        cells: Probes,
+        values: FloatArray,
+        loss: ElementLoss,
+        weights: dict[Modes, float],
+        paired: bool = False,
     ) -> Self:
-        model = SplitModel(tuple(Split.of(cells, *each) for each in weights.items()))
+        model = SplitModel(tuple(Split.of(cells, *each, paired) for each in weights.items()))
         summed = cell_loss(CellLoss(split_cells(cells, model), values, element=loss))
         return cls(cells.shape, model.splits, FactoredProblem(Objective(model, summed)))
 
     def _parameters(self, start: Estimate | None) -> Parameters | None:
         if not isinstance(start, SplitTensor) or start.shape != self.shape:
             return None
-        alike = [split.modes for split in start.splits] == [split.modes for split in self.splits]
-        return start.moved_to(self.splits) if alike else None
+        old, new = ([(s.modes, s.across) for s in each.splits] for each in (start, self))
+        return start.moved_to(self.splits) if old == new else None
 
     def lam_max(self, seed: int, deadline: float = math.inf) -> float:
         return self.factored.lam_max(seed)

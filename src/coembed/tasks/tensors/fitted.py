@@ -1,21 +1,23 @@
 """A fitted tensor with its offsets and scaling, and its members in the model file."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray
-from coembed.core.certificate import Verification
+from coembed.core.certificate import Certificate, Verification
 from coembed.core.codec import to_plain
+from coembed.losses.elements.base import ElementLoss
 from coembed.models.measurements import Measurement, Probes
 from coembed.models.offsets import Offsets
 from coembed.models.tensors import Estimate
 from coembed.models.units import Units
 from coembed.storage.packing import inside, nested
 from coembed.tables.ids import IdMap
-from coembed.tasks.tensors.objective import TensorSettings, estimate_from
-from coembed.tasks.tensors.search_space import Values
+from coembed.tasks.tensors.model import TensorSettings, estimate_from, loss_named
+from coembed.tasks.tensors.values import Values
 from coembed.training.record import FitRecord
 
 _KEYS = "scale", "gain", "limits", "mean", "n_values", "held_out"
@@ -25,7 +27,8 @@ _KEYS = "scale", "gain", "limits", "mean", "n_values", "held_out"
 class FittedTensor:
     """A prediction is ``offsets + scale * gain * A(estimate)``, held within any `limits`.
 
-    With `units`, that sum is in the deviations of its slice, which has limits of its own.
+    With `units`, that sum is in the deviations of its slice, which has limits of its own. With a
+    linked loss, it is the logarithm or the log-odds of the prediction.
     """
 
     shape: tuple[int, ...]
@@ -50,6 +53,10 @@ class FittedTensor:
         return self.scale * self.gain
 
     @property
+    def loss(self) -> ElementLoss:
+        return loss_named(self.record.settings.loss)
+
+    @property
     def scaled_mode(self) -> int | None:
         return None if self.units is None else self.units.mode
 
@@ -64,6 +71,8 @@ class FittedTensor:
             words = "Certified: the fit is within tol of the global optimum."
         else:
             words = "Bounded: the problem is convex, but the gap is above tol."
+        if len(certificate.parts) > 1:
+            words += " That is for each part; their variances and their mix are only estimated."
         if self.gain != 1:
             words += f" Predictions are then rescaled by {self.gain:g}, outside any certificate."
         return words
@@ -77,8 +86,32 @@ class FittedTensor:
         """Return sums in the units and limits of the data: a whole tensor, or by slice `index`."""
         if (units := self.units) is not None:
             index = units.along(values.ndim) if index is None else index
-            return units.restored(index, values, clip=self.limits is not None)
+            return self.in_range(units.restored(index, values, clip=self.limits is not None))
+        values = self.in_range(self.loss.mean(values))
         return values if self.limits is None else values.clip(self.limits[0], self.limits[1])
+
+    def dense(self) -> FloatArray:
+        """Predict every cell."""
+        return self.restored(self.offsets.dense() + self.unit * self.estimate.dense().astype(float))
+
+    def clipped(self, values: FloatArray, places: Sequence[IntArray]) -> FloatArray:
+        """Hold the values of cells within any `limits`."""
+        if self.limits is None:
+            return values
+        if (units := self.units) is None:
+            return values.clip(self.limits[0], self.limits[1])
+        return values.clip(units.lows[places[units.mode]], units.highs[places[units.mode]])
+
+    def spreads(self, places: Sequence[IntArray], predictions: FloatArray) -> FloatArray:
+        """Return what the errors at cells should be in proportion to."""
+        if (units := self.units) is not None:
+            return np.ones_like(predictions) * units.spreads[places[units.mode]]
+        return np.sqrt(self.loss.weights(self.loss.link(predictions), predictions))
+
+    def in_range(self, values: FloatArray) -> FloatArray:
+        """Hold values within what the loss and `nonnegative` allow."""
+        low, high = (0.0, np.inf) if self.record.settings.nonnegative else self.loss.allowed
+        return values if low == -np.inf else values.clip(low, high)
 
     def in_units(self, array: FloatArray) -> FloatArray:
         """Return the estimate, or any tensor of its shape, as what it adds to predictions."""
@@ -107,17 +140,28 @@ class FittedTensor:
             return np.full(measurement.size, self.mean)
         return self.units.centres[slices_of(measurement, self.units.mode)]
 
-    def verify(self, measurement: Measurement, values: FloatArray) -> Verification:
-        """Recompute the certificate from the training values."""
+    def standardized(self, measurement: Measurement, values: FloatArray) -> Values:
+        """Return values as this tensor's problem takes them."""
+        own = standardized(measurement, values, self.units)
+        centred = self.scale != 1 or bool(self.offsets.mean)
+        return Values(measurement, own, self.scale, centred, self.loss, self.units)
+
+    def verify(
+        self, measurement: Measurement, values: FloatArray, others: Mapping[str, Certificate]
+    ) -> Verification:
+        """Recompute the certificate from the training values. `others` are of further parts."""
         record = self.record
-        if not measurement.known().all() or values.size != self.n_values:
+        if not self.could_be_training(measurement):
             reason = (
                 "This is not the training data: it has other indices, or another number of "
                 "values. Give any mask as in training."
             )
             return Verification(False, record.certificate, None, reason)
-        data = Values(measurement, standardized(measurement, values, self.units), self.scale, True)
-        return record.verify(data.problem(self.offsets, record.settings), self.estimate)
+        problem = self.standardized(measurement, values).problem(self.offsets, record.settings)
+        return record.verify(problem, self.estimate, others)
+
+    def could_be_training(self, measurement: Measurement) -> bool:
+        return bool(measurement.known().all()) and measurement.size == self.n_values
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         numbers = self.scale, self.gain, self.limits, self.mean, self.n_values, self.held_out
@@ -179,7 +223,7 @@ class TensorState:
 
     @property
     def path_columns(self) -> tuple[str, ...]:
-        return "penalty", "biases", "smoothness", "alpha"
+        return "penalty", "biases", "smoothness", "alpha", "delta"
 
     def sizes(self) -> dict[str, Any]:
         sizes = {"modes": self.names, **self.fit.sizes()}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import BoolArray, FloatArray
 from coembed.core.errors import InputError
 from coembed.evaluation.values import measure_values
 from coembed.linalg.unfolding import balanced_factors, unfold
@@ -17,8 +17,7 @@ from coembed.tables.ids import id_column, some_of
 from coembed.tables.table import Table
 from coembed.tasks.predictor import Predictor, ranking_frame
 from coembed.tasks.tensors.fitted import TensorState
-from coembed.tasks.tensors.objective import TensorSettings
-from coembed.tasks.tensors.settings import modes_named
+from coembed.tasks.tensors.model import TensorSettings, modes_named
 from coembed.training.checks import as_list
 from coembed.training.memory import check_memory
 from coembed.training.parameters import check_arguments
@@ -31,12 +30,11 @@ class TensorPredictor(Predictor[State]):
 
     clip: bool
 
-    def _measured(self, measurement: Measurement, values: FloatArray) -> dict[str, Any]:
-        fit = self._fitted.fit
-        with self._threads():
-            predicted = fit.predict(measurement)
-        baseline = measure_values(values, fit.baseline(measurement))
-        counts = {"n_values": values.size, "n_unknown_cells": int(np.sum(~measurement.known()))}
+    def _measured(
+        self, measurement: Measurement, values: FloatArray, predicted: FloatArray, known: BoolArray
+    ) -> dict[str, Any]:
+        baseline = measure_values(values, self._fitted.fit.baseline(measurement))
+        counts = {"n_values": values.size, "n_unknown_cells": int(np.sum(~known))}
         return {**measure_values(values, predicted), "baseline": baseline, **counts}
 
     def _check_dense(self, what: str) -> None:
@@ -146,6 +144,10 @@ class TensorPredictor(Predictor[State]):
         path, errors = self._fitted.record.path(names), -pl.col("score")
         unused = [name for name in names[2:] if not path[name].to_numpy().any()]
         path = path.with_columns(score=errors.sqrt() if self.metric == "rmse" else errors)
+        weights = [trial.settings.mode_weights or [] for trial in self._fitted.record.trials]
+        if any(own != weights[0] for own in weights):
+            spelled = [",".join(f"{each:g}" for each in own) for own in weights]
+            path = path.insert_column(-2, pl.Series("mode_weights", spelled))
         kept = [name for name in path.columns if name not in ("penalty", *unused)]
         # `select` would hang in a forked child, which must be able to unpickle a model.
         return pl.DataFrame([path[name] for name in ("penalty", *kept)])
@@ -158,6 +160,9 @@ class TensorPredictor(Predictor[State]):
     @property
     def race_(self) -> Any:
         """Each penalty's best trial, the least error first, and whether it can be certified."""
+        return self._table(self._race())
+
+    def _race(self) -> pl.DataFrame:
         order = len(self._fitted.names)
         best = (
             self._trials()
@@ -165,7 +170,7 @@ class TensorPredictor(Predictor[State]):
             .unique("penalty", keep="first", maintain_order=True)
         )
         convex = [TensorSettings(penalty=name).is_convex(order) for name in best["penalty"]]
-        return self._table(best.with_columns(convex=pl.Series(convex, dtype=pl.Boolean)))
+        return best.with_columns(convex=pl.Series(convex, dtype=pl.Boolean))
 
     @property
     def penalty_(self) -> str:

@@ -8,50 +8,18 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.certificate import ProgressCallback
-from coembed.models.measurements import Measurement, Probes
 from coembed.models.offsets import Offsets
 from coembed.models.tensors import Estimate
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Problem
-from coembed.tasks.tensors.objective import FIXED_RANK, TensorSettings, default_rank, problem_of
+from coembed.tasks.tensors.model import FIXED_RANK, TensorSettings
+from coembed.tasks.tensors.objective import default_rank
+from coembed.tasks.tensors.values import Values
 from coembed.training.search import Candidate, TrialFit, rounded
 
 _MOST_GAIN = 3.0
 _WORTH_RESCALING = 0.998  # Of the squared error without it.
-_STEP = {"alpha": 1.25, "smoothness": 4.0}
-
-
-@dataclass(frozen=True, eq=False)
-class Values:
-    """Measured values. A tensor is fitted to what the offsets leave of them, over `scale`."""
-
-    measurement: Measurement
-    values: FloatArray
-    scale: float
-    centred: bool
-
-    @classmethod
-    def of(cls, measurement: Measurement, values: FloatArray, standardize: bool) -> "Values":
-        """Take the values' own spread as the scale, or with no `standardize`, 1."""
-        spread = values.std() if isinstance(measurement, Probes) else np.sqrt(np.mean(values**2))
-        return cls(measurement, values, (float(spread) if standardize else 0.0) or 1.0, standardize)
-
-    def take(self, rows: IntArray) -> "Values":
-        return replace(self, measurement=self.measurement.take(rows), values=self.values[rows])
-
-    def offsets(self, settings: TensorSettings) -> Offsets:
-        probes = self.measurement
-        if not (self.centred and isinstance(probes, Probes)):
-            return Offsets.none(probes)
-        # Along a smooth mode the tensor carries the levels, so that gaps are bridged.
-        biased = [m for m in probes.indexed if settings.biases and m not in settings.smooth_modes]
-        return Offsets.of(probes, self.values, biased)
-
-    def left_by(self, offsets: Offsets) -> FloatArray:
-        return (self.values - offsets.at(self.measurement)) / self.scale
-
-    def problem(self, offsets: Offsets, settings: TensorSettings) -> Problem[Estimate]:
-        return problem_of(self.measurement, self.left_by(offsets), settings)
+_STEP = {"alpha": 1.25, "smoothness": 4.0, "delta": 3.0, "mode_weights": 3.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +74,32 @@ class TensorSpace:
         if axis == "biases":
             yield Candidate(replace(settings, biases=sign < 0), lam)
             return
+        if axis == "mode_weights":
+            yield from self._pair_weights(start, _STEP[axis] ** sign)
+            return
         for _ in range(4 * bool(getattr(settings, axis))):
             factor = _STEP[axis] ** sign
             if axis == "alpha":
                 settings = replace(settings, alpha=rounded(settings.alpha * factor))
                 lam *= factor
+            elif axis == "delta":  # The loss's slopes, which lam stands against, grow with it.
+                settings = replace(settings, delta=rounded(settings.delta * factor))
+                lam *= math.sqrt(factor)
             else:
                 settings = replace(settings, smoothness=rounded(settings.smoothness * factor))
             yield Candidate(settings, lam)
+
+    def _pair_weights(
+        self, start: Candidate[TensorSettings], factor: float
+    ) -> Iterator[Candidate[TensorSettings]]:
+        """Charge more, or less, for all pairs of modes but the largest."""
+        if start.settings.penalty != "pairwise":
+            return
+        weights = list(start.settings.weights(self.data.measurement.shape).values())
+        main = int(np.argmin(weights))
+        for _ in range(3):
+            weights = [w if k == main else rounded(w * factor) for k, w in enumerate(weights)]
+            yield Candidate(replace(start.settings, mode_weights=weights), start.lam)
 
     def attempt(
         self,
@@ -129,10 +115,12 @@ class TensorSpace:
             warm = None if start is None else start.estimates[fold]
             estimates.append(problem.approach(candidate.lam, warm, options, report))
             truths.append(held_out.left_by(offsets))
-            guesses.append(estimates[-1].measure(held_out.measurement))
+            guesses.append(held_out.guess(estimates[-1], offsets))
         truth, guess = np.concatenate(truths), np.concatenate(guesses).astype(np.float64)
         gain = _best_gain(truth, guess) if self.rescale else 1.0
-        errors = np.abs(truth - gain * guess) * self.data.scale
+        errors = np.abs(truth - gain * guess)
+        # Held-out outliers would drown the differences between candidates.
+        errors = (errors.clip(max=1) if self.data.loss.robust else errors) * self.data.scale
         ranks, shape = estimates[0].ranks, measurement.shape
         if settings.penalty in FIXED_RANK:
             full = bool(np.abs(guess).max() > 1e-3 * np.abs(truth).max())
@@ -140,6 +128,8 @@ class TensorSpace:
         else:
             heights = (math.prod(shape[m] for m in modes) for modes in settings.weights(shape))
             room = sum(min(height, math.prod(shape) // height) for height in heights)
+            if settings.penalty == "pairwise":
+                room = sum(min(shape[m] for m in pair) for pair in settings.weights(shape))
             rank = sum(ranks)
             full = max(ranks) >= options.max_rank or (
                 settings.is_convex(len(shape)) and rank >= room

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
 from coembed.models.measurements import Measurement, Probes
 from coembed.models.units import mode_with_units
-from coembed.tables.names import plain
-from coembed.tasks.tensors.objective import FIXED_RANK, LATENT, TensorSettings, bytes_needed
+from coembed.tasks.tensors.model import FIXED_RANK, LATENT, TensorSettings, loss_named, modes_named
+from coembed.tasks.tensors.objective import bytes_needed
 from coembed.training.checks import as_list, is_word
 from coembed.training.memory import check_memory
 from coembed.training.parameters import Arguments
@@ -20,21 +19,20 @@ _MAX_UNFOLDED_ORDER = 6
 _SEARCH_BYTES = 1.5e9  # Fixed, so that every machine runs the same search.
 _MOST_CELLS_PER_VALUE = 300  # Sparser data leaves the dense penalties nothing to learn from.
 _FIRST_SMOOTHNESS = 0.1
+_FIRST_DELTA = 0.3
+_MOST_PAIRED_ORDER = 6
+_BOUNDED = ("overlapped", *LATENT, "kp_support")
 
 
-def modes_named(asked: Any, names: Sequence[str], argument: str) -> list[int]:
-    """Return modes that are given by name or by position."""
-    modes = []
-    for each in as_list(asked):
-        alike = [name for name in names if isinstance(each, str) and plain(name) == plain(each)]
-        each = alike[0] if len(alike) == 1 else each
-        if each not in names and not (str(each).isdecimal() and int(each) < len(names)):
-            raise InputError(
-                f"{argument}={each!r} is no mode. Give one of {', '.join(map(repr, names))}, or a "
-                "position from 0."
-            )
-        modes.append(names.index(each) if each in names else int(each))
-    return sorted(set(modes))
+def check_values(values: FloatArray, loss: str) -> None:
+    """Refuse values that the loss has no meaning for."""
+    low, high = loss_named(loss).allowed
+    if (odd := values[(values < low) | (values > high)]).size:
+        raise InputError(
+            f"loss={loss!r} needs values from {low:g} to {high:g}, and {odd.size:,} are not, such "
+            f"as the {'negative ' * bool(odd[0] < 0)}value {odd[0]:g}. "
+            "Correct them, list them in missing_values, or choose another loss."
+        )
 
 
 def scaled_mode(
@@ -44,6 +42,10 @@ def scaled_mode(
     asked, smooth = arguments.scale, modes_named(arguments.smooth_modes, names, "smooth_modes")
     modes = [mode for mode in measurement.indexed if mode not in smooth]
     if asked is None:
+        return None
+    if loss_named(arguments.loss).linked:
+        if asked != "auto":
+            raise InputError(f"loss={arguments.loss!r} takes values as given. Leave out scale.")
         return None
     if asked == "auto":
         if arguments.standardize and isinstance(measurement, Probes):
@@ -67,17 +69,22 @@ def _settings(penalty: str, arguments: Arguments, names: Sequence[str]) -> Tenso
             "smoothness needs smooth_modes: the modes, such as time, that are ordered."
         )
     ranks = [] if is_word(arguments.max_rank, "auto") else as_list(arguments.max_rank)
+    loss, delta = loss_named(arguments.loss), arguments.delta
+    if delta != "auto" and not loss.robust:
+        raise InputError("delta belongs to loss='huber'. Choose that, or leave out delta.")
     settings = TensorSettings(
         penalty=penalty,
         mode_weights=list(map(float, as_list(arguments.mode_weights))) or None,
         alpha=0.0 if alpha == "auto" or penalty != "envelope" else float(alpha),
         ranks=(ranks or None) if penalty in FIXED_RANK else None,
-        biases=bool(arguments.standardize and arguments.biases),
+        biases=bool(arguments.standardize and arguments.biases and not loss.linked),
         smooth_modes=smooth_modes,
         smoothness=(_FIRST_SMOOTHNESS if smoothness == "auto" else float(smoothness))
         * bool(smooth_modes),
         noiseless=arguments.lam == 0,
         loss=arguments.loss,
+        delta=(_FIRST_DELTA if delta == "auto" else float(delta)) * loss.robust,
+        nonnegative=bool(arguments.nonnegative and not loss.linked),  # A link ensures it.
     )
     if penalty == "kp_support" and p != 1:
         q = 1.0 if p in (None, math.inf) else float(p / (p - 1))
@@ -94,9 +101,18 @@ def _check_settings(settings: TensorSettings, asked: str, n_ranks: int, order: i
         raise InputError("lam=0 fits exactly, so it has no loss. Leave out loss, or raise lam.")
     if settings.noiseless and (penalty != "overlapped" or settings.smoothness):
         raise InputError("lam=0, the noiseless form, needs penalty='overlapped' and no smoothness.")
+    if settings.nonnegative and (settings.noiseless or penalty not in _BOUNDED):
+        raise InputError(
+            f"nonnegative=True needs a lam above 0, and one of the penalties {', '.join(_BOUNDED)}."
+        )
+    if penalty == "pairwise" and (order < 3 or settings.smoothness):
+        raise InputError(
+            "penalty='pairwise' needs three or more modes, and no smoothness. Use 'latent'."
+        )
     if weights and (asked in ("auto", "nuclear", *FIXED_RANK)):
         raise InputError(f"penalty={asked!r} has no mode_weights. Choose a convex penalty.")
     wanted = 2 ** (order - 1) - 1 if penalty == "all_unfoldings" else order
+    wanted = math.comb(order, 2) if penalty == "pairwise" else wanted
     if weights and (len(weights) != wanted or not any(weights)):
         raise InputError(f"mode_weights must be {wanted} numbers, not all 0.")
     if n_ranks > 1 and (asked not in FIXED_RANK or n_ranks != order - (asked == "train")):
@@ -110,6 +126,13 @@ def _is_thin(measurement: Measurement) -> bool:
     """Say whether a typical fibre along the longest mode has less than one observed cell."""
     shape = measurement.shape
     return measurement.are_cells and measurement.size < math.prod(shape) / max(shape)
+
+
+def _suits_pairs(measurement: Measurement) -> bool:
+    """Say whether so few cells are observed that pairs of modes may be all that can be learnt."""
+    shape = measurement.shape
+    sparse = 2 * measurement.size < math.prod(shape)
+    return measurement.are_cells and sparse and len(shape) <= _MOST_PAIRED_ORDER
 
 
 def candidate_settings(
@@ -126,7 +149,10 @@ def candidate_settings(
     else:
         latent = "all_unfoldings" if 3 < order <= 4 else "scaled_latent"
         penalties = ["overlapped", latent]
-        if arguments.lam == "auto" and not certified:  # The usual winners first, to set the bar.
+        free = arguments.lam == "auto" and not arguments.nonnegative
+        if free and _suits_pairs(measurement) and not as_list(arguments.smooth_modes):
+            penalties.append("pairwise")
+        if free and not certified:  # The usual winners first, to set the bar.
             penalties = ["nuclear", "tucker", *penalties]
         if arguments.client is not None:  # The others do not run on a cluster.
             penalties = [latent]

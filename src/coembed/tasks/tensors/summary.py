@@ -17,9 +17,12 @@ from coembed.models.splits import SplitTensor
 from coembed.tables.columns import locate
 from coembed.tables.ids import some_of
 from coembed.tasks.summary import EmbeddingSpace, Objects, Summary, refuse_queries, spectrum_of
+from coembed.tasks.tensors.completion import tables
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
+from coembed.tasks.tensors.components import MOST_COMPONENTS, Components, decomposed
 from coembed.tasks.tensors.dataset.levels import find_levels, index_column
 from coembed.tasks.tensors.fitted import TensorState
+from coembed.training.checks import also, whole
 from coembed.training.memory import check_memory
 
 State = TypeVar("State", bound=TensorState)
@@ -36,9 +39,11 @@ class TensorSummary(Summary[State]):
         estimate, scale = fit.estimate, fit.unit
         if not fit.rank:
             return {}
-        if isinstance(estimate, SplitTensor) and (len(names) == 2 or self._too_large):
+        if isinstance(estimate, SplitTensor) and (
+            len(names) == 2 or estimate.are_pairs or self._too_large
+        ):
             return {
-                f"part by {', '.join(names[mode] for mode in split.modes)}": (
+                f"part by {', '.join(names[mode] for mode in split.modes + split.across)}": (
                     spectrum_of(block) * scale / split.weight
                 )
                 for split, block in zip(estimate.splits, estimate.parameters.blocks, strict=True)
@@ -57,7 +62,8 @@ class TensorSummary(Summary[State]):
 
     def _points(self, mode: int) -> FloatArray:
         estimate = self.state.fit.estimate
-        if isinstance(estimate, SplitTensor) and len(estimate.shape) > 2 and self._too_large:
+        unfolded = isinstance(estimate, SplitTensor) and not estimate.are_pairs
+        if unfolded and len(self.state.names) > 2 and self._too_large:
             raise InputError(
                 "A sum of unfoldings has embeddings only by way of the whole tensor, and this one "
                 "is too large. Ask `predict` for the cells that you need."
@@ -112,7 +118,55 @@ class CompleterSummary(TensorSummary[FittedCompleter]):
         observed = self.state.observed
         return np.bincount(observed.places[mode], minlength=observed.shape[mode]) * 1.0
 
+    def filled(self, level: float | None, steps: int | None) -> pl.DataFrame:
+        """Return a row for every cell, and for any forecast."""
+        self.model._check_dense("The whole tensor")
+        with self.threads():
+            return tables.filled_table(self.state, level, steps)
+
+    def forecast(self, steps: int, level: float | None) -> pl.DataFrame:
+        """Return a forecast as a table, whatever the training data was."""
+        state = self.state
+        with self.threads():
+            block = state.answers.ahead(steps, level)
+        if state.series is not None and state.observed.is_wide:
+            return tables.like_input(state, state.series, block)
+        return tables.long_table(state, block)
+
+    def forecast_array(self, steps: int) -> FloatArray:
+        """Return a forecast as an array, whatever the training data was."""
+        with self.threads():
+            return self.state.answers.ahead(steps).band[0]
+
+    def components(self, n: int | str) -> Components:
+        """Return rank-one parts, whose factors are Polars frames."""
+        if not also(whole(1, MOST_COMPONENTS), "auto").allows(n):
+            raise InputError(f"n={n!r} cannot be used. Give 'auto', or 1 to {MOST_COMPONENTS}.")
+        weights, factors, shares = decomposed(
+            self.model.complete(), None if n == "auto" else int(n)
+        )
+        names, state = [f"component_{k + 1}" for k in range(weights.size)], self.state
+        frames = {
+            name: pl.DataFrame([state.levels[mode].ids.alias(name), *map(pl.Series, names, own.T)])
+            for mode, (name, own) in enumerate(zip(state.names, factors, strict=True))
+        }
+        return Components(weights, frames, shares)
+
+    def remarks(self) -> list[str]:
+        if (series := self.state.series) is None:
+            return super().remarks()
+        return [
+            *super().remarks(),
+            "The certificate is for the low-rank part and for the time term. The time term's "
+            "variances, the mix of methods, forecasts and intervals are estimated, not proven.",
+            series.verdict(self.model.metric),
+        ]
+
     def beyond_vectors(self) -> str | None:
+        if self.state.series is not None:
+            return "Inner products are the low-rank part alone, without the time term."
+        if self.state.fit.loss.linked:
+            return "Inner products are the logarithms, or the log-odds, of the predictions."
         if self.state.fit.limits is None:
             return None
         return "Inner products are the predictions before clip=True holds them within limits."
@@ -131,7 +185,10 @@ class CompleterSummary(TensorSummary[FittedCompleter]):
             asked = [Objects(names[0], state.levels[0].ids, vectors)]
         else:
             mode = names.index(side) if side in names else self._left_out(queries)
-            basis = np.linalg.qr(self._points(mode).astype(np.float64))[0]
+            points = self._points(mode).astype(np.float64)
+            if fit.record.settings.penalty == "pairwise":  # Other pairs are constant along it.
+                points = np.column_stack([points, np.ones(len(points))])
+            basis = np.linalg.qr(points)[0]
             asked = [] if queries is None else [self._fibres(queries, mode, basis)]
         targets = np.column_stack([basis, np.ones(len(basis)), effects[mode]])
         if (units := fit.units) is not None and units.mode == mode:

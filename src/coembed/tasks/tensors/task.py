@@ -1,7 +1,7 @@
 """Measured values as the driver fits them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,11 @@ from coembed.models.units import Units
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Problem, Solution
 from coembed.tasks.tensors.fitted import FittedTensor, standardized, units_of
-from coembed.tasks.tensors.objective import TensorSettings, default_rank, estimate_from
-from coembed.tasks.tensors.search_space import TensorFits, TensorSpace, Values
-from coembed.tasks.tensors.settings import candidate_settings, modes_named, scaled_mode
+from coembed.tasks.tensors.model import TensorSettings, estimate_from, loss_named, modes_named
+from coembed.tasks.tensors.objective import default_rank
+from coembed.tasks.tensors.search_space import TensorFits, TensorSpace
+from coembed.tasks.tensors.settings import candidate_settings, check_values, scaled_mode
+from coembed.tasks.tensors.values import Values
 from coembed.training.checks import as_list
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
@@ -35,7 +37,10 @@ _MOST_HELD_OUT = 50_000
 
 
 class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
-    """Values that are measured from one tensor. `names` has one for each mode."""
+    """Values that are measured from one tensor. `names` has one for each mode.
+
+    `folds` are the rows to hold out, in place of those that `validation` asks for.
+    """
 
     unit = "values"
 
@@ -46,11 +51,14 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
         names: Sequence[str],
         arguments: Arguments,
         previous: FittedTensor | None,
+        folds: list[IntArray] | None = None,
     ) -> None:
         super().__init__(arguments, previous)
+        check_values(values, arguments.loss)
         self.measurement, self.values, self.names = measurement, values, names
         self._gain, self._held_out = 1.0, list[str]()  # As validation chose them.
         self._offsets: Offsets
+        self._folds, self.trial_fits = folds, list[Estimate]()  # The winner's, on each fold.
 
     @cached_property
     def _units(self) -> Units | None:
@@ -60,7 +68,8 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
     @cached_property
     def _data(self) -> Values:
         values = standardized(self.measurement, self.values, self._units)
-        return Values.of(self.measurement, values, bool(self.arguments.standardize))
+        how = bool(self.arguments.standardize), loss_named(self.arguments.loss), self._units
+        return Values.of(self.measurement, values, *how)
 
     def _candidates(self, options: Options) -> list[TensorSettings]:
         data, found = self._data, candidate_settings(self.measurement, self.arguments, self.names)
@@ -80,28 +89,40 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
             penalty=own.penalty,
             biases=own.biases,
             smoothness=own.smoothness,
+            delta=own.delta or "auto",
+            mode_weights=own.mode_weights,
             scale=previous.scaled_mode,
             # An alpha that no search chose is estimated from the values, as a fresh fit would do.
             alpha=own.alpha if previous.record.trials else self.arguments.alpha,
         )
         self._gain, self._held_out = previous.gain, previous.held_out
 
+    def folds(self, seed: int) -> list[IntArray] | None:
+        """Return the rows that each fold holds out, unless there are too few."""
+        if self._folds is not None:
+            return self._folds
+        smooth = tuple(modes_named(self.arguments.smooth_modes, self.names, "smooth_modes"))
+        hidden = _hidden_modes(self.measurement, self.arguments.validation, self.names, smooth)
+        self._held_out = [self.names[mode] for mode in hidden]
+        return _folds(self.measurement, hidden, seed)
+
     def search_space(self, options: Options) -> TensorSpace | None:
         arguments, measurement, starts = self.arguments, self.measurement, self._candidates(options)
-        smooth = tuple(starts[0].smooth_modes)
-        hidden = _hidden_modes(measurement, arguments.validation, self.names, smooth)
-        self._held_out = [self.names[mode] for mode in hidden]
-        if (folds := _folds(measurement, hidden, options.seed)) is None:
+        if (folds := self.folds(options.seed)) is None:
             return None
-        biased = bool(arguments.standardize and measurement.indexed)
-        axes = [n for n in ("smoothness", "alpha", *["biases"] * biased) if arguments.is_auto(n)]
-        how = arguments.metric, bool(arguments.rescale and not arguments.certified)
+        loss = self._data.loss
+        biased = bool(arguments.standardize and measurement.indexed and not loss.linked)
+        axes = ["smoothness", "alpha", *["delta"] * loss.robust, *["biases"] * biased]
+        axes = [name for name in axes if arguments.is_auto(name)]
+        axes += ["mode_weights"] * (arguments.mode_weights is None)
+        plain = not (arguments.certified or arguments.nonnegative or loss.linked or loss.robust)
+        how = arguments.metric, bool(arguments.rescale and plain)
         return TensorSpace(self._data, folds, starts, axes, *how, arguments.one_rank)
 
     def adopt(
         self, space: TensorSpace, winner: TensorFits, settings: TensorSettings, options: Options
     ) -> Estimate:
-        self._gain = winner.gain
+        self._gain, self.trial_fits = winner.gain, winner.estimates
         return winner.estimates[0]
 
     def warm_start(
@@ -146,6 +167,47 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
         scaling = self._offsets, self._data.scale, self._gain, limits, float(values.mean())
         about = values.size, self._held_out, record, self._units
         return FittedTensor(self.measurement.shape, solution.point, *scaling, *about)
+
+
+def held_out_fits(
+    fit: FittedTensor,
+    measurement: Measurement,
+    values: FloatArray,
+    folds: list[IntArray],
+    starts: Sequence[Estimate],
+    options: Options,
+) -> Iterator[FittedTensor]:
+    """Yield the model as it would be without each fold. `starts` are the search's first fits."""
+    data, settings = fit.standardized(measurement, values), fit.record.settings
+    cap = max(fit.rank, default_rank(measurement, settings))
+    options = replace(options, tol=1e-3, max_rank=cap)
+    for count, rows in enumerate(folds):
+        rest = data.take(np.delete(np.arange(values.size), rows))
+        offsets, lam = (
+            rest.offsets(settings),
+            fit.record.lam * math.sqrt(1 - rows.size / values.size),
+        )
+        # Another fold's fit has seen these rows, so it is no start for a rough one.
+        own = (
+            starts[count]
+            if count < len(starts)
+            else rest.problem(offsets, settings).approach(lam, None, options, None)
+        )
+        yield replace(fit, estimate=own, offsets=offsets)
+
+
+def held_out_predictions(
+    fit: FittedTensor, cells: Probes, values: FloatArray, names: Sequence[str]
+) -> tuple[IntArray, FloatArray]:
+    """Return rows that are held out in the pattern of the gaps, and predictions without them."""
+    record, hidden = fit.record, tuple(map(names.index, fit.held_out))
+    hidden = hidden if record.trials else missing_pattern(cells, (*record.settings.smooth_modes,))
+    # Another seed than the search's, whose choice flatters its own held-out values.
+    if (folds := _folds(cells, hidden, record.seed + 1)) is None:
+        raise InputError("There are too few values to hold some out and measure errors. Give more.")
+    others = held_out_fits(fit, cells, values, folds, (), Options(seed=record.seed))
+    found = [own.predict(cells.take(rows)) for own, rows in zip(others, folds, strict=True)]
+    return np.concatenate(folds), np.concatenate(found)
 
 
 def _hidden_modes(

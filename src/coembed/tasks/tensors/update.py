@@ -9,7 +9,7 @@ import polars as pl
 from coembed.core.arrays import FloatArray, IntArray, Matrix
 from coembed.core.errors import InputError
 from coembed.features.transfer import selection
-from coembed.linalg.unfolding import Modes, others
+from coembed.linalg.unfolding import Modes
 from coembed.models.network import Network
 from coembed.models.parameters import Factors, Parameters
 from coembed.models.splits import SplitTensor
@@ -27,10 +27,10 @@ def with_levels(levels: IdMap, ids: pl.Series, in_order: bool) -> IdMap:
     return levels_of(grown.ids) if in_order and grown is not levels else grown
 
 
-def appended(old: Observations, new: Observations, by_position: bool) -> Observations:
-    """Add cells. Unless they go `by_position` alone, an array may also be of further slices."""
+def appended(old: Observations, new: Observations, by_position: bool, along: int) -> Observations:
+    """Add cells. Unless they go `by_position`, an array may be more slices of mode `along`."""
     if new.value_name is None:
-        new = _placed(old, new, by_position)
+        new = _placed(old, new, by_position, along)
     sides = zip(old.levels, new.levels, strict=True)
     levels = [with_levels(own, more.ids, old.value_name is not None) for own, more in sides]
     sides = zip(levels, new.levels, strict=True)
@@ -46,13 +46,13 @@ def _is_numbered(levels: IdMap) -> bool:
     return levels.ids.dtype.is_integer() and np.array_equal(levels.ids, np.arange(len(levels)))
 
 
-def _placed(old: Observations, new: Observations, by_position: bool) -> Observations:
+def _placed(old: Observations, new: Observations, by_position: bool, along: int) -> Observations:
     """Give an array's positions the model's levels, and leave out the cells that it repeats."""
     levels = [*new.levels]
     for mode, (own, given) in enumerate(zip(old.levels, new.levels, strict=True)):
         if not (by_position or _is_numbered(given)):
             continue
-        slices = mode == 0 and len(given) < len(own) and not by_position
+        slices = mode == along and len(given) < len(own) and not by_position
         first = len(own) * slices
         if len(given) < len(own) and not (slices or by_position):
             raise InputError(
@@ -136,7 +136,7 @@ def _renumbered(tensor: SplitTensor, places: list[IntArray], shape: tuple[int, .
     splits, blocks = [], []
     for split, block in zip(tensor.splits, tensor.parameters.blocks, strict=True):
         rows, left = side(split.rows, block.left, split.modes)
-        columns, right = side(split.columns, block.right, others(split.modes, len(shape)))
+        columns, right = side(split.columns, block.right, split.column_modes(len(shape)))
         splits.append(replace(split, rows=rows, columns=columns))
         blocks.append(Factors(left, right))
     return SplitTensor(shape, tuple(splits), Parameters(tuple(blocks), tensor.parameters.free))

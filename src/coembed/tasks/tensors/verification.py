@@ -1,22 +1,29 @@
 """Recomputing what a tensor model's answers depend on, besides the tensor that is certified."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.core.certificate import Verification
+from coembed.core.certificate import Certificate, Verification
 from coembed.models.measurements import Measurement, Probes
 from coembed.tasks.tensors.fitted import FittedTensor, standardized, units_of
-from coembed.tasks.tensors.search_space import Values
+from coembed.tasks.tensors.values import Values
 from coembed.training.record import first_difference, unless_altered
 
 Rows = tuple[Measurement, FloatArray]
 
 
-def verified(fit: FittedTensor, given: Rows, kept: Rows | None, clip: bool) -> Verification:
+def verified(
+    fit: FittedTensor,
+    given: Rows,
+    kept: Rows | None,
+    clip: bool,
+    others: Mapping[str, Certificate] | None = None,
+) -> Verification:
     """Recompute the certificate and all around it. `kept` is the model's own copy of the data."""
-    if not (result := fit.verify(*given)):
+    if not (result := fit.verify(*given, others or {})):
         return result
     if kept is not None and not _same_rows(fit, given, kept):
         return unless_altered(result, "stored values")
@@ -49,7 +56,9 @@ def _altered_part(
         if not np.all(np.abs(own - anew) <= 1e-9 * np.abs(anew).max(axis=0)):
             return "units"
     as_given = fit.scale == 1 and not stored.mean and not any(map(np.any, stored.effects))
-    data = Values.of(measurement, standardized(measurement, values, units), not as_given)
+    data = Values.of(
+        measurement, standardized(measurement, values, units), not as_given, fit.loss, units
+    )
     offsets, size = data.offsets(fit.record.settings), float(np.abs(values).max())
     if as_given:  # Standardized values may happen to need no offsets, which then cost nothing.
         stored = replace(stored, shrinkages=offsets.shrinkages)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 
-from coembed.core.arrays import Arrays, FloatArray
+from coembed.core.arrays import Arrays, BoolArray, FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.header import Expectation
 from coembed.data.reader import as_table
@@ -16,6 +17,7 @@ from coembed.evaluation.folds import group_numbers
 from coembed.io.frostt import is_frostt
 from coembed.models.measurements import Probes
 from coembed.models.units import Units
+from coembed.storage.packing import inside, nested
 from coembed.tables.columns import locate
 from coembed.tables.ids import IdMap, some_of
 from coembed.tables.names import is_unnamed
@@ -28,8 +30,12 @@ from coembed.tasks.tensors.dataset.observations import (
     read_observations,
 )
 from coembed.tasks.tensors.fitted import FittedTensor, TensorState
-from coembed.tasks.tensors.objective import OVERLAPPED
+from coembed.tasks.tensors.model import OVERLAPPED
+from coembed.tasks.tensors.series.fitted import Series
 from coembed.training.memory import check_memory
+
+if TYPE_CHECKING:
+    from coembed.tasks.tensors.completion.answers import Answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,25 +44,34 @@ class FittedCompleter(TensorState):
 
     observed: Observations
     batches: tuple[str, ...] = ()
+    series: Series | None = None
 
     @classmethod
     def of(
-        cls, fit: FittedTensor, cells: Observations, backend: str, batches: Sequence[str]
+        cls,
+        fit: FittedTensor,
+        cells: Observations,
+        backend: str,
+        batches: Sequence[str],
+        series: Series | None,
     ) -> Self:
-        return cls(fit, cells.names, dict(enumerate(cells.levels)), backend, cells, tuple(batches))
+        return cls(
+            fit, cells.names, dict(enumerate(cells.levels)), backend, cells, tuple(batches), series
+        )
 
     def sizes(self) -> dict[str, Any]:
         own = self.observed
-        return {**super().sizes(), "columns": dict(own.roles), "unused_columns": [*own.unused]}
+        sizes = {**super().sizes(), "columns": dict(own.roles), "unused_columns": [*own.unused]}
+        if (series := self.series) is None:
+            return sizes
+        times = {"time_modes": [self.names[mode] for mode in series.timeline.modes]}
+        return sizes | times | {"cycles_by_slots": list(series.term.core.shape[-2:])}
 
-    def whole(self) -> FloatArray:
-        """Return every cell: the mean of its observations, or else its prediction."""
-        fit, observed = self.fit, self.observed
-        scaled = fit.offsets.dense() + fit.unit * fit.estimate.dense().astype(np.float64)
-        out, flat = fit.restored(scaled), np.ravel_multi_index(observed.places, observed.shape)
-        cells, which = np.unique(flat, return_inverse=True)
-        np.put(out, cells, np.bincount(which, observed.values) / np.bincount(which))
-        return out
+    @cached_property
+    def answers(self) -> "Answers":
+        from coembed.tasks.tensors.completion.answers import Answers  # It imports this module.
+
+        return Answers(self)
 
     @property
     def known_columns(self) -> list[str]:
@@ -92,20 +107,35 @@ class FittedCompleter(TensorState):
             return [ids.ids.clear() for ids in self.levels.values()]
         return [index_column(table, position) for position in self._positions(table)]
 
-    def cells(self, indices: Sequence[pl.Series]) -> Probes:
-        """Find cells by their indices. One that training did not have becomes -1."""
-        places = []
+    def cells(
+        self, indices: Sequence[pl.Series], timed: dict[int, BoolArray] | None = None
+    ) -> Probes:
+        """Find cells by their indices. One that training did not have becomes -1.
+
+        That is flagged, except where it is `timed`: a step of that mode's timeline.
+        """
+        places: list[IntArray] = []
         for name, levels, ids in zip(self.names, self.levels.values(), indices, strict=True):
             places.append(find_levels(levels, ids))
-            if len(new := ids.filter(places[-1] < 0)):
+            strange = (places[-1] < 0) & ~np.asarray((timed or {}).get(len(places) - 1, False))
+            if len(new := ids.filter(strange)):
                 fallback = "They get the mean and the other modes' biases."
                 warn(f"Unknown indices of {name!r}: {some_of(new)}. {fallback}", DataWarning)
         return Probes(tuple(places), self.fit.shape)
 
-    def frame(self, indices: Sequence[pl.Series], values: FloatArray) -> pl.DataFrame:
+    def frame(self, indices: Sequence[pl.Series], *band: FloatArray) -> pl.DataFrame:
+        """Return a table of cells with their values, and perhaps an interval's two ends."""
         columns = [ids.alias(name) for name, ids in zip(self.names, indices, strict=True)]
-        name = "value" if is_unnamed(self.observed.value_name or "0") else self.observed.value_name
-        return pl.DataFrame([*columns, pl.Series(name, values)])
+        name = self.observed.value_name or "0"
+        name = self.free_name("value") if is_unnamed(name) else name
+        names = name, *map(self.free_name, ("lower", "upper"))
+        return pl.DataFrame([*columns, *map(pl.Series, names, band)])
+
+    def free_name(self, name: str) -> str:
+        """Return a name for a further column, which none of the data's own has."""
+        while name in (*self.names, self.observed.value_name):
+            name += "_"
+        return name
 
     def read_alike(
         self, data: Any, what: str, missing_values: Sequence[float], mask: Any, grown: bool = False
@@ -129,15 +159,15 @@ class FittedCompleter(TensorState):
         if len(read.shape) == order and (grown or by_name):
             return read
         # Other cells go by position. A FROSTT file does not show indices that go unused at the end.
-        inside = len(read.shape) == order and all(map(int.__le__, read.shape, own.shape))
-        if not (inside if is_frostt(data) else read.shape == own.shape):
+        within = len(read.shape) == order and all(map(int.__le__, read.shape, own.shape))
+        if not (within if is_frostt(data) else read.shape == own.shape):
             raise InputError(f"{what}: its shape is {read.shape}, and the model's is {own.shape}.")
         return Observations(own.names, own.levels, read.places, read.values, what)
 
-    def count_observed(self, cells: Probes) -> int:
-        """Count the `cells` that training observed."""
-        own = self.observed
-        both = tuple(np.append(a, b) + 1 for a, b in zip(own.places, cells.modes, strict=True))
+    def count_observed(self, indices: Sequence[pl.Series]) -> int:
+        """Count the cells with these `indices` that training observed."""
+        own, places = self.observed, map(find_levels, self.levels.values(), indices)
+        both = tuple(np.append(a, b) + 1 for a, b in zip(own.places, places, strict=True))
         numbers = group_numbers(Probes(both, tuple(n + 1 for n in own.shape)), tuple(self.levels))
         return int(np.isin(numbers[own.values.size :], numbers[: own.values.size]).sum())
 
@@ -166,6 +196,9 @@ class FittedCompleter(TensorState):
         ends = np.cumsum(np.bincount(places[0], minlength=given.shape[0]))[:-1]
         for row, own in zip(out, np.split(order, ends), strict=True):
             rest, design = values[own] - usual[cells[own]], basis[cells[own]]
+            if fit.loss.linked:
+                row += basis @ _linked_row(fit, design, values[own], ridge)
+                continue
             bias = rest.sum() / (rest.size + fit.offsets.shrinkages[0])
             normal = design.T @ design + ridge * np.eye(basis.shape[1])
             row += bias + fit.gain * basis @ np.linalg.solve(normal, design.T @ (rest - bias))
@@ -178,7 +211,11 @@ class FittedCompleter(TensorState):
         arrays |= {"places": np.array(observed.places, np.int32), "values": observed.values}
         for mode, levels in self.levels.items():
             arrays |= levels.to_arrays(f"levels_{mode}")
-        return {
+        more = {}
+        if self.series is not None:
+            more["series"], own = self.series.to_file()
+            arrays |= nested("series", own)
+        return more | {
             "fit": fit,
             "names": self.names,
             "value_name": observed.value_name,
@@ -200,10 +237,12 @@ class FittedCompleter(TensorState):
             header.get("unused_columns", []),
         )
         observed = Observations(names, levels, tuple(places), values, "", backend, *columns)
-        inside = places.min() >= 0 and np.all(places.max(axis=1) < fit.shape)
-        if not (inside and observed.shape == fit.shape and places.shape[1] == values.size):
+        within = places.min() >= 0 and np.all(places.max(axis=1) < fit.shape)
+        if not (within and observed.shape == fit.shape and places.shape[1] == values.size):
             raise ValueError("The cells do not fit the shape.")
-        return cls.of(fit, observed, backend, header.get("batches", ()))
+        series = header.get("series")
+        series = series and Series.from_file(series, inside("series", arrays), fit.shape)
+        return cls.of(fit, observed, backend, header.get("batches", ()), series)
 
 
 def _slice_ridge(fit: FittedTensor) -> float:
@@ -214,3 +253,20 @@ def _slice_ridge(fit: FittedTensor) -> float:
         weight = sum(weights) if settings.penalty in OVERLAPPED else min(weights)
         ridge *= weight / (settings.alpha or 1)
     return max(ridge, 1e-9)
+
+
+def _linked_row(
+    fit: FittedTensor, design: FloatArray, values: FloatArray, ridge: float
+) -> FloatArray:
+    """Fit a new row of the first factor under the loss itself."""
+    from coembed.linalg.lbfgs import minimise
+
+    loss = fit.loss.suited(np.append(values, 0), fit.offsets.mean, 0.0)
+
+    def function(row: FloatArray) -> tuple[float, FloatArray]:
+        value, slopes = loss.total([design @ row], values)
+        with np.errstate(over="ignore", invalid="ignore"):  # A wild trial step is rejected.
+            return value + ridge * float(row @ row) / 2, slopes @ design + ridge * row
+
+    bends = loss.curvature * np.sum(design**2, axis=0) + ridge
+    return minimise(function, np.zeros(design.shape[1]), bends, lambda gain: gain > 1e-10)

@@ -14,7 +14,10 @@ from coembed.tables.table import NoRows
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
 from coembed.tasks.tensors.dataset.observations import Observations, Reading, read_observations
 from coembed.tasks.tensors.fitted import FittedTensor
-from coembed.tasks.tensors.settings import modes_named
+from coembed.tasks.tensors.model import modes_named
+from coembed.tasks.tensors.series.fitting import SeriesFit
+from coembed.tasks.tensors.series.folding import folded, with_time
+from coembed.tasks.tensors.series.timeline import Timeline
 from coembed.tasks.tensors.task import TensorTask
 from coembed.tasks.tensors.update import appended, moved_to_levels
 from coembed.training import driver
@@ -40,8 +43,18 @@ def fit(
     """Fit to the observed cells."""
     modes = " by ".join(f"{n:,} ({name})" for name, n in zip(read.names, read.shape, strict=True))
     data_log.info(f"Read {read.values.size:,} values in {modes}.")
-    found = driver.fit(_task(read, arguments, previous.fit if previous else None), report)
-    return FittedCompleter.of(found, read, read.backend, [_digest_of(read)])
+    start, batches, series = previous.fit if previous else None, [_digest_of(read)], None
+    read, timeline = with_time(read, arguments)
+    _flag_empty(read, arguments, timeline)
+    if timeline is None:
+        found = driver.fit(_task(read, arguments, start), report)
+    else:
+        names = " and ".join(repr(read.names[mode]) for mode in timeline.modes)
+        n_cycles, n_slots = timeline.shape(read.shape)[-2:]
+        data_log.info(f"Took {names} as time, in {n_cycles:,} cycles of {n_slots:,} slots.")
+        found, series = SeriesFit(read, timeline, arguments, report).fit(start)
+        data_log.info(series.verdict(arguments.metric))
+    return FittedCompleter.of(found, read, read.backend, batches, series)
 
 
 def update(
@@ -57,19 +70,29 @@ def update(
             )
         batches: tuple[str, ...] = (_digest_of(read),)
     else:
-        missing = as_list(arguments.missing_values)
+        missing, rows = as_list(arguments.missing_values), batch.rows
+        along = state.series.timeline.modes[0] if state.series else 0
+        if state.series and isinstance(rows, np.ndarray) and rows.ndim == len(state.names) - 1:
+            rows, mask = (x if x is None else np.expand_dims(x, along) for x in (rows, mask))
         try:
-            new = state.read_alike(batch.rows, "new_rows", missing, mask, grown=True)
+            new = state.read_alike(rows, "new_rows", missing, mask, grown=True)
         except NoRows:
             warn_of_empty_batch(batch.name)
             return state
         _require_cells(new)
         batches = with_batch(state.batches, _digest_of(new), new.source, batch.allow_repeat)
-        by_position = is_frostt(batch.rows) and state.observed.value_name is None
-        read = _ordered(appended(state.observed, new, by_position), arguments, state.levels)
+        by_position = is_frostt(rows) and state.observed.value_name is None
+        read = _ordered(appended(state.observed, new, by_position, along), arguments, state.levels)
+    timeline, series = None, state.series
+    if series is not None:
+        read, timeline = folded(read, series.timeline.modes, None, earlier=series.timeline)
+    _flag_empty(read, arguments, timeline)
     start = moved_to_levels(state.fit, state.observed.levels, read.levels)
-    found = driver.refit(_task(read, arguments, start), state.record, report)
-    return FittedCompleter.of(found, read, state.backend, batches)
+    if timeline is None or series is None:
+        found = driver.refit(_task(read, arguments, start), state.record, report)
+    else:
+        found, series = SeriesFit(read, timeline, arguments, report).refit(start, series)
+    return FittedCompleter.of(found, read, state.backend, batches, series)
 
 
 def _task(read: Observations, arguments: Arguments, start: FittedTensor | None) -> TensorTask:
@@ -79,19 +102,23 @@ def _task(read: Observations, arguments: Arguments, start: FittedTensor | None) 
 def _ordered(
     read: Observations, arguments: Arguments, earlier: dict[int, IdMap] | None = None
 ) -> Observations:
-    """Sort the smooth modes, and flag indices of the others that have no cell."""
-    smooth = modes_named(arguments.smooth_modes, read.names, "smooth_modes")
+    for mode in modes_named(arguments.smooth_modes, read.names, "smooth_modes"):
+        read = read.in_order(mode, earlier[mode] if earlier else None)
+    return read
+
+
+def _flag_empty(read: Observations, arguments: Arguments, timeline: Timeline | None) -> None:
+    """Flag the indices that have no cell, unless their mode has an order to fill them by."""
+    ordered = modes_named(arguments.smooth_modes, read.names, "smooth_modes")
+    ordered += timeline.modes if timeline else []
     for mode, (name, levels) in enumerate(zip(read.names, read.levels, strict=True)):
         empty = levels.ids.filter(np.bincount(read.places[mode], minlength=len(levels)) == 0)
-        if mode in smooth:
-            read = read.in_order(mode, earlier[mode] if earlier else None)
-        elif len(empty):
+        if len(empty) and mode not in ordered:
             warn(
                 f"{name!r} has no observed cell at {some_of(empty)}. Those get the mean and "
                 "the other modes' biases.",
                 DataWarning,
             )
-    return read
 
 
 def _require_cells(read: Observations) -> None:

@@ -13,6 +13,8 @@ from coembed.tables.ids import IdMap, id_column
 from coembed.tables.table import Table
 from coembed.tables.times import could_be_times, spelled_times
 
+TimeType = tuple[str, str | None]  # "date" or "datetime", and any zone.
+
 _MIDNIGHT = " 00:00:00"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?$"
 _ZONED = r"\d:\d\d(\.\d+)? ?[-+A-Z][^.]*$"
@@ -83,6 +85,19 @@ def declared_order(table: Table, position: int) -> pl.Series | None:
             return None
         return index_column(Table.of_rows(list(dtype.categories), table.source), 0)
     return column.to_native().dtype.categories if column.dtype == nw.Enum else None
+
+
+def time_types(table: Table, positions: list[int]) -> dict[int, TimeType]:
+    """Return the types of those columns that are dates, by their place among `positions`."""
+    found: dict[int, TimeType] = {}
+    for mode, column in enumerate(table.columns[k] for k in positions):
+        if isinstance(dtype := getattr(column, "dtype", None), nw.Datetime):
+            # A fixed offset has no name, and the text of the times shows it.
+            named = dtype.time_zone == "UTC" or "/" in (dtype.time_zone or "/")
+            found |= {mode: ("datetime", dtype.time_zone)} if named else {}
+        elif dtype == nw.Date:
+            found[mode] = "date", None
+    return found
 
 
 def numbers_or_times(ids: pl.Series, place: str) -> FloatArray | None:

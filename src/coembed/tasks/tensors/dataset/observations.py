@@ -23,7 +23,13 @@ from coembed.tables.ids import IdMap
 from coembed.tables.names import plain, role_of
 from coembed.tables.numbers import number_column
 from coembed.tables.table import NoRows, Table, is_frame, with_index
-from coembed.tasks.tensors.dataset.levels import declared_order, index_column, levels_of
+from coembed.tasks.tensors.dataset.levels import (
+    TimeType,
+    declared_order,
+    index_column,
+    levels_of,
+    time_types,
+)
 from coembed.tasks.tensors.dataset.ordering import check_order, in_order
 from coembed.tasks.tensors.dataset.wide import (
     is_grid,
@@ -67,6 +73,7 @@ class Observations:
     row_names: dict[str, str] = field(default_factory=dict)  # A wide table's columns of them.
     unused: list[str] = field(default_factory=list)
     declared: dict[int, Any] = field(default_factory=dict)  # Ordered categories, by mode.
+    time_types: dict[int, TimeType] = field(default_factory=dict)  # Of columns of dates, by mode.
 
     @property
     def roles(self) -> dict[str, str]:
@@ -227,7 +234,9 @@ def _of_wide(table: Table, reading: Reading) -> Observations | None:
     rows = read.levels[0] if wide.rows is None else IdMap(wide.rows.alias("id"))
     heads = read.levels[1] if wide.columns is None else IdMap(pl.Series("id", wide.columns))
     names = [wide.row_name, "column"]
-    read = replace(read, row_names=wide.roles, unused=unused)
+    named_by = [table.places[name] for name in wide.roles.values()]
+    types = time_types(table, named_by) if len(named_by) == 1 else {}
+    read = replace(read, row_names=wide.roles, unused=unused, time_types=types)
     return replace(read, names=names, levels=[rows, heads], backend=table.backend)
 
 
@@ -324,4 +333,5 @@ def _of_long(table: Table, reading: Reading) -> Observations:
         table.names[value],
         unused=[name for k, name in enumerate(table.names) if k not in (*index, value)],
         declared={mode: declared_order(table, k) for mode, k in enumerate(index)},
+        time_types=time_types(table, index),
     )

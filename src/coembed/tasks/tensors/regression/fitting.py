@@ -10,8 +10,8 @@ from coembed.tables.table import NoRows
 from coembed.tasks.tensors.dataset.design import Design
 from coembed.tasks.tensors.dataset.sample import Sample, TaskColumns, read_sample
 from coembed.tasks.tensors.fitted import FittedTensor
+from coembed.tasks.tensors.model import modes_named
 from coembed.tasks.tensors.regression.fitted import FittedRegressor, RawSample, mode_names
-from coembed.tasks.tensors.settings import modes_named
 from coembed.tasks.tensors.task import TensorTask
 from coembed.training import driver
 from coembed.training.batches import Batch, cannot_append, warn_of_empty_batch, with_batch

@@ -99,7 +99,9 @@ class RegressorPredictor(TensorPredictor[FittedRegressor]):
         >>> round(model.evaluate([[3], [3]], [3, 7], tasks=["a", "b"])["mae"], 1)
         0.5
         """
-        return self._measured(*self._alike(X, y, tasks, labelled=True))
+        rows, values = self._alike(X, y, tasks, labelled=True)
+        with self._threads():
+            return self._measured(rows, values, self._fitted.fit.predict(rows), rows.known())
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, tasks: Any = None

@@ -1,0 +1,107 @@
+"""Losses whose score is the logarithm of a rate, or the log-odds of a yes.
+
+Each is half the deviance, so that it is 0 at a perfect fit and a relative gap means something.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit, rel_entr, wrightomega, xlogy
+
+from coembed.core.arrays import FloatArray
+from coembed.losses.elements.base import ElementLoss
+
+_LEAST_MEAN = 1e-6
+_NEWTON_STEPS = 100
+_MOST_LOG = 40.0  # Far above any count. The rate goes on straight, so no trial step overflows.
+
+
+@dataclass(frozen=True)
+class Poisson(ElementLoss):
+    """``rate - value - value * log(rate / value)``, with ``rate = exp(offset + score)``."""
+
+    offset: float = 0.0
+    curvature: float = 1.0  # The second derivative is the rate, so this holds up to such a rate.
+    linked = True
+    allowed = (0.0, 1e15)
+
+    def suited(self, values: FloatArray, offset: float, delta: float) -> Self:
+        return replace(self, offset=offset, curvature=max(float(values.max()), 1.0))
+
+    def link(self, means: FloatArray) -> FloatArray:
+        return np.log(np.maximum(means, _LEAST_MEAN))
+
+    def mean(self, scores: FloatArray) -> FloatArray:
+        return np.asarray(np.exp(np.minimum(scores + self.offset, _MOST_LOG)))
+
+    def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        logs = scores + self.offset
+        rates = self.mean(scores) * (1 + (logs - _MOST_LOG).clip(min=0))
+        return np.asarray(rates - values * (1 + logs) + xlogy(values, values))
+
+    def derivative(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        return self.mean(scores) - values
+
+    def weights(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        return self.mean(scores)
+
+    def prox(self, scores: FloatArray, values: FloatArray, step: float) -> FloatArray:
+        aims = scores + step * values
+        return np.asarray(aims - wrightomega(aims + self.offset + np.log(step)))
+
+    def conjugate(self, slopes: FloatArray, values: FloatArray) -> FloatArray:
+        rates = slopes + values
+        inside = xlogy(rates, rates.clip(min=0)) - xlogy(values, values) - slopes
+        return np.where(rates >= 0, inside - slopes * self.offset, np.inf)
+
+
+@dataclass(frozen=True)
+class Logistic(ElementLoss):
+    """The relative entropy of a share `value` to ``sigmoid(offset + score)``."""
+
+    offset: float = 0.0
+    curvature = 0.25
+    linked = True
+    allowed = (0.0, 1.0)
+
+    def suited(self, values: FloatArray, offset: float, delta: float) -> Self:
+        return replace(self, offset=offset)
+
+    def link(self, means: FloatArray) -> FloatArray:
+        return np.asarray(logit(np.clip(means, _LEAST_MEAN, 1 - _LEAST_MEAN)))
+
+    def mean(self, scores: FloatArray) -> FloatArray:
+        return np.asarray(expit(scores + self.offset))
+
+    def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        odds = scores + self.offset
+        return np.asarray(np.logaddexp(0, odds) - values * odds + _negative_entropy(values))
+
+    def derivative(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        return self.mean(scores) - values
+
+    def weights(self, scores: FloatArray, values: FloatArray) -> FloatArray:
+        shares = self.mean(scores)
+        return shares * (1 - shares)
+
+    def prox(self, scores: FloatArray, values: FloatArray, step: float) -> FloatArray:
+        # The equation is convex left of even odds and concave right of them, so Newton's method
+        # from there never overshoots.
+        point: FloatArray = np.full_like(scores, -self.offset)
+        for _ in range(_NEWTON_STEPS):
+            shares = self.mean(point)
+            move = (point - scores + step * (shares - values)) / (1 + step * shares * (1 - shares))
+            point = point - move
+            if np.abs(move).max(initial=0) < 1e-9:
+                break
+        return point
+
+    def conjugate(self, slopes: FloatArray, values: FloatArray) -> FloatArray:
+        shares = slopes + values
+        return _negative_entropy(shares) - _negative_entropy(values) - slopes * self.offset
+
+
+def _negative_entropy(shares: FloatArray) -> FloatArray:
+    """Return ``p log p + (1 - p) log(1 - p)``, which is infinite outside 0 to 1."""
+    return np.asarray(rel_entr(shares, 1) + rel_entr(1 - shares, 1))
