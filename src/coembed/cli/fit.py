@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 import coembed
-from coembed.cli import cluster, options
+from coembed.cli import cluster, options, rules
 from coembed.cli.fitting import finish, with_progress
 from coembed.cli.options import Command, Features, table_file, with_options
 from coembed.cli.table_options import arguments_from, options_of
@@ -38,9 +38,11 @@ def recommend(
     output: options.NewModel,
     user_features: Features = None,
     item_features: Features = None,
+    catalog: rules.Catalog = None,
 ) -> None:
     """Fit a recommender to a table of who liked what."""
-    _fit(Kind.Recommender, command, data, user_features=user_features, item_features=item_features)
+    further = {"user_features": user_features, "item_features": item_features, "catalog": catalog}
+    _fit(Kind.Recommender, command, data, **further)
 
 
 @_task(Kind.MultiLabelClassifier)

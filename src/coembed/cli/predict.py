@@ -7,14 +7,16 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from coembed.cli import cluster, completing, options, saved
+from coembed.cli import cluster, completing, options, rules, saved
 from coembed.cli.guard import Use
 from coembed.cli.output import check_table_format, write_table
 from coembed.cli.terminal import busy
 from coembed.core.errors import InputError
 
 
-@options.with_options(options.ANSWERING, completing.OPTIONS, cluster.OPTIONS, options.READING)
+@options.with_options(
+    options.ANSWERING, rules.RULES, completing.OPTIONS, cluster.OPTIONS, options.READING
+)
 def predict(
     context: typer.Context,
     model: options.Model,
@@ -72,7 +74,7 @@ def predict(
             table = estimator.predict_labels(one_file("rows"), k, **given)
         elif pairs:
             others = ["k", "user", "allow", "block", "side", "above_threshold"]
-            options.refuse(context, [*others, "popularity_discount"], "--pairs")
+            options.refuse(context, [*others, *rules.RULES, "popularity_discount"], "--pairs")
             table = summary.scored(one_file("pairs"), **given)
             table = table.with_columns(linked=table["score"] > 0) if of_links else table
         else:
@@ -83,6 +85,7 @@ def predict(
                 table = estimator.predict(asked, **given)
             else:
                 given |= options.count(k) | {"allow": opened(allow), "block": opened(block)}
+                given |= rules.given_rules(context)
                 table = (estimator.rank if of_links else estimator.recommend)(asked, **given)
     write_table(table, output)
 

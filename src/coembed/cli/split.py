@@ -49,9 +49,7 @@ def split(
     """Split pairs, edges, facts or events into a part to fit and a part to test on."""
     from coembed.tables.names import are_unnamed
 
-    check_arguments(user=user, item=item, random_state=random_state)
-    if by != "last":
-        check_arguments(by=by)
+    check_arguments(by=by, user=user, item=item, random_state=random_state)
     for path in (train, test):
         check_table_format(path)
     unused = {"time": ["n", "no_time"], "last": ["at", "test_size", "context"]}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from coembed.cli import cluster, options, saved
+from coembed.cli import cluster, options, rules, saved
 from coembed.cli.fitting import finish, with_progress
 from coembed.cli.summary import print_summary
 from coembed.cli.table_options import options_of
@@ -36,11 +36,13 @@ def update(
         bool, Option("--allow-repeat", help="Add DATA although the model has had these rows.")
     ] = False,
     mask: options.Mask = None,
+    catalog: rules.Catalog = None,
 ) -> None:
     """Add rows to a model, and refit from where it stands. -o may be MODEL itself."""
     estimator, params = saved.open_model(model, context, trainable=True), context.params
     before = saved.summary_of(estimator)
     given = {name: path for name, path in saved.features_for(estimator, context).items() if path}
+    given |= rules.given_rules(context)
     if data is None and not (given and before.id_columns):
         raise InputError("Give the new rows as DATA.")
     estimator.checkpoint = params["checkpoint"]

@@ -127,7 +127,7 @@ class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
         half_life: float | str | timedelta | None = None,
         duplicates: str = "max",
         unknown: str = "fallback",
-        validation: Any = "random",
+        validation: Any = "auto",
         metric: str = "ndcg@50",
         certified: bool = True,
         solver: str = "auto",

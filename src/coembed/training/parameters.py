@@ -455,6 +455,12 @@ class Arguments(Table):
         RANKERS | TENSORS, "random", checked_later("table", "WHAT"),
         "What the search holds out: random, time, users, items, or a table of pairs. Whole users "
         "or items are scored from their features.",
+        on(
+            RECOMMEND, default="auto",
+            help="What the search holds out: random, time, users, items, or a table of pairs. "
+            'Whole users or items are scored from their features. "auto" takes each user\'s last '
+            "event with `sequential`, else time if there are times, else random.",
+        ),
         on(LINKS, help="What the search holds out: random, sources, targets, or a table of links."),
         on(
             CONTEXT,
@@ -590,7 +596,7 @@ class Arguments(Table):
 _OF_METHODS = {
     "k": whole(1),
     "side": word("target", "source"),
-    "by": word("pair", "time", "user", "item"),
+    "by": word("pair", "time", "last", "user", "item"),
     "popularity_discount": number(0, 4),
     **dict.fromkeys(("exclude_seen", "replace", "allow_repeat"), SWITCH),
     **{name: row.type for name, row in Arguments.parameters(RECOMMEND).items()},

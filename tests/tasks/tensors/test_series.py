@@ -273,7 +273,7 @@ def test_validation_hides_what_the_data_lacks(shape):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"period": "90m"}, "no whole number of the steps"),
+        ({"period": "90min"}, "no whole number of the steps"),
         ({"period": "1w"}, "does not fit twice"),
         ({"period": "soon"}, "cannot be used"),
         ({"period": 24, "time_modes": False}, "folds a time mode"),
@@ -297,7 +297,7 @@ def test_bad_times_and_bad_questions_are_refused(model):
         with pytest.raises(InputError, match=message):
             quick(table_of(PAST[:2, :3], [*hours(71), last]))
     with pytest.raises(InputError, match="needs a time mode"):
-        TensorCompleter(lam=1).fit(DATA[0]).forecast(1)
+        TensorCompleter(lam=1).fit(PAST[0]).forecast(1)
     for level in 0, 90, "high", 0.99999:
         with pytest.raises(InputError, match="level="):
             model.complete_interval(level)

@@ -142,7 +142,8 @@ class Methods:
         else:
             out = np.sqrt(noise * scales**2 + local)
         silent = ~self.seen.any(axis=(1, 2), keepdims=True)
-        return np.asarray(np.where(silent, np.maximum(out, self.values[self.seen].std()), out))
+        out = np.where(silent, np.maximum(out, self.values[self.seen].std()), out)
+        return np.broadcast_to(out, estimates.shape)
 
     def in_gaps(self, mixes: dict[str, Mix]) -> FloatArray:
         short, long = (mixes[kind].of(self.predictions) for kind in (SHORT, LONG))

@@ -29,6 +29,7 @@ _FINER_NAMES = ("hour", "minute", "slot", "time", "timeofday", "interval", "half
 _LEAST_STEPS, _LEAST_RECOGNISED = 4, 16
 _MOST_CELLS_PER_VALUE, _MOST_IF_RECOGNISED = 100, 10
 _SLOTS_SETTLED = 4  # After so many cycles, a slot that never occurred is taken not to exist.
+_MONTH = 365.25 * DAY / 12
 _CLEAR_PEAK = 0.2  # Of an autocorrelation over the trough before it.
 
 
@@ -165,9 +166,11 @@ def _cycle(
             f"period={period!r} cannot be used. Give 'auto', None, a number of steps, or a "
             "duration such as '1d'."
         )
+    elif clock.unit == "months" and (length := round(seconds / _MONTH, 1) / step) % 1 == 0:
+        pass
     elif clock.unit != "seconds":
         raise InputError(
-            f"period={period!r} needs dates, and {place} has {clock.unit}. Give steps."
+            f"period={period!r} does not fit {place}, which counts {clock.unit}. Give steps."
         )
     elif not math.isclose(length := seconds / step, round(length)):
         raise InputError(
