@@ -13,7 +13,7 @@ from coembed import DataWarning, InputError, TensorCompleter, load
 from coembed.cli.main import run
 from coembed.report.completion import plot_series
 from coembed.storage.model_file import read_model, write_model
-from coembed.tasks.tensors.series.gaps import hidden_like_gaps
+from coembed.tasks.tensors.series.hiding import hidden_like_gaps
 
 NOISE = 0.3
 

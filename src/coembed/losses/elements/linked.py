@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit, rel_entr, wrightomega, xlogy
 
 from coembed.core.arrays import FloatArray
 from coembed.losses.elements.base import ElementLoss
@@ -38,7 +37,7 @@ class Poisson(ElementLoss):
     def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:
         logs = scores + self.offset
         rates = self.mean(scores) * (1 + (logs - _MOST_LOG).clip(min=0))
-        return np.asarray(rates - values * (1 + logs) + xlogy(values, values))
+        return np.asarray(rates - values * (1 + logs) + _times_log(values))
 
     def derivative(self, scores: FloatArray, values: FloatArray) -> FloatArray:
         return self.mean(scores) - values
@@ -47,13 +46,13 @@ class Poisson(ElementLoss):
         return self.mean(scores)
 
     def prox(self, scores: FloatArray, values: FloatArray, step: float) -> FloatArray:
+        from scipy.special import wrightomega  # It is slow to import, and answering needs none.
+
         aims = scores + step * values
         return np.asarray(aims - wrightomega(aims + self.offset + np.log(step)))
 
     def conjugate(self, slopes: FloatArray, values: FloatArray) -> FloatArray:
-        rates = slopes + values
-        inside = xlogy(rates, rates.clip(min=0)) - xlogy(values, values) - slopes
-        return np.where(rates >= 0, inside - slopes * self.offset, np.inf)
+        return _times_log(slopes + values) - _times_log(values) - slopes * (1 + self.offset)
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,10 @@ class Logistic(ElementLoss):
         return replace(self, offset=offset)
 
     def link(self, means: FloatArray) -> FloatArray:
-        return np.asarray(logit(np.clip(means, _LEAST_MEAN, 1 - _LEAST_MEAN)))
+        return -np.log(1 / np.clip(means, _LEAST_MEAN, 1 - _LEAST_MEAN) - 1)
 
     def mean(self, scores: FloatArray) -> FloatArray:
-        return np.asarray(expit(scores + self.offset))
+        return np.asarray(np.exp(-np.logaddexp(0, -scores - self.offset)))
 
     def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:
         odds = scores + self.offset
@@ -102,6 +101,10 @@ class Logistic(ElementLoss):
         return _negative_entropy(shares) - _negative_entropy(values) - slopes * self.offset
 
 
+def _times_log(values: FloatArray) -> FloatArray:
+    """Return ``x log x``, which is 0 at 0 and infinite below."""
+    return np.where(values < 0, np.inf, values * np.log(np.where(values > 0, values, 1)))
+
+
 def _negative_entropy(shares: FloatArray) -> FloatArray:
-    """Return ``p log p + (1 - p) log(1 - p)``, which is infinite outside 0 to 1."""
-    return np.asarray(rel_entr(shares, 1) + rel_entr(1 - shares, 1))
+    return _times_log(shares) + _times_log(1 - shares)

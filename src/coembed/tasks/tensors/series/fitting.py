@@ -33,7 +33,7 @@ from coembed.tasks.tensors.series.fitted import (
     grid_cells,
     on_grid,
 )
-from coembed.tasks.tensors.series.gaps import are_blackouts, hidden_like_gaps
+from coembed.tasks.tensors.series.hiding import are_blackouts, hidden_like_gaps
 from coembed.tasks.tensors.series.timeline import Timeline
 from coembed.tasks.tensors.series.validation import (
     HeldOut,
