@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, Precision
-from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.core.certificate import Bound, Certificate, Progress, ProgressCallback, Status
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
-from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
+from coembed.solvers.certify import certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
@@ -27,6 +27,7 @@ _SLOW_ROUND = 0.5  # A trial ends on a round that gains less than this share of 
 _FIRST_STAGE_GAP = 0.02
 _LEAST_SHARPENING = 0.25
 _FREE_SETTLED = 1e-5
+_FILTERS, _ROUGH_FILTERS = 2, 1
 _PATIENCE = 4  # Rounds without progress that count as a stall.
 
 
@@ -154,19 +155,14 @@ class _Run:
 
     def to_certificate(self) -> Solution[Parameters]:
         target = tol = self.options.tol
-        checks = 0
         while True:
-            stop, checks = self._descend_in_stages(target), checks + 1
+            stop = self._descend_in_stages(target)
             estimate, began = self.gap, time.monotonic()
             bracket = certify(self.objective, self.parameters, self.lam, self.options)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
-            if (
-                stop is None
-                and not bracket.meets(tol)
-                and (self._out_of_time() or checks == MAX_CHECKS)
-            ):
+            if stop is None and not bracket.meets(tol) and self._out_of_time():
                 stop = "budget"
             if status := "optimal" if bracket.meets(tol) else stop:
                 stalled = self.watch.idle_rounds >= _PATIENCE
@@ -174,7 +170,9 @@ class _Run:
                 stage = self.objective.stage() if self.objective.staged else None
                 return Solution(self.parameters, certificate, stalled, self.timed_out, stage)
             # The estimate was too hopeful, perhaps because the scouts missed a direction.
-            target = estimate * min(0.7 * tol / max(bracket.gap, tol), 0.5)
+            share = min(0.7 * tol / max(bracket.gap, tol), 0.5)
+            # A probabilistic bound that cannot close stays coarse, and overstates the gap.
+            target = estimate * (share if bracket.bound == "exact" else 0.7)
             for finder in self.finders:
                 finder.n_iterations = min(2 * finder.n_iterations, 16)
 
@@ -244,10 +242,12 @@ class _Run:
         began = time.monotonic()
         point = self.objective.linearise(self.parameters)
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
+        large = choose_bound(point, self.options) == "probabilistic"
+        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * large
         blocks = zip(self.finders, point.block_gradients, self.parameters.blocks, strict=True)
-        surveys = [finder.survey(gradient, block, self.lam) for finder, gradient, block in blocks]
-        exact = not self.rough and choose_bound(point, self.options) == "exact"
-        self.gap = estimate_gap(self.objective, self.lam, point, surveys, exact)
+        surveys = [finder.survey(g, block, self.lam, filters) for finder, g, block in blocks]
+        bound: Bound | None = None if self.rough else "probabilistic" if large else "exact"
+        self.gap = estimate_gap(self.objective, self.lam, point, surveys, bound, self.options.tol)
         if not self.rough:
             self.reserve = max(self.reserve, 3 * (time.monotonic() - began))
         self._tell()

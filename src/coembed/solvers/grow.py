@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.core.certificate import relative_gap
+from coembed.core.certificate import Bound, relative_gap
 from coembed.linalg.dense import column_dots
 from coembed.linalg.lbfgs import shrink_factor
 from coembed.linalg.operators import Operator
-from coembed.linalg.spectral import Deflated, SingularPairs, descent_pairs, leading_pairs
+from coembed.linalg.spectral import Deflated, SingularPairs, descent_pairs, filtered, leading_pairs
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
 
 _FIRST_WIDTH = 32
 _LEAST_WIDTH = 16
+_HIGH_RANK = 64
+_NEAR, _FLOOR = 1.25, 0.95  # Times lam.
 _MAX_BACKTRACKS = 16
 # Splitting charges the leaks in full. All singular values were seen to charge 0.15 to 0.4 of them.
 _EXACT_SHARE_OF_LEAKS = 0.4
@@ -47,9 +49,16 @@ class SubspaceIteration:
         self._random = random
         self._leftover: FloatArray | None = None
         self._n_found: int | None = None
+        self._largest = math.inf
 
-    def survey(self, gradient: Operator, block: Factors, lam: float) -> GradientSpectrum:
-        """Find the directions outside a balanced `block` whose singular value is above `lam`."""
+    def survey(
+        self, gradient: Operator, block: Factors, lam: float, filters: int = 0
+    ) -> GradientSpectrum:
+        """Find the directions outside a balanced `block` whose singular value is above `lam`.
+
+        At a high rank, dozens lie within a percent of `lam`, where plain iterations miss them.
+        Once the largest is near `lam`, the start is therefore `filtered` so many times.
+        """
         weights = block.singular_values()
         to_unit = (weights**-0.5).astype(block.left.dtype)
         deflated = Deflated(gradient, block.left * to_unit, block.right * to_unit)
@@ -57,9 +66,19 @@ class SubspaceIteration:
         width = max(block.rank, _FIRST_WIDTH)  # The rank at most doubles.
         if self._n_found is not None:
             width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
+        flat = filters and room and block.rank >= _HIGH_RANK and not block.semidefinite
+        flat = flat and 0.9 * lam < self._largest < _NEAR * lam
+        if flat:
+            width = block.rank // 4
         width = -(-max(min(width, room), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
         search = descent_pairs if block.semidefinite else leading_pairs
-        outside = search(deflated, self._start(block.right, width), self.n_iterations)
+        start, n_iterations = self._start(block.right, width), self.n_iterations
+        if flat and width < deflated.max_rank:
+            for _ in range(filters * n_iterations // 2):
+                start = filtered(deflated, start, _FLOOR * lam)
+            n_iterations = 0
+        outside = search(deflated, start, n_iterations)
+        self._largest = float(outside.values.max(initial=0))
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
         self._leftover, self._n_found = outside.right[:, n_new:], n_found
@@ -101,20 +120,23 @@ def estimate_gap(
     lam: float,
     point: Linearisation,
     surveys: list[GradientSpectrum],
-    exact: bool,
+    bound: Bound | None,
+    tol: float,
 ) -> float:
     """Guess what a certificate would say, taking the surveyed singular values as complete.
 
-    It is `exact` if that kind of bound will be used. While the rank grows, the guess is infinite.
+    `bound` is the kind that will be used, if any. While the rank grows, the guess is infinite.
     """
     mu, norm, excess = objective.strong_convexity, 0.0, 0.0
+    margin = 1 + (bound == "probabilistic") * min(tol / 2, 1e-3)  # For the slack of Lanczos.
     for survey in surveys:
         if (split := survey.split) is None:
             return math.inf
         outside = survey.outside.values
-        norm = max(norm, norm_from_parts(split.norm_parts(), float(outside.max(initial=0))))
+        largest = margin * float(outside.max(initial=0))
+        norm = max(norm, norm_from_parts(split.norm_parts(), largest))
         excess += split.excess_part(np.diag(mu * survey.weights), lam) + excess_over(outside, lam)
-        excess -= exact * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
+        excess -= (bound == "exact") * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
     along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
     size = sum(float(survey.weights @ survey.weights) for survey in surveys)
     tangent = Tangent.at(objective, lam, point, along, size)
