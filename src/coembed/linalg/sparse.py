@@ -1,9 +1,12 @@
-"""Sparse matrices that are read by rows and by columns, with threaded products."""
+"""Sparse matrices that are read by rows and by columns, with threaded products.
+
+Kernels are imported where they are called, since single questions need these classes and no Numba.
+"""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,8 +22,9 @@ from coembed.core.arrays import (
     sparse_rows,
 )
 from coembed.core.parallel import run_chunks, sparse_chunks
-from coembed.kernels import sparse as kernels
-from coembed.kernels.lanes import WIDTH
+
+if TYPE_CHECKING:
+    from coembed.kernels.sparse import Cells, Entries
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
 _GATHERS_TO_PAD = 16  # For each row that is copied.
@@ -29,6 +33,8 @@ _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than
 
 def in_whole_lanes(array: FloatArray) -> FloatArray:
     """Return a copy, with zeros that fill the last axis up to what the kernels take at once."""
+    from coembed.kernels.lanes import WIDTH
+
     width = array.shape[-1]
     out = aligned((*array.shape[:-1], -(-width // WIDTH) * WIDTH), array.dtype)
     out[..., :width], out[..., width:] = array, 0
@@ -67,11 +73,11 @@ class Pattern:
         return np.diff(self.starts)
 
     @property
-    def cells(self) -> kernels.Cells:
+    def cells(self) -> "Cells":
         """The arrays that kernels take."""
         return self.starts, self.columns
 
-    def cells_of(self, rows: slice) -> kernels.Cells:
+    def cells_of(self, rows: slice) -> "Cells":
         """Return `cells` for a range of rows, renumbered from 0."""
         return self.starts[rows.start : rows.stop + 1], self.columns
 
@@ -143,6 +149,8 @@ class Pattern:
 
     def quickest(self, dense: FloatArray) -> FloatArray:
         """Return `dense` in C order, aligned and padded with zeros if a pass is then quicker."""
+        from coembed.kernels.lanes import WIDTH
+
         if self.columns.size > _GATHERS_TO_PAD * sum(self.shape):
             remainder = dense.shape[1] % WIDTH
             if remainder >= _SLOW_REMAINDER or not (remainder or is_aligned(dense)):
@@ -151,6 +159,8 @@ class Pattern:
 
     def scores(self, left: FloatArray, right: FloatArray) -> FloatArray:
         """Return ``left[i] @ right[j]`` for each stored cell (i, j)."""
+        from coembed.kernels import sparse as kernels
+
         left, right = self.quickest(left), self.quickest(right)
         out = (self.starts, self.columns, np.empty(self.columns.size, left.dtype))
         run_chunks(
@@ -233,19 +243,21 @@ class SparseMatrix:
         """Return the same entries in a larger shape."""
         return SparseMatrix(self.pattern.padded(shape), self.values)
 
-    def entries(self, precision: Precision) -> kernels.Entries:
+    def entries(self, precision: Precision) -> "Entries":
         """Return the arrays that kernels take."""
         if precision not in self._casts:
             self._casts[precision] = self.values.astype(precision, copy=False)
         return self.pattern.starts, self.pattern.columns, self._casts[precision]
 
-    def entries_of(self, rows: slice, precision: Precision) -> kernels.Entries:
+    def entries_of(self, rows: slice, precision: Precision) -> "Entries":
         """Return `entries` for a range of rows, renumbered from 0."""
         starts, columns, values = self.entries(precision)
         return starts[rows.start : rows.stop + 1], columns, values
 
     def add_product(self, dense: FloatArray, out: FloatArray) -> FloatArray:
         """Do ``out += self @ dense`` and return `out`."""
+        from coembed.kernels import sparse as kernels
+
         dense, entries = self.pattern.quickest(dense), self.entries(dense.dtype)
         if dense.shape[1] > out.shape[1]:
             out[:] = self.add_product(dense, in_whole_lanes(out))[:, : out.shape[1]]
@@ -264,6 +276,8 @@ class SparseMatrix:
 
     def add_row_gram(self, out: FloatArray) -> None:
         """Add ``self @ self.T`` to the lower triangle of `out`."""
+        from coembed.kernels import sparse as kernels
+
         entries, flipped = self.entries(out.dtype), self.transposed.entries(out.dtype)
         run_chunks(
             lambda rows: kernels.add_gram(entries, flipped, out, rows.start, rows.stop),
@@ -273,6 +287,8 @@ class SparseMatrix:
 
 def scatter_rows(places: IntArray, rows: FloatArray, size: int) -> FloatArray:
     """Return `size` rows, each the sum of those `rows` that have its place."""
+    from coembed.kernels import sparse as kernels
+
     flat = np.ascontiguousarray(rows).reshape(len(rows), math.prod(rows.shape[1:]))
     starts, out = (
         np.arange(len(rows) + 1, dtype=np.int64),

@@ -39,7 +39,7 @@ class Checkpoint:
 
     def __init__(self, path: Path | None, job: str) -> None:
         self._path, self._job, self._judged_on = path, job, ""
-        self._trials: dict[str, tuple[int, bool, float]] = {}  # Rank, fullness and overflow.
+        self._trials: dict[str, tuple[Any, ...]] = {}  # All of a `TrialFit` but its arrays.
         self._arrays: Arrays = {}
         self._iterate: Arrays = {}
         self._due = 0.0
@@ -98,12 +98,12 @@ class Checkpoint:
     def recall(self, candidate: Candidate[Any], options: Options) -> TrialFit[Any] | None:
         if (key := digest(candidate, self._judged_on)) not in self._trials:
             return None
-        (rank, full, *overflow), state = self._trials[key], _Forgotten(candidate, options)
-        return TrialFit(rank, full, self._arrays[key], state, *overflow)
+        (rank, full, *rest), state = self._trials[key], _Forgotten(candidate, options)
+        return TrialFit(rank, full, self._arrays[key], state, *rest)
 
     def record(self, candidate: Candidate[Any], attempt: TrialFit[Any]) -> None:
         key = digest(candidate, self._judged_on)
-        self._trials[key] = attempt.rank, bool(attempt.full), attempt.overflow
+        self._trials[key] = attempt.rank, bool(attempt.full), attempt.overflow, attempt.learnt
         self._arrays[key] = attempt.scores
         self._write()
 

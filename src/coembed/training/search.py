@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Protocol, TypeVar
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback
@@ -64,6 +64,7 @@ class TrialFit(Generic[State]):
     scores: FloatArray  # Of each held-out query; higher is better.
     state: State  # From which to start another fit.
     overflow: float = 0.0  # At the rank cap, an estimate of the optimum's rank over the cap.
+    learnt: Mapping[str, Any] = field(default_factory=dict)  # Settings that the fit itself chose.
 
 
 @dataclass(frozen=True)
@@ -157,10 +158,11 @@ def search(
         message = "max_time ended the search for settings early. Raise it for a better choice."
         warn(message, NotOptimalWarning)
     given_up = max(1 - state.best.score / most, 0.0) if most > 0 else 0.0
-    return Choice(state.best, state.leader.state, state.trials, given_up)
+    best = state.as_learnt[state.trials.index(state.best)]
+    return Choice(best, state.leader.state, state.as_learnt, given_up)
 
 
-def _beats(scores: FloatArray, rival: FloatArray, errors: float) -> bool:
+def beats(scores: FloatArray, rival: FloatArray, errors: float) -> bool:
     """Say whether the mean gain over `rival` exceeds `errors` times its standard error."""
     gains = scores - rival
     return bool(gains.mean() > errors * gains.std() / math.sqrt(gains.size))
@@ -172,6 +174,7 @@ class _Search(Generic[Settings, State]):
     ) -> None:
         self.space, self.options, self.report = space, options, report
         self.trials: list[Trial[Settings]] = []
+        self.as_learnt: list[Trial[Settings]] = []  # The same, with what each fit chose itself.
         self.best: Trial[Settings]
         self.leader: TrialFit[State]
         self.cut_short = False  # The deadline had passed when the last piece of work ended.
@@ -244,7 +247,7 @@ class _Search(Generic[Settings, State]):
         self._try(candidate, self.leader.state, -math.inf)
         self._lift(budget)
         within = self.leader.overflow <= _MOST_RANK
-        if not (within and _beats(self.leader.scores, before[1].scores, _ERRORS_TO_MOVE)):
+        if not (within and beats(self.leader.scores, before[1].scores, _ERRORS_TO_MOVE)):
             self.best, self.leader = before
 
     def tune_lam(self, factor: float) -> None:
@@ -287,8 +290,11 @@ class _Search(Generic[Settings, State]):
         attempt = self.space.attempt(Candidate(settings, lam), start, self.options, staged)
         trial = Trial(settings, lam, attempt.rank, float(attempt.scores.mean()))
         forced = not self.trials or errors == -math.inf
-        if forced or _beats(attempt.scores, self.leader.scores, errors):
+        if forced or beats(attempt.scores, self.leader.scores, errors):
             self.best, self.leader = trial, attempt
         self.trials.append(trial)
+        own: Any = settings
+        learnt = replace(own, **attempt.learnt) if attempt.learnt else settings
+        self.as_learnt.append(replace(trial, settings=learnt))
         self.cut_short = self.options.late
         return attempt

@@ -37,19 +37,26 @@ class PairSummary(Summary[FittedPairs]):
         ]
 
     def remarks(self) -> list[str]:
-        if not self.state.terms:
+        if not (names := self._added_terms):
             return []
         return [
-            "Scores also have an item-to-item term. The certificate covers it; the map and the "
-            "spectrum show the embeddings alone."
+            f"Scores also have {_in_words(names)}. The certificate covers "
+            f"{'each' if names[1:] else 'it'}; the map and the spectrum show the embeddings alone."
         ]
 
+    @property
+    def _added_terms(self) -> list[str]:
+        return [name for name, term in self.state.terms.items() if not term.of_carts]
+
     def beyond_vectors(self) -> str | None:
-        if not self.state.terms:
+        if not (names := self._added_terms):
             return None
+        remedy = "item_to_item=0 (--item-to-item 0)"
+        if any(self.state.terms[name].of_events for name in names):
+            remedy += " and time=False (--no-time), and without sequential or repeats"
         return (
-            "This model adds an item-to-item term, which vectors cannot carry, so an index ranks "
-            "differently. For an exact export, fit with item_to_item=0 (--item-to-item 0)."
+            f"This model adds {_in_words(names)}, which vectors cannot carry, so an index ranks "
+            f"differently. For an exact export, fit with {remedy}."
         )
 
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
@@ -63,3 +70,10 @@ class PairSummary(Summary[FittedPairs]):
             Objects(view.roles[0], view.queries.ids, asking),
             Objects(view.roles[1], view.targets.ids, targets),
         ]
+
+
+def _in_words(terms: list[str]) -> str:
+    *others, last = (name.replace("_", "-") for name in terms)
+    if others:
+        return f"the terms {', '.join(others)} and {last}"
+    return f"{'an' if last[0] in 'aeiou' else 'a'} {last} term"
