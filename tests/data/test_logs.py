@@ -280,10 +280,11 @@ def test_a_model_of_a_raw_export_is_updated_saved_tested_and_verified(tmp_path):
     first, later = split_by_time(export)
     how = {"basket": "InvoiceNo", "quantity": "Quantity", "lam": 8}
     model = Recommender(**how).fit(first)
-    bought = later.drop_nulls().group_by("CustomerID", "StockCode").agg(pl.sum("Quantity"))
+    known = later.join(first, on="CustomerID", how="semi").join(first, on="StockCode", how="semi")
+    bought = known.group_by("CustomerID", "StockCode").agg(pl.sum("Quantity"))
     liked = bought.filter(pl.col("Quantity") > 0).drop("Quantity")
-    raw, netted = (model.evaluate(each, exclude_seen=False) for each in (later, liked))
-    assert raw["ndcg@10"] == netted["ndcg@10"] > 0
+    raw, netted = (model.evaluate(each, exclude_seen=False) for each in (known, liked))
+    assert raw["ndcg"] == netted["ndcg"] > 0
     model.save(tmp_path / "shop.coembed")
     model = load(tmp_path / "shop.coembed").update(later)
     data, whole = summary_of(model).state.data, read(export, **how)

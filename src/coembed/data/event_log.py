@@ -144,7 +144,8 @@ class EventLog:
         # Sorting one key of owner and rank is several times quicker than `lexsort`.
         keys = self.owners()[by_time].astype(np.int64) << 32 | np.arange(len(self))
         keys.sort()
-        return by_time[keys & 0xFFFFFFFF]
+        order: IntArray = by_time[keys & 0xFFFFFFFF]
+        return order
 
     def _is_sorted(self) -> bool:
         owners, times = self.owners(), self.times

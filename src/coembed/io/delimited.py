@@ -156,7 +156,7 @@ def _tokenise(text: str, separator: str) -> tuple[Grid, int | None]:
             inner = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
             bare = inner.zip_with(bare.str.contains(r'^"(?:[^"]|"")*"$').fill_null(False), bare)
         texts.append(bare)
-        codes.append(own.astype(np.uint32) + np.uint32(n_texts))
+        codes.append(own.astype(np.int32) + np.int32(n_texts))
         ends.append(stops + n_cells)
         lines.append(begins[np.append(0, stops[:-1])])
         n_texts, n_cells, line = n_texts + len(bare), n_cells + own.size, line + int(feeds.sum())

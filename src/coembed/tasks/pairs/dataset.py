@@ -12,12 +12,12 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
 from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
+from coembed.data.interaction_reader import read_interactions
 from coembed.data.interactions import (
     Interactions,
     ReadOptions,
     expectation_from,
     pairs_of_rows,
-    read_interactions,
 )
 from coembed.data.links import read_links
 from coembed.data.orders import in_words

@@ -15,7 +15,8 @@ from coembed.core.arrays import IntArray, SparseRows, sparse_rows
 from coembed.core.errors import InputError
 from coembed.data.ages import refuse_stray_times
 from coembed.data.header import Expectation
-from coembed.data.interactions import Interactions, ReadOptions, faded, read_interactions
+from coembed.data.interaction_reader import read_interactions
+from coembed.data.interactions import Interactions, ReadOptions, faded
 from coembed.io.parquet import read_part
 from coembed.tables.ids import IdMap, id_column
 from coembed.tables.names import USER_SIDES
