@@ -17,6 +17,10 @@ def explain(
     model: options.Model,
     who: Annotated[str, Argument(metavar="USER", help="The user's id.")],
     what: Annotated[str, Argument(metavar="ITEM", help="The item's id.")],
+    reasons: Annotated[
+        int, Option(metavar="N", help="How many parts to name. One row adds up the rest.")
+    ] = 5,
+    every: Annotated[bool, Option("--all", help="Give every part its row.")] = False,
     history: Annotated[
         Path | None, Option(metavar="FILE", help="Further pairs, or the user's items.")
     ] = None,
@@ -25,15 +29,19 @@ def explain(
     output: options.Output = None,
     unknown: options.Unknown = None,
 ) -> None:
-    """Split a recommender's score into the contributions of past items and features."""
+    """Give the main reasons for a recommender's score, as parts that add up to it."""
     estimator = saved.open_model(model, context)
     if not hasattr(estimator, "explain"):
         kind = saved.summary_of(estimator).kind
         raise InputError(f"{model}: it holds a {kind}. Give a recommender to explain.")
+    if every:
+        options.refuse(context, ["reasons"], "--all")
     features = saved.features_for(estimator, context)
     check_table_format(output)
     file = options.table_file(context.params, history)
     with busy("explaining"):
-        table = estimator.explain(who, what, history=file, **features)
+        table = estimator.explain(
+            who, what, reasons=None if every else reasons, history=file, **features
+        )
     note(f"The score is {table['contribution'].sum():.6g}.")
     write_table(table, output)

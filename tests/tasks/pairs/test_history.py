@@ -75,7 +75,7 @@ def test_a_twin_scores_as_its_user_and_contributions_add_up(form, features):
     own, twin = scores_of(model, 0), scores_of(model, 24, history=history, **described)
     np.testing.assert_allclose(twin, own, atol=atol)
     for user, scores, how in ((0, own, {}), (24, twin, {"history": history, **described})):
-        parts = model.explain(user, 5, **how)
+        parts = model.explain(user, 5, reasons=None, **how)
         assert parts["contribution"].sum() == pytest.approx(scores[5], abs=1e-6)
         assert abs(parts.filter(name="remainder")["contribution"].item()) < atol
         assert set(parts.filter(kind="item")["name"]) == set(map(str, history["item"]))
@@ -86,7 +86,7 @@ def test_a_twin_scores_as_its_user_and_contributions_add_up(form, features):
 def test_objects_known_by_features_alone_are_explained_by_them():
     model = Recommender(lam=1).fit(PAIRS, user_features=TASTES, item_features=GENRES)
     for user, item, kinds in ((0, 12, {"item_feature"}), (24, 0, {"item_feature", "user_feature"})):
-        parts = model.explain(user, item)
+        parts = model.explain(user, item, reasons=None)
         assert set(parts.filter(pl.col("contribution").abs() > 1e-5)["kind"]) - {"other"} == kinds
         assert abs(parts.filter(name="remainder")["contribution"].item()) < 1e-5
     assert model.recommend(history=[12], k=1)["item"].item() % 3 == 0

@@ -104,7 +104,7 @@ def test_a_history_brings_its_own_term_and_explain_names_its_items(model):
         assert ours - base == pytest.approx(weights[liked, item].sum(), abs=1e-5)
         top = model.recommend([user], 1, history=history, allow=[item], exclude_seen=False)
         assert top["score"][0] == pytest.approx(ours, abs=1e-5)
-        tables = (m.explain(user, item, history=history) for m in (model, plain))
+        tables = (m.explain(user, item, reasons=None, history=history) for m in (model, plain))
         with_term, without = (dict(zip(t["name"], t["contribution"], strict=True)) for t in tables)
         added = {name: with_term[name] - without[name] for name in with_term}
         expected = dict.fromkeys(added, 0) | {str(k): weights[k, item] for k in liked}

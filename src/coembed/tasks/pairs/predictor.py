@@ -10,7 +10,6 @@ from scipy import sparse
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import Verification
 from coembed.core.errors import InputError
-from coembed.evaluation.ranking import METRICS
 from coembed.tasks.pairs.answers import PairAnswers
 from coembed.tasks.pairs.attributes import PairAttributes
 from coembed.tasks.pairs.batches import Batches
@@ -61,6 +60,7 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
         user: Any,
         item: Any,
         *,
+        reasons: int | None = 5,
         history: Any = None,
         user_features: Any = None,
         item_features: Any = None,
@@ -73,6 +73,9 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
             One user.
         item : id
             One item.
+        reasons : int or None, default=5
+            How many parts to name: those that weigh most, for or against. If two or more are left,
+            a last row has their sum. None gives every part its row.
         history : table, path or list, optional
             A table like the training data, or one user's list of items. Its users are embedded from
             it with the items held fixed. A known user's history adds to what training had.
@@ -87,8 +90,9 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
             The columns `kind`, `name` and `contribution`, the largest first. The kinds are `"item"`
             for one of the user's past items, `"user_feature"`, `"item_feature"` and `"other"`. The
             names of the last are `"average user"` and `"average item"` (the centring of features),
-            `"unseen items"`, `"lengths"` (of a squared distance), `"popularity"` (the fallback) and
-            `"remainder"` (the fit's distance from the optimum).
+            `"unseen items"`, `"lengths"` (of a squared distance), `"popularity"` (the fallback),
+            `"remainder"` (the fit's distance from the optimum), `"trending"`, `"taken before"` and
+            `"everything else"`. If the catalog has names, `name` has those, and `item` the ids.
 
         Examples
         --------
@@ -104,7 +108,7 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
             request = Request.of(self._fitted, user_features, item_features)
             request = request.with_history(history, [user], narrow=True)
             pair = self._answers_to(request).score_pairs([(user, item)])
-            return self._table(explain(request, pair))
+            return self._table(explain(request, pair, reasons))
 
     def score_pairs(
         self,
@@ -177,7 +181,10 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
         reserve: Any = None,
         catalog: Any = None,
     ) -> dict[str, Any]:
-        """Measure how the liked pairs of `test` are ranked among all unseen items.
+        """Measure how the liked pairs of `test` are ranked, beside simple baselines.
+
+        The baselines are popularity, trending, buy-again and item co-occurrence. They are set up
+        within the training data, and get the same users, histories and rules as the model.
 
         Parameters
         ----------
@@ -216,10 +223,13 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
         Returns
         -------
         dict
-            `precision`, `recall`, `ndcg`, `map` and `coverage` at `k`, and `auc`; under `baseline`,
-            a dict of the same for ranking by popularity; `k`; the counts `n_users` and `n_pairs`;
-            and counts of the pairs that the model could not place: `n_unknown_user_pairs`,
-            `n_unknown_item_pairs` and `n_seen_pairs`.
+            The `verdict` in words; `precision`, `recall`, `ndcg`, `map`, `coverage` and `novelty`
+            at `k`, and `auc`; their 95% `intervals`; each of the `baselines` by name, and why any
+            is `left_out`; `by_activity` and `by_popularity`; and three users' `examples`. The
+            manual's page "Evaluation" describes those. Also `baseline`, with the metrics of
+            popularity; `k`; `exclude_seen`; the counts `n_users` and `n_pairs`; and counts of the
+            pairs that the model could not place: `n_unknown_user_pairs`, `n_unknown_item_pairs`
+            and `n_seen_pairs`.
 
         Examples
         --------
@@ -230,12 +240,14 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
         >>> metrics["recall"], metrics["n_pairs"]
         (1.0, 1)
         """
+        from coembed.tasks.pairs.comparison import compare  # Answering needs no baselines.
+
         check_arguments(k=k, exclude_seen=exclude_seen)
         rules = RuleArguments(allow, block, where, per_group, boost, diversity, reserve, catalog)
         with self._threads():
-            request = Request.of(self._fitted, user_features, item_features)
-            answers = self._answers_to(request.with_history(history), popularity_discount, catalog)
-            return answers.evaluate(test, None, int(k), exclude_seen, METRICS, rules=rules)
+            request = Request.of(self._fitted, user_features, item_features).with_history(history)
+            answers = self._answers_to(request, popularity_discount, catalog)
+            return compare(request, answers, test, int(k), exclude_seen, rules)
 
     def score(self, test: Any, y: None = None) -> float:
         """Return the estimator's `metric` on held-out pairs.
