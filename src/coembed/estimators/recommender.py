@@ -79,6 +79,8 @@ class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
         The `feature_weight` of each column of ids in the final fit; 0 without features.
     feature_types_ : dict
         The kind that each column of the feature tables was taken for.
+    row_counts_ : dict
+        How many rows were dropped, kept as guests', netted as returns, or merged in an order.
     n_duplicates_ : int
         How many rows repeated an earlier one and were merged with it.
 

@@ -303,6 +303,11 @@ class RecommenderPredictor(PairAttributes[FittedRecommender], RecommenderLists):
             return unless_altered(result, None if sound else "arrays for single answers")
 
     @property
+    def row_counts_(self) -> dict[str, int]:
+        """How many rows were dropped, kept as guests', netted as returns, or merged in an order."""
+        return dict(self._fitted.data.source.counts or {})
+
+    @property
     def item_to_item_(self) -> float:
         """The `item_to_item` of the final fit."""
         return self._fitted.record.settings.term_weights.get("item_to_item", 0.0)
