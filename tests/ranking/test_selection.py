@@ -67,3 +67,14 @@ def test_ties_go_to_the_lower_target_and_minus_infinity_is_never_listed():
     scores = np.array([1.0, -np.inf, 2.0, 1.0, 1.0])
     assert best(scores, 2).tolist() == [2, 0]
     assert best(scores, 5).tolist() == best(scores, 9).tolist() == [2, 0, 3, 4]
+
+
+@pytest.mark.parametrize("share", [0.001, 0.02, 1])
+@pytest.mark.parametrize("rest", [0, -np.inf])
+def test_the_best_of_a_long_row_are_the_first_of_a_stable_sort(share, rest):
+    random = np.random.default_rng(0)
+    scores = np.where(random.random(3001) < share, random.normal(size=3001).round(1), rest)
+    scores[-1] = 9  # Beyond the last whole slice.
+    order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
+    for k in (1, 10, 300, 3001):
+        assert best(scores, k).tolist() == order[:k].tolist()

@@ -12,17 +12,30 @@ Closeness: TypeAlias = Callable[[int, IntArray], FloatArray]  # Of one target to
 
 CHOICES = 100  # With diversity, each place goes to one of so many best targets that still fit.
 _GROWTH = 8
+_SLICES = 256
 
 
 def best(scores: FloatArray, k: int) -> IntArray:
     """Return where the `k` highest scores above -inf are, from the best. Ties go to the lower."""
-    cut = scores.size - k
+    # The k-th highest of some slices' maxima bounds the k-th highest score. Partitioning all scores
+    # would take longer, and ten times as long where most of them are equal.
+    width = max(_SLICES, 4 * k)
+    maxima = scores.copy() if scores.size < 2 * width else _maxima(scores, width)
     least = -np.inf
-    if cut > 0:
-        (ordered := scores.copy()).partition(cut)
-        least = ordered[cut]
+    if k < maxima.size:
+        maxima.partition(-k)
+        least = maxima[-k]
     (places,) = (scores >= least if least > -np.inf else scores > least).nonzero()
+    if places.size > 2 * width:  # Of so many ties, only the first can be in the list.
+        tied = scores[places] == least
+        places = np.concatenate([places[~tied], places[tied][:k]])
     return places[(-scores[places]).argsort(kind="stable")[:k]]
+
+
+def _maxima(scores: FloatArray, width: int) -> FloatArray:
+    whole = scores[: scores.size - scores.size % width]
+    maxima: FloatArray = np.maximum.reduce(whole.reshape(-1, width))
+    return maxima
 
 
 def discount_logs(counts: IntArray, discount: float) -> FloatArray:
