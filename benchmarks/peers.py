@@ -1,7 +1,8 @@
-"""implicit, irspack and LightFM, set up as their authors recommend and tuned on validation data."""
+"""The recommending peers, set up as their authors recommend and tuned on validation data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
@@ -93,21 +94,21 @@ def validation_of(split: Split) -> Split:
     return Split(inner.train, test, split.k)
 
 
-def tuned_als(split: Split, start: Job) -> tuple[Embeddings, str]:
-    """Climb in (alpha, regularization) from `start` until no neighbour is better, and refit."""
-    inner, scores = validation_of(split), {}
-
-    def score(point: tuple[int, int]) -> float:
-        if point not in scores:
-            scores[point] = ndcg(*by_implicit(inner.train, start.moved(*point)), inner)
-        return scores[point]
-
-    best, previous = (0, 0), None
+def climb(score: Callable[..., float], n_axes: int) -> tuple[int, ...]:
+    """Step from the origin of a grid until no neighbour has a higher score."""
+    score, best, previous = cache(score), (0,) * n_axes, None
     while best != previous:
         previous = best
-        for across, down in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-            while score(step := (best[0] + across, best[1] + down)) > score(best):
+        for move in (sign * unit for unit in np.eye(n_axes, dtype=int)[::-1] for sign in (1, -1)):
+            while score(*(step := tuple((best + move).tolist()))) > score(*best):
                 best = step
+    return best
+
+
+def tuned_als(split: Split, start: Job) -> tuple[Embeddings, str]:
+    """Climb in (alpha, regularization) from `start`, and refit."""
+    inner = validation_of(split)
+    best = climb(lambda *steps: ndcg(*by_implicit(inner.train, start.moved(*steps)), inner), 2)
     chosen = start.moved(*best)
     words = (
         f"factors {chosen.factors}, alpha {chosen.confidence:.3g}, regularization {chosen.lam:.3g}"

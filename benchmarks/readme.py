@@ -27,6 +27,7 @@ PUBLISHED = {
     "ComplEx": {"kinships": "0.882", "nations": "0.780"},
 }
 
+_TUNED = "implicit", "LightFM", "EASE", "RP3beta"
 _ERRORS = "Hamming loss", "RMSE"
 _REGRESSIONS = "school", "restaurant-consumer"
 # For each race: its table, how its row starts there, and the work and the peer in a few words.
@@ -94,11 +95,15 @@ def _named_scores(cell: str) -> dict[str, str]:
 
 
 def _recommending() -> Iterator[Comparison]:
-    implicit = {row["Data"]: row["implicit, tuned"] for row in read("implicit")}
-    lightfm = {row["Data"]: row["LightFM, tuned"] for row in read("lightfm")}
+    tables = dict(zip(_TUNED, ("implicit", "lightfm", "item-peers", "item-peers"), strict=True))
+    tuned = {
+        peer: {
+            r["Data"]: r[f"{peer}, tuned"] for r in read(name) if r[f"{peer}, tuned"] != "Not run"
+        }
+        for peer, name in tables.items()
+    }
     for row in read("accuracy"):
         data = row["Data"]
-        tuned = {"implicit": implicit, "LightFM": lightfm}
         peers = {name: scores[data] for name, scores in tuned.items() if data in scores}
         yield Comparison("Recommending", data, row["Metric"], row["coembed, no tuning"], peers)
 
@@ -132,7 +137,7 @@ def _other_jobs() -> Iterator[Comparison]:
 def _accuracy(comparisons: list[Comparison]) -> Table:
     return [
         {"Data": c.data, "Metric": c.metric, "coembed": c.ours}
-        | {peer: c.measured.get(peer, "") for peer in ("implicit", "LightFM")}
+        | {peer: c.measured.get(peer, "") for peer in _TUNED}
         for c in comparisons
     ]
 

@@ -54,12 +54,30 @@ def test_an_index_recommends_alike(settings):
     assert_index_agrees(sides["user"], sides["item"], model.recommend(k=5, exclude_seen=False), 5)
 
 
-def test_an_item_to_item_term_is_left_out_with_a_warning():
-    model = Recommender(lam=4, item_to_item=0.5).fit(pairs())
+@pytest.mark.parametrize("suffix", [".parquet", ".npz"])
+def test_score_terms_become_sparse_vectors(suffix, tmp_path):
+    model, path = Recommender(lam=4, item_to_item=0.5).fit(pairs()), tmp_path / f"out{suffix}"
     with pytest.warns(DataWarning, match="item_to_item=0"):
-        users, items = export(model).values()
-    low_rank = model.user_embeddings_ @ model.item_embeddings_.T
-    np.testing.assert_allclose(users.vectors @ items.vectors.T, low_rank, atol=1e-5)
+        sides = export(model, path)
+    (users, left), (items, right) = sides.values()
+    np.testing.assert_allclose(
+        left @ right.T, model.user_embeddings_ @ model.item_embeddings_.T, atol=1e-5
+    )
+    scores = left @ right.T + sides["user"].sparse @ sides["item"].sparse.T
+    own = model.score_pairs([(user, item) for user in users for item in items])
+    np.testing.assert_allclose(scores.ravel(), own, atol=1e-5)
+    for name, side in sides.items():
+        if suffix == ".npz":
+            with np.load(path) as file:
+                *parts, shape = (
+                    file[f"{name}_sparse_{p}"] for p in ("data", "indices", "indptr", "shape")
+                )
+            stored = sparse.csr_array(tuple(parts), tuple(shape)).toarray()
+        else:
+            stored, table = np.zeros(side.sparse.shape), pl.read_parquet(path).filter(side=name)
+            for row, (columns, values) in zip(stored, table[:, -2:].rows(), strict=True):
+                row[columns] = values
+        np.testing.assert_array_equal(stored, side.sparse.toarray())
 
 
 def test_a_user_without_a_like_gets_popular_items_from_the_index_too():

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from coembed.core.arrays import SparseRows
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.fork import require_polars
 from coembed.core.text import printable
@@ -21,11 +22,15 @@ from coembed.tasks.summary import Objects, Summary
 _SLICE_ROWS = 1 << 14
 
 
-class Vectors(NamedTuple):
-    """The ids of one side, and a row of float32 for each."""
-
+class _Dense(NamedTuple):
     ids: NDArray[Any]
     vectors: NDArray[np.float32]
+
+
+class Vectors(_Dense):
+    """The ids of one side, and a row of float32 for each. `sparse` is no part of the tuple."""
+
+    sparse: "SparseRows | None" = None
 
 
 def export(
@@ -60,7 +65,9 @@ def export(
     -------
     dict
         For each side's name, a named tuple of `ids`, of shape (n,), and float32 `vectors`, of shape
-        (n, width). The manual's page "Exporting vectors" lists each estimator's sides.
+        (n, width). The manual's page "Exporting vectors" lists each estimator's sides. The
+        attribute `sparse` is None, or for a recommender with score terms, a CSR array of n rows,
+        whose inner products add to those of `vectors`.
 
     Raises
     ------
@@ -71,7 +78,7 @@ def export(
     Warns
     -----
     DataWarning
-        If the vectors leave out part of the score, such as an item-to-item term.
+        If the dense vectors leave out part of the score, such as an item-to-item term.
 
     Examples
     --------
@@ -92,7 +99,10 @@ def export(
         _WRITERS[file.suffix.lower()](sides, file)
     if not embeddings and (difference := summary.beyond_vectors()):
         warn(difference, DataWarning)
-    return {s.side: Vectors(s.ids.to_numpy(writable=True), np.asarray(s.vectors)) for s in sides}
+    found = {s.side: Vectors(s.ids.to_numpy(writable=True), np.asarray(s.vectors)) for s in sides}
+    for each in sides:
+        found[each.side].sparse = each.sparse
+    return found
 
 
 def files_of(path: Path) -> list[Path]:
@@ -131,7 +141,9 @@ def _single(objects: Objects) -> Objects:
     """Return a copy in float32, which is what indexes take."""
     if np.abs(objects.vectors).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("The values are too large for float32 vectors. Fit them in larger units.")
-    return Objects(objects.side, objects.ids, np.array(objects.vectors, np.float32, order="C"))
+    vectors = np.array(objects.vectors, np.float32, order="C")
+    more = None if objects.sparse is None else objects.sparse.astype(np.float32)
+    return Objects(objects.side, objects.ids, vectors, sparse=more)
 
 
 def _stacked(sides: list[Objects], path: Path) -> tuple[pl.DataFrame, NDArray[Any]]:
@@ -152,10 +164,23 @@ def _stacked(sides: list[Objects], path: Path) -> tuple[pl.DataFrame, NDArray[An
 
 def _write_parquet(sides: list[Objects], path: Path) -> None:
     table, vectors = _stacked(sides, path)
+    table = table.with_columns(vector=pl.Series(vectors))
+    if parts := [_as_lists(each.sparse) for each in sides if each.sparse is not None]:
+        table = table.hstack(pl.concat(parts))
     buffer = io.BytesIO()  # So that a full disk is an OSError.
-    table.with_columns(vector=pl.Series(vectors)).write_parquet(buffer)
+    table.write_parquet(buffer)
     with atomic_writer(path) as file:
         file.write(buffer.getbuffer())
+
+
+def _as_lists(matrix: SparseRows) -> pl.DataFrame:
+    """Return each row's columns and values, as vector databases take a sparse vector."""
+    rows = pl.DataFrame({"start": matrix.indptr[:-1], "size": np.diff(matrix.indptr)})
+    parts = {"sparse_indices": matrix.indices.astype(np.int32), "sparse_values": matrix.data}
+    return rows.select(
+        pl.lit(pl.Series(values)).implode().list.slice("start", "size").alias(name)
+        for name, values in parts.items()
+    )
 
 
 def _write_npz(sides: list[Objects], path: Path) -> None:
@@ -166,6 +191,8 @@ def _write_npz(sides: list[Objects], path: Path) -> None:
         if ids.dtype == object and (ids := ids.astype(str)).tolist() != each.ids.to_list():
             raise InputError(f"{path}: NumPy cannot hold these ids exactly. Write .parquet.")
         arrays |= {f"{each.side}_ids": ids, f"{each.side}_vectors": each.vectors}
+        for part in () if each.sparse is None else ("data", "indices", "indptr", "shape"):
+            arrays[f"{each.side}_sparse_{part}"] = getattr(each.sparse, part)
     with atomic_writer(path) as file:
         np.savez(file, **arrays)
 

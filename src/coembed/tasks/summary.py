@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import polars as pl
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, SparseRows
 from coembed.core.errors import InputError
 from coembed.models.parameters import Factors
 from coembed.tables.ids import IdMap
@@ -24,6 +24,7 @@ class Objects:
     ids: pl.Series
     vectors: FloatArray
     counts: FloatArray | None = None  # How often training saw each, where that is known.
+    sparse: "SparseRows | None" = None  # More columns, for what score terms add.
 
     @classmethod
     def of_rows(cls, vectors: FloatArray) -> "Objects":

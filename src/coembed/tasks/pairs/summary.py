@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from coembed.core.arrays import FloatArray
 from coembed.tables.ids import IdMap
@@ -55,8 +56,9 @@ class PairSummary(Summary[FittedPairs]):
         if any(self.state.terms[name].of_events for name in names):
             remedy += " and time=False (--no-time), and without sequential or repeats"
         return (
-            f"This model adds {_in_words(names)}, which vectors cannot carry, so an index ranks "
-            f"differently. For an exact export, fit with {remedy}."
+            f"This model adds {_in_words(names)}, which the export holds as sparse vectors. An "
+            "index of the dense ones alone ranks differently. Add the inner products of both, or "
+            f"fit with {remedy}."
         )
 
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
@@ -66,9 +68,16 @@ class PairSummary(Summary[FittedPairs]):
         if not embedded.all():  # One more column ranks by popularity for those without a vector.
             asking = np.column_stack([asking * embedded[:, None], ~embedded])
             targets = np.column_stack([targets, view.scorer.popularity.astype(targets.dtype)])
+        inputs = weights = None
+        if (terms := view.scorer.sparse_scores) is not None:
+            parts, n_targets = terms.parts.values(), len(targets)
+            inputs = sparse.hstack([p.inputs.to_scipy() for p in parts], "csr")
+            inputs = sparse.csr_array(inputs.multiply(embedded[:, None]))
+            grown = (p.weights.padded((p.weights.shape[0], n_targets)) for p in parts)
+            weights = sparse.csr_array(sparse.vstack([each.to_scipy() for each in grown]).T)
         return [
-            Objects(view.roles[0], view.queries.ids, asking),
-            Objects(view.roles[1], view.targets.ids, targets),
+            Objects(view.roles[0], view.queries.ids, asking, sparse=inputs),
+            Objects(view.roles[1], view.targets.ids, targets, sparse=weights),
         ]
 
 
