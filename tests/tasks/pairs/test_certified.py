@@ -1,0 +1,91 @@
+"""The default fit ends optimal although the most accurate settings need too high a rank."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+
+from coembed import NotOptimalWarning, Recommender, load
+from coembed.solvers.grow import rank_needed
+from coembed.tasks.pairs import task
+from coembed.training import factored
+
+
+@pytest.fixture(scope="module")
+def likes():
+    """Forty groups of items, some far more popular than others."""
+    random = np.random.default_rng(0)
+    taken = random.random((500, 40)) < 0.3 / np.sqrt(np.arange(1, 41))
+    return sparse.csr_array(1.0 * (taken.repeat(5, axis=1) & (random.random((500, 200)) < 0.7)))
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    monkeypatch.setattr(task, "certified_ranks", lambda *_: (12, 24))
+    monkeypatch.setattr(factored, "affordable_rank", lambda *_: 12)
+
+
+def test_the_default_gives_up_accuracy_for_a_certificate_and_says_so(
+    likes, small_budget, caplog, tmp_path
+):
+    with pytest.warns(NotOptimalWarning, match="max_rank=12"):
+        free = Recommender(item_to_item=0, certified=False).fit(likes)
+    with caplog.at_level(logging.INFO, "coembed"):
+        model = Recommender(item_to_item=0).fit(likes)
+    assert (free.certificate_.status, model.certificate_.status) == ("rank_limit", "optimal")
+    assert 8 <= model.rank_ <= 24
+    model.save(tmp_path / "m")
+    given_up = load(tmp_path / "m")._fitted.record.given_up
+    assert free._fitted.record.given_up == 0 < given_up
+    assert f"{given_up:.1%} less in validation" in caplog.text
+    assert load(tmp_path / "m").verify(likes)
+
+
+def test_the_last_fit_raises_lam_if_the_trials_misjudged_the_rank(likes, monkeypatch):
+    monkeypatch.setattr(task, "certified_ranks", lambda *_: (64, 10))
+    model = Recommender(item_to_item=0, confidence=4, frequency_exponent=0).fit(likes)
+    assert model.certificate_.status == "optimal"
+    assert model.lam_ > 1.2 * model.path_.sort("score")["lam"][-1]
+    assert model.verify(likes)
+
+
+def test_a_users_own_cap_is_not_bought_with_accuracy(likes):
+    with pytest.warns(NotOptimalWarning, match="max_rank=6"):
+        model = Recommender(item_to_item=0, max_rank=6).fit(likes)
+    assert model._fitted.record.given_up == 0
+
+
+@pytest.mark.parametrize("extra", ["weights", "half_life", "features"])
+def test_the_term_is_searched_and_certified_with(extra, likes, small_budget):
+    random, (users, items) = np.random.default_rng(1), likes.nonzero()
+    table, arguments, given = {"user": users, "item": items}, {}, {}
+    if extra == "weights":
+        table["weight"] = random.integers(1, 5, users.size)
+    elif extra == "half_life":
+        table["time"], arguments = random.integers(100, size=users.size), {"half_life": 200}
+    else:
+        given = {"item_features": np.eye(40)[np.arange(210) // 5 % 40]}
+    table = pl.DataFrame(table)
+    model = Recommender(confidence=4, frequency_exponent=0, **arguments).fit(table, **given)
+    assert model.item_to_item_ > 0
+    assert model.certificate_.parts["item_to_item"].status == model.certificate_.status == "optimal"
+    assert model.verify(table)
+    assert (model._fitted.record.settings.new_target_gain > 1) == (extra == "features")
+
+
+def test_one_parts_gap_cannot_hide_behind_the_others(likes):
+    model = Recommender(lam=8, item_to_item=1).fit(likes)
+    record, claimed = model._fitted.record, model.certificate_
+    part = claimed.parts["item_to_item"]
+    boast = replace(part, lower_bound=part.objective, gap=0.0)
+    forged = replace(claimed, parts=claimed.parts | {"item_to_item": boast})
+    assert "item_to_item" in replace(record, certificate=forged).judge(claimed).reason
+
+
+def test_the_rank_is_guessed_from_where_the_singular_values_would_end():
+    values = np.log(300 / np.arange(1, 101))
+    assert rank_needed(values) == pytest.approx(300)
+    assert rank_needed(np.ones(100)) > 1000
