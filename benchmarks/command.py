@@ -16,7 +16,7 @@ from benchmarks.peers import THREADS
 from benchmarks.results import Table
 
 # A child starts with its parent's peak memory, so a small go-between starts the command.
-_MEASURE = """
+MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -27,7 +27,7 @@ _QUICK_SECONDS, _QUICK_RUNS = 3, 5
 
 def measure(work: str, line: str, folder: str) -> dict[str, str]:
     """Run one command line in `folder`, and return its row. A quick one is timed several times."""
-    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "coembed", *line.split()]
+    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "coembed", *line.split()]
     environment = os.environ | {"NUMBA_CACHE_DIR": folder, "OMP_NUM_THREADS": str(THREADS)}
 
     def once() -> list[float]:

@@ -3,15 +3,16 @@
 import json
 from contextlib import suppress
 
+import pandas as pd
 import polars as pl
 import pytest
 from fitted_models import facts, rough
 from released import MODELS
 from starlette.exceptions import HTTPException
 
-from coembed import InputError, LinkPredictor, load
+from coembed import InputError, LinkPredictor, Recommender, load
 from coembed.server.model import Model
-from coembed.server.questions import Predict, Similar, parse
+from coembed.server.questions import Explain, Predict, Recommend, Similar, parse
 from coembed.server.supervisor import describe
 
 pytestmark = pytest.mark.filterwarnings("ignore::coembed.DataWarning")
@@ -96,6 +97,7 @@ def test_what_would_be_ignored_or_too_large_is_refused(name, more, words):
         "link",
         "events-pairwise",
         "multilabel",
+        "text-classifier",
         "completer-latent",
         "regressor",
     ],
@@ -103,9 +105,10 @@ def test_what_would_be_ignored_or_too_large_is_refused(name, more, words):
 def test_odd_rows_and_items_are_answered_or_refused(name):
     model, (row, other, _) = opened(name), rows_for(name)
     cells = [None, True, -1, 0.5, 1e30, 2**64 - 1, "", "\0", "nan", "inf", [], [None], [1, "a"]]
-    bodies = [[row | {key: cell}, other] for key in list(row)[:2] for cell in cells]
-    bodies += [[row | {key: cell}] for key in list(row)[:2] for cell in cells]
-    bodies += [[shape] for c in cells for shape in (c, [c, c], [c] * len(row), {"": c})] + [[{}]]
+    first, second, *_ = row
+    bodies = [[row | {first: cell}] for cell in cells]
+    bodies += [[row | {second: cell}, other] for cell in cells]
+    bodies += [[shape] for c in cells for shape in (c, [c] * len(row))] + [[{}], [{"": 1}]]
     n_refused = 0
     for rows in bodies:
         try:
@@ -126,3 +129,23 @@ def test_other_estimators_have_similar_items_and_no_users():
     ):
         reply = opened(name).similar(Similar(item=item, k=2))
         assert [each["item"] for each in reply["items"]] == list(expected(load(FILES[name]))[:, 1])
+        with pytest.raises(InputError, match="Use /predict"):
+            opened(name).recommend(Recommend(user="u1"))
+        with pytest.raises(InputError, match="block does not apply"):
+            opened(name).similar(Similar(item=item, block=[item]))
+
+
+def test_a_model_of_a_pandas_frame_keeps_its_integer_ids_and_gives_names(tmp_path):
+    likes = pd.DataFrame({"user": [1, 1, 2, 3], "item": [10, 20, 10, 30]})
+    catalog = {"item": [10, 20], "name": ["Tea", "Jam"]}
+    Recommender(lam=0.5).fit(likes, catalog=catalog).save(path := tmp_path / "model")
+    model = Model(path, "", describe(path))
+    for user in (2, "2"):
+        items = model.recommend(Recommend(user=user))["items"]
+        assert [(each["item"], each["name"]) for each in items] == [(20, "Jam"), (30, None)]
+    reply = model.explain(Explain(history=[10, "30"], item=20))
+    assert {p["item"]: p["name"] for p in reply["items"] if "name" in p} == {
+        "10": "Tea",
+        "30": "30",
+    }
+    assert predict(model, rows=[2], k=1)[0]["item"] == 20

@@ -1,6 +1,7 @@
 """`coembed serve` as a process, asked over loopback."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -9,8 +10,10 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+import polars as pl
 import psutil
 import pytest
 from jsonschema import Draft202012Validator
@@ -27,6 +30,7 @@ BEANS, FILTERS = "coffee/grinder", "coffee/filters"
 GOOD = {
     "/recommend": {"user": "u1"},
     "/similar": {"item": BEANS},
+    "/basket": {"items": [BEANS]},
     "/explain": {"user": "u1", "item": BEANS},
     "/predict": {"rows": [{"customer": "u1", "product": BEANS}]},
 }
@@ -38,8 +42,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux'
 def models(shop, tmp_path_factory):
     """Three files that answer differently, by their content."""
     folder, found = tmp_path_factory.mktemp("models"), {}
+    ids = shop["product"].unique().sort()
+    catalog = pl.DataFrame({"product": ids}).with_columns(
+        aisle=ids.str.replace("/.*", ""), price=ids.str.len_chars()
+    )
     for lam in (8, 12, 16):
-        Recommender(lam=lam, item_to_item=0.5).fit(shop).save(path := folder / str(lam))
+        fitted = Recommender(lam=lam, item_to_item=0.5).fit(shop, catalog=catalog)
+        fitted.save(path := folder / str(lam))
         found[path.read_bytes()] = load(path)
     return found
 
@@ -85,6 +94,45 @@ def test_answers_are_the_estimators(server, model):
     assert reply["score"] == pytest.approx(model.score_pairs([("u1", BEANS)])[0], abs=1e-5)
     (row,) = server.ask("/predict", GOOD["/predict"]).json["rows"]
     assert row["score"] == pytest.approx(reply["score"], abs=1e-5)
+
+
+def test_rules_mean_what_they_do_in_python(server, model):
+    questions = {
+        "/recommend": (partial(model.recommend, "u1"), "item"),
+        "/similar": (partial(model.similar_items, BEANS), "similar_item"),
+        "/basket": (partial(model.complete_basket, [BEANS]), "item"),
+    }
+    for path, (ask, column) in questions.items():
+        plain = server.ask(path, GOOD[path]).json["items"]
+        assert plain == listed(ask(), column)
+        for rule in (
+            {"allow": [FILTERS, "music/capo"]},
+            {"block": [plain[0]["item"]]},
+            {"where": {"aisle": ["music", "garden"], "price": {"max": 12}}},
+            {"where": {"aisle": {"not": plain[0]["item"].partition("/")[0]}}},
+            {"per_group": {"aisle": 1}},
+            {"boost": {"music/capo": 5}},
+            {"boost": "price"},
+            {"diversity": 0.9},
+            {"reserve": {"slots": 3, "where": {"price": {"min": 19}}}},
+        ):
+            items = server.ask(path, GOOD[path] | rule).json["items"]
+            assert plain != items == listed(ask(**rule), column), rule
+        reply = server.ask(path, GOOD[path] | {"where": {"colour": "red"}})
+        assert (reply.status, "'colour'" in reply.json["error"]) == (422, True)
+
+
+def test_the_guides_requests_get_replies_like_those_shown(server):
+    def form(value):
+        if isinstance(value, dict):
+            return {key: form(each) for key, each in value.items()}
+        return list(map(form, value)) if isinstance(value, list) else type(value)
+
+    guide = (FIXTURES.parents[1] / "docs" / "serving.md").read_text("utf-8")
+    shown = re.findall(r"^\$ curl localhost:8000(/\w+) -d '(.*)'\n(.*)", guide, re.M)
+    assert len(shown) == guide.count("$ curl") > 0
+    for path, body, reply in shown:
+        assert form(server.ask(path, body.encode()).json) == form(json.loads(reply))
 
 
 def test_a_stranger_gets_the_flagged_fallback(server, model):
@@ -139,7 +187,7 @@ def test_every_route_but_health_wants_the_token(server):
         ({"user": "u1", "per_brand": 2}, 422, "'per_brand' is no field or rule"),
         ({"user": "u1", "catalog": "items.csv"}, 422, "'catalog' is no field"),
         ({"user": "u1", "k": questions.MAX_K + 1}, 422, "from 1 to 1,000"),
-        ({"user": "u1", "popularity_discount": float("nan")}, 422, "from 0 to 1"),
+        ({"user": "u1", "diversity": float("nan")}, 422, "from 0 to 1"),
         ({"history": [BEANS] * (questions.MAX_HISTORY + 1)}, 422, "at most 10,000"),
         (b" " * (questions.MAX_BODY_BYTES + 1), 413, "limit of 8 MB"),
         ((b" " * 1_000_000,) * 9, 413, "limit of 8 MB"),  # In chunks, with no length.
@@ -247,7 +295,11 @@ def test_ten_reloads_under_load_fail_no_request_mix_no_models_and_keep_no_memory
     now = server.metric("coembed_requests_total", route="/recommend", status="200")
     assert now == counted + 10_000
     assert server.metric("coembed_reloads_total", result="loaded") == reloads + 10
-    assert len(list(server.temporary.glob("*/*.coembed"))) == 1
+    (copy,) = server.temporary.glob("*/*.coembed")
+    for worker in workers:  # Each maps the one copy, shares all its pages, and holds no older one.
+        (mapped,) = (each for each in worker.memory_maps() if ".coembed" in each.path)
+        assert (mapped.path, mapped.anonymous) == (str(copy), 0)
+        assert mapped.shared_clean + mapped.shared_dirty > 0
 
 
 def test_a_damaged_file_and_a_killed_worker_leave_the_old_model_answering(server, models):
@@ -275,17 +327,20 @@ def test_a_damaged_file_and_a_killed_worker_leave_the_old_model_answering(server
     assert server.ask("/model").json["refusal"] is None
 
 
-def test_sigterm_finishes_open_requests_and_leaves_nothing_behind(models, tmp_path):
-    with running(tmp_path, next(iter(models))) as server, closing(server.connect()) as connection:
+def test_sigterm_finishes_open_requests_and_leaves_nothing_behind(server):
+    # This ends the server that the tests above share.
+    with closing(server.connect()) as connection:
         children = psutil.Process(server.process.pid).children()
         body = json.dumps({"user": "u1"}).encode()
         connection.putrequest("POST", "/recommend")
         connection.putheader("Content-Length", len(body))
-        connection.endheaders(body[:5])
-        assert server.ask("/model").status == 200  # With no token set, none is wanted.
+        connection.putheader("Authorization", f"Bearer {TOKEN}")
+        connection.putheader("Expect", "100-continue")
+        connection.endheaders()
+        assert connection.sock.recv(100).startswith(b"HTTP/1.1 100")  # The request is open.
         server.process.send_signal(signal.SIGTERM)
         until(lambda: not server.listens(), "the port to close")
-        connection.send(body[5:])
+        connection.send(body)
         assert len(json.load(connection.getresponse())["items"]) == 10
         assert server.process.wait(60) == 0
     until(lambda: all(map(has_ended, children)), "the workers to end")
@@ -295,6 +350,7 @@ def test_sigterm_finishes_open_requests_and_leaves_nothing_behind(models, tmp_pa
 def test_workers_do_not_outlive_a_killed_parent(models, tmp_path):
     with running(tmp_path, next(iter(models))) as server:
         children = psutil.Process(server.process.pid).children()
+        assert server.ask("/model").status == 200  # With no token set, none is wanted.
         server.process.kill()
         until(lambda: all(map(has_ended, children)), "the workers to end")
     assert list(server.temporary.iterdir()) == []

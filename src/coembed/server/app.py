@@ -32,6 +32,7 @@ VERSION_HEADER = "Coembed-Model"
 _QUESTIONS: dict[str, tuple[type[questions.Question], type, Callable[..., Any], bool]] = {
     "/recommend": (questions.Recommend, replies.Ranked, Model.recommend, False),
     "/similar": (questions.Similar, replies.Ranked, Model.similar, False),
+    "/basket": (questions.Basket, replies.Ranked, Model.basket, False),
     "/explain": (questions.Explain, replies.Explained, Model.explain, True),
     "/predict": (questions.Predict, replies.Rows, Model.predict, True),
 }
@@ -102,7 +103,7 @@ def _add_question(app: FastAPI, worker: Worker, path: str) -> None:
         question, model = questions.parse(kind, await _body(request)), worker.model
         noted: list[str] = []
         _warnings.set(noted)
-        if threaded:
+        if threaded or not model.is_recommender:
             reply = await run_in_threadpool(answer, model, question)
         else:
             reply = answer(model, question)

@@ -1,69 +1,93 @@
 """One opened model, and its answer to each question."""
 
 import time
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from coembed.core.errors import InputError
-from coembed.estimators.loading import open_file
-from coembed.server import questions, replies
-from coembed.server.rows import predicted, refuse
-from coembed.tasks.predictor import summary_of
+from coembed.estimators.loading import load_predictor, single_answers_of
+from coembed.server import questions, replies, rows
+from coembed.tasks.pairs.single.answers import ANONYMOUS, Answer, SingleAnswers
+
+if TYPE_CHECKING:
+    from coembed.tasks.summary import Summary
 
 
 class Model:
-    """Ids from a client reach the predictor in lists, as it may take a lone text for a path."""
+    """The docstrings of the answers are the routes' descriptions in the OpenAPI schema."""
 
     def __init__(self, file: Path, version: str, description: dict[str, Any]) -> None:
-        self.version, self.description, self.opened = version, description, time.time()
-        self._predictor = open_file(file, False, "polars")
-        self._predictor.n_jobs = 1
-        self._summary = summary_of(self._predictor)
+        self.version, self.description = version, description
+        self._predictor = load_predictor(file)
+        self._single = single_answers_of(self._predictor)
+        if self._single is not None:
+            self._single.prepare()
+        self.opened = time.time()
+
+    @property
+    def is_recommender(self) -> bool:
+        return self._single is not None
 
     def recommend(self, question: questions.Recommend) -> replies.Ranked:
         """Rank items for one user."""
-        given = self._of_recommender(question)
-        users = [given.pop("user")] if "user" in given else None
-        return _ranked(self._predictor.recommend(users, **given), self._unknown(question))
+        return _ranked(self._lists().recommend(**question.given()))
 
     def similar(self, question: questions.Similar) -> replies.Ranked:
         """List the nearest items to one item."""
-        given, kind = question.given(), self._summary.kind
-        asked, k = [given.pop("item")], given.pop("k", question.k)
-        if kind.startswith("Tensor"):
-            table = self._predictor.similar_levels(asked, k, mode=given.pop("mode", None))
-        else:
-            names = {"Recommender": "similar_items", "MultiLabelClassifier": "similar_labels"}
-            table = getattr(self._predictor, names.get(kind, "similar_targets"))(asked, k)
-        refuse(given, f"a {kind}")
-        return _ranked(table, table.is_empty())
+        if self._single is None:
+            found = rows.nearest(self._summary, question)
+            return {"items": found, "fallback": not found}
+        rows.refuse((given := question.given()).keys() & {"mode"}, "a Recommender")
+        return _ranked(self._single.similar(**given))
+
+    def basket(self, question: questions.Basket) -> replies.Ranked:
+        """Rank the items that complete one cart."""
+        return _ranked(self._lists().basket(**question.given()))
 
     def explain(self, question: questions.Explain) -> replies.Explained:
         """Split the score of one item for one user into parts."""
-        self._of_recommender(question)
-        user = "visitor" if question.user is None else question.user
-        table = self._predictor.explain(user, question.item, history=question.history or None)
-        parts: list[replies.Part] = [
-            {"item": name, "kind": kind, "score": share}
-            for kind, name, share in table.select("kind", "name", "contribution").rows()
-        ]
+        self._lists()
+        user = ANONYMOUS if question.user is None else question.user
+        history = [str(item) for item in question.history or ()] or None
+        chosen = {} if question.reasons is None else {"reasons": question.reasons}
+        table = self._summary.model.explain(user, question.item, history=history, **chosen)
+        parts = [_part(row) for row in table.to_dicts()]
         fallback = [(part["kind"], part["item"]) for part in parts] == [("other", "popularity")]
         return {"items": parts, "score": sum(p["score"] for p in parts), "fallback": fallback}
 
     def predict(self, question: questions.Predict) -> replies.Rows:
         """Give labels, values, scores or the best targets to rows, for any estimator."""
-        return {"rows": predicted(self._summary, question).to_dicts()}
+        return {"rows": rows.predicted(self._summary, question).to_dicts()}
 
-    def _of_recommender(self, question: questions.Question) -> dict[str, Any]:
-        if (kind := self._summary.kind) != "Recommender":
+    def _lists(self) -> SingleAnswers:
+        if self._single is None:
+            kind = self.description["estimator"]
             raise InputError(f"This route is for a Recommender, not a {kind}. Use /predict.")
-        return question.given()
+        return self._single
 
-    def _unknown(self, question: questions.OfUser) -> bool:
-        users, items = self._summary.id_columns.values()
-        return question.user not in users and not any(i in items for i in question.history or ())
+    @cached_property
+    def _summary(self) -> "Summary[Any]":
+        """The whole predictor, which a recommender's lists do without."""
+        from coembed.tasks.predictor import summary_of
+
+        self._predictor.n_jobs = 1
+        self._predictor._backend = "polars"  # noqa: SLF001  (pandas would turn ids into floats)
+        return summary_of(self._predictor)
 
 
-def _ranked(table: Any, fallback: bool) -> replies.Ranked:
-    items: list[replies.Item] = [{"item": row[-3], "score": row[-1]} for row in table.rows()]
-    return {"items": items, "fallback": fallback}
+def _ranked(answer: Answer) -> replies.Ranked:
+    items: list[replies.Item] = [
+        {"item": item, "score": score}
+        for item, score in zip(answer.items, answer.scores, strict=True)
+    ]
+    for item, name in zip(items, answer.names or (), strict=False):
+        item["name"] = name
+    return {"items": items, "fallback": answer.fallback}
+
+
+def _part(row: dict[str, Any]) -> replies.Part:
+    part: replies.Part = {"item": row["name"], "kind": row["kind"], "score": row["contribution"]}
+    if row["kind"] == "item" and "item" in row:  # With names, ids have a column of their own.
+        part["item"], part["name"] = str(row["item"]), row["name"]
+    return part

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 MAX_BODY_BYTES = 8_000_000
 MAX_K = 1_000
@@ -27,6 +28,14 @@ Count = Annotated[int, Field(ge=1, le=MAX_K)]
 _AN_ID = "An id: text or a whole number"
 _COUNT = f"The length of the list, from 1 to {MAX_K:,}"
 _HISTORY = f"A list of at most {MAX_HISTORY:,} item ids, the latest last"
+_WHERE = (
+    "An object from columns of the catalog to a value, a list of values, or an object with min, "
+    "max or not"
+)
+Where = Annotated[
+    dict[str, Value | Values | dict[Literal["min", "max", "not"], Value | Values | None] | None],
+    Field(max_length=MAX_RULES),
+]
 
 
 class Question(BaseModel):
@@ -39,12 +48,33 @@ class Question(BaseModel):
         return {n: v for n in self.model_fields_set if (v := getattr(self, n)) is not None}
 
 
+class Reserve(TypedDict):
+    """Places in the list that are kept for some items."""
+
+    slots: Annotated[int, Field(ge=0, le=MAX_K)]
+    where: Where
+
+
 class Rules(Question):
     """What every ranking takes."""
 
     k: Count = Field(10, description=_COUNT)
     allow: Ids | None = Field(None, description="A list of the only item ids to offer")
     block: Ids | None = Field(None, description="A list of item ids never to offer")
+    where: Where | None = Field(None, description=_WHERE)
+    per_group: Annotated[dict[str, Count], Field(max_length=MAX_RULES)] | None = Field(
+        None, description="An object from columns of the catalog to the most items of one value"
+    )
+    boost: dict[str, Number] | str | None = Field(
+        None, description="An object from item ids to what is added to their score, or a column"
+    )
+    diversity: float | None = Field(
+        None, ge=0, le=1, description="A number from 0 to 1, which trades score for variety"
+    )
+    reserve: Reserve | Annotated[list[Reserve], Field(max_length=MAX_RULES)] | None = Field(
+        None,
+        description='An object such as {"slots": 2, "where": {"new": true}}, or a list of them',
+    )
 
 
 class OfUser(Question):
@@ -65,7 +95,7 @@ class Recommend(OfUser, Rules):
 
     exclude_seen: bool = Field(True, description="A boolean: whether to leave out what they have")
     popularity_discount: float = Field(
-        0.0, ge=0, le=1, description="A number from 0 to 1, which favours rarer items"
+        0.0, ge=0, le=4, description="A number from 0 to 4, which favours rarer items"
     )
 
 
@@ -76,10 +106,24 @@ class Similar(Rules):
     mode: str | None = Field(None, description="The name of a tensor's mode")
 
 
+class Basket(Rules):
+    """The items in a cart, and perhaps whose it is."""
+
+    items: Ids = Field(
+        min_length=1,
+        max_length=MAX_HISTORY,
+        description=f"A list of 1 to {MAX_HISTORY:,} item ids",
+    )
+    user: Id | None = Field(None, description=_AN_ID)
+
+
 class Explain(OfUser):
     """An item, with a `user`, a `history`, or both."""
 
     item: Id = Field(description=_AN_ID)
+    reasons: Count | None = Field(
+        None, description=f"How many parts to list before the rest are added up: 1 to {MAX_K:,}"
+    )
 
 
 class Predict(Question):

@@ -27,6 +27,7 @@ class Part(TypedDict):
     item: str
     kind: str
     score: float
+    name: NotRequired[str]
 
 
 class Explained(TypedDict):

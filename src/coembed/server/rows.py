@@ -1,15 +1,32 @@
-"""`POST /predict`: rows in, and out the table that `coembed predict` would write for them."""
+"""The answers that come from a predictor's tables, as those of `coembed predict` do.
 
-from typing import Any
+What a client sent reaches the predictor in a list, since it may take a lone text for a path.
+"""
 
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from coembed.core.errors import InputError
-from coembed.server.questions import MAX_ANSWER_ROWS, Predict
-from coembed.tasks.summary import Summary
+from coembed.server.questions import MAX_ANSWER_ROWS, Predict, Similar
+from coembed.server.replies import Item
+
+if TYPE_CHECKING:
+    from coembed.tasks.summary import Summary
 
 
-def predicted(summary: Summary[Any], question: Predict) -> pl.DataFrame:
+def nearest(summary: "Summary[Any]", question: Similar) -> list[Item]:
+    """List the nearest targets, labels or indices."""
+    model, given = summary.model, question.given()
+    refuse(given.keys() - {"item", "k", "mode"}, f"a {summary.kind}")
+    if summary.kind.startswith("Tensor"):
+        table = model.similar_levels([question.item], question.k, mode=question.mode)
+    else:
+        refuse(given.keys() & {"mode"}, f"a {summary.kind}")
+        near = model.similar_targets if summary.id_columns else model.similar_labels
+        table = near([question.item], question.k)
+    return [{"item": list(row.values())[1], "score": row["score"]} for row in table.to_dicts()]
+
+
+def predicted(summary: "Summary[Any]", question: Predict) -> Any:
     """Give labels or values to the rows. Rows of ids are scored if whole, and else completed."""
     model, given = summary.model, question.given()
     rows = _alike(given.pop("rows"))
@@ -18,7 +35,6 @@ def predicted(summary: Summary[Any], question: Predict) -> pl.DataFrame:
             f"The answer would have {n_answers:,} rows, and the limit is {MAX_ANSWER_ROWS:,}. "
             "Lower k, or send fewer rows at a time."
         )
-    table: pl.DataFrame
     if summary.kind == "MultiLabelClassifier":
         k = given.pop("k", None)
         refuse(given, "a MultiLabelClassifier")
@@ -58,7 +74,7 @@ def _alike(rows: list[Any]) -> list[Any]:
     return [names | rows[0], *rows[1:]]  # The reader takes the columns from the first.
 
 
-def _missing(summary: Summary[Any], row: Any) -> list[str]:
+def _missing(summary: "Summary[Any]", row: Any) -> list[str]:
     """Return the id columns that a row lacks. Without names, those are the last."""
     roles = list(summary.id_columns)
     if not isinstance(row, dict):
