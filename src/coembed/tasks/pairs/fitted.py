@@ -24,7 +24,8 @@ from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.scores import PairScores, fallback_scores
 from coembed.tasks.pairs.settings import FEATURE_WEIGHTS, FIXED
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import Past, ScoreTerm, scores_of
+from coembed.tasks.pairs.terms.base import Mix, Past, ScoreTerm
+from coembed.tasks.pairs.terms.trend import Trend
 from coembed.training.record import FitRecord
 
 
@@ -50,8 +51,13 @@ class FittedPairs:
     @property
     def path_columns(self) -> tuple[str, ...]:
         sides = zip(FEATURE_WEIGHTS, self.data.feature_maps, strict=True)
-        terms = () if self.data.source.of_links else TERMS
-        tried = [trial.settings.term_settings for trial in self.record.trials]
+        trials = [trial.settings for trial in self.record.trials]
+        names = () if self.data.source.of_links else TERMS
+        terms = [
+            n for n in names if not TERMS[n].of_events or any(t.term_weights.get(n) for t in trials)
+        ]
+        terms += ["half_life"] * any(each.searched_half_life for each in trials)
+        tried = [each.term_settings for each in trials]
         own = dict.fromkeys(f"{n}.{key}" for each in tried for n in each for key in each[n])
         return (*FIXED, *(name for name, feature_map in sides if feature_map), *terms, *own)
 
@@ -98,7 +104,7 @@ class FittedPairs:
         return FoldIn.of(
             self.assembly,
             self.parameters,
-            self.view.scorer.targets,
+            self.view.plain_targets,
             self.record.lam,
             self.record.stage,
         )
@@ -107,14 +113,19 @@ class FittedPairs:
     def view(self) -> PairScores:
         return self._view(self.data.queries, self.data.targets, self.embedding)
 
+    @cached_property
+    def mix(self) -> Mix:
+        return Mix(self.terms, self.record.settings.term_weights)
+
     def term_scores(self, past: Past) -> TermScores | None:
         """Return what the score terms add for the users who have this `past`."""
-        return scores_of(self.terms, self.record.settings.term_weights, past)
+        return self.mix.scores(past)
 
     def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> PairScores:
         data, shape = self.data, (len(queries), len(targets))
         seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
-        sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape)))
+        log = data.log and replace(data.log, n_users=shape[0], n_items=shape[1])
+        sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape), log))
         scores_differ = (
             embedding.rank > 0 or self.record.settings.biases or sparse_scores is not None
         )
@@ -126,9 +137,15 @@ class FittedPairs:
                 n_new = count.size - described.present.size
                 usable |= np.append(described.present, np.ones(n_new, np.bool_))
             embedded.append(usable & scores_differ)
-        vectors = self.assembly.vectors(embedding, self.cut)
-        scorer = Scorer(*vectors, fallback_scores(links, data), sparse_scores)
-        parts = scorer, (embedded[0], embedded[1]), embedding.targets
+        (asking, plain), fallback = (
+            self.assembly.vectors(embedding, self.cut),
+            fallback_scores(links, data),
+        )
+        if isinstance(trend := self.terms.get("trend"), Trend):
+            fallback = np.pad(trend.forecast, (0, shape[1] - trend.forecast.size)) * fallback.sum()
+        scorer = Scorer(asking, self.mix.scaled(plain), fallback, sparse_scores)
+        unscaled = None if self.mix.factors is None else plain
+        parts = scorer, (embedded[0], embedded[1]), embedding.targets, unscaled
         return PairScores(data, data.source.roles, queries, targets, seen, links, *parts)
 
     def feature_tables(
@@ -208,7 +225,9 @@ class FittedPairs:
         weights = record.settings.term_weights
         if not all(name in TERMS and weight >= 0 for name, weight in weights.items()):
             raise ValueError("A score term is unknown, or its weight is negative.")
-        own, past = record.settings.term_settings, Past(data.pairs.likes)
+        if data.log is None and any(TERMS[name].of_events for name in weights):
+            raise ValueError("A score term lacks its events.")
+        own, past = record.settings.term_settings, Past(data.pairs.likes, data.log)
         terms = {
             n: TERMS[n].from_arrays(arrays, own.get(n, {}), past) for n in weights if weights[n]
         }

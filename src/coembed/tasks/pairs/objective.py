@@ -38,7 +38,7 @@ _NEARLY_EXACT = 100.0  # The weight of a row that features alone have to match.
 
 @saved_as(
     "confidence frequency_exponent weight_exponent ridge query_feature_weight "
-    "target_feature_weight * term_settings? new_target_gain?"
+    "target_feature_weight * term_settings? new_target_gain? half_life?"
 )
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(ModelSpec):
@@ -60,6 +60,9 @@ class PairSettings(ModelSpec):
     term_weights: dict[str, float] = field(default_factory=dict)
     term_settings: dict[str, dict[str, float]] = field(default_factory=dict)
     new_target_gain: float = 1.0
+    searched_half_life: float = (
+        0.0  # In days, if times are dates. The data's weights have it already.
+    )
 
     @property
     def feature_weights(self) -> tuple[float, float]:

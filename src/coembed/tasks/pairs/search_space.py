@@ -17,7 +17,7 @@ from coembed.ranking.scorer import Scorer, popularity
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.grow import rank_needed
 from coembed.solvers.options import Options
-from coembed.tasks.pairs.objective import PairObjective, PairSettings
+from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
 from coembed.tasks.pairs.settings import FEATURE_WEIGHTS
 from coembed.tasks.pairs.term_search import TermSearch
 from coembed.tasks.pairs.terms import TERMS
@@ -72,8 +72,11 @@ class PairSpace:
     def terms(self) -> TermSearch:
         return TermSearch(Past(self.validation.rest.likes), self.validation.held_out, self.options)
 
+    def _rest(self, settings: PairSettings) -> Pairs:
+        return self.validation.rest
+
     def _assembly(self, settings: PairSettings) -> PairObjective:
-        return PairObjective(self.validation.rest, settings)
+        return PairObjective(self._rest(settings), settings)
 
     def lam_max(self, settings: PairSettings, seed: int) -> float:
         return FactoredProblem(self._assembly(settings).objective()).lam_max(
@@ -110,8 +113,14 @@ class PairSpace:
             fit = replace(start, settings=settings)  # Terms are solved apart.
         else:
             fit = self._fit(candidate, start, options, report)
+        weights = (fit := self._mixed(fit)).settings.term_weights
         scores = self.validation.scores(self.scorer(fit), *self.metric)
-        return TrialFit(fit.embedding.rank, fit.full, scores, fit, fit.overflow)
+        learnt = {} if weights == settings.term_weights else {"term_weights": weights}
+        return TrialFit(fit.embedding.rank, fit.full, scores, fit, fit.overflow, learnt)
+
+    def _mixed(self, fit: PairFit) -> PairFit:
+        """Return the fit with the terms' weights that are to be judged."""
+        return fit
 
     def _fit(
         self,
@@ -136,6 +145,10 @@ class PairSpace:
 
     @property
     def axes(self) -> list[str]:
+        return self._own_axes + [a for name in self._open_terms for a in self.terms.axes(name)]
+
+    @property
+    def _own_axes(self) -> list[str]:
         matters = {
             "weight_exponent": bool(np.ptp(self._weights) > 0),
             "confidence": LOSSES[self.fixed.loss].uses_confidence,
@@ -144,13 +157,13 @@ class PairSpace:
             "query_feature_weight": True,
             "target_feature_weight": not self.validation.rest.symmetric,
         }
-        own = [name for name, it in matters.items() if it and name in self.open_settings]
-        return own + [axis for name in self._open_terms for axis in self.terms.axes(name)]
+        return [name for name, it in matters.items() if it and name in self.open_settings]
 
     @property
     def _open_terms(self) -> list[str]:
         # No term says anything of targets that are held out whole.
-        return [n for n in TERMS if n in self.open_settings and self.validation.among is None]
+        names = () if self.validation.among is not None else TERMS
+        return [name for name in names if name in self.open_settings and not TERMS[name].of_events]
 
     @property
     def rank_budget(self) -> RankBudget | None:
@@ -210,14 +223,21 @@ class PairSpace:
                 settings = replace(settings, **{axis: exponent})
             if axis == "frequency_exponent":
                 lam *= _LAM_PER_FREQUENCY_STEP**steps
-            if axis == "weight_exponent" and "confidence" in self.axes:
-                settings = self._with_mean_weight(settings, self._mean_weight(start.settings))
-            power = _LAM_POWER_OF_CONFIDENCE if LOSSES[self.fixed.loss].uses_confidence else 1.0
-            lam *= (self._mean_weight(settings) / self._mean_weight(start.settings)) ** power
-            yield Candidate(settings, lam)
+            yield self._reweighed(start, settings, lam, axis == "weight_exponent")
+
+    def _reweighed(
+        self, start: Candidate[PairSettings], settings: PairSettings, lam: float, level: bool
+    ) -> Candidate[PairSettings]:
+        """Move `lam` with the likes' mean weight. If that may be kept `level`, keep it so."""
+        if level and "confidence" in self.axes:
+            settings = self._with_mean_weight(settings, self._mean_weight(start.settings))
+        power = _LAM_POWER_OF_CONFIDENCE if LOSSES[self.fixed.loss].uses_confidence else 1.0
+        lam *= (self._mean_weight(settings) / self._mean_weight(start.settings)) ** power
+        return Candidate(settings, lam)
 
     def _mean_weight(self, settings: PairSettings) -> float:
-        return settings.confidence * float(np.mean(self._weights**settings.weight_exponent))
+        weights = self._rest(settings).likes.values
+        return settings.confidence * float(np.mean(weights**settings.weight_exponent))
 
     def _with_mean_weight(self, settings: PairSettings, wanted: float) -> PairSettings:
         confidence = settings.confidence * wanted / self._mean_weight(settings)

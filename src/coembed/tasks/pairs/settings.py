@@ -11,6 +11,7 @@ from coembed.objective.catalogue import LOSSES
 from coembed.tasks.pairs.dataset import Dataset, for_each_side
 from coembed.tasks.pairs.objective import PairSettings
 from coembed.tasks.pairs.terms import TERMS
+from coembed.tasks.pairs.terms.base import Past
 from coembed.training.model_spec import model_spec
 from coembed.training.parameters import Arguments
 
@@ -80,15 +81,34 @@ def settings_of(data: Dataset, arguments: Arguments) -> tuple[PairSettings, list
         if pairs.closer is not None and asked[name] == 1:
             raise InputError("closer= needs indicators beside the features. Lower feature_weight.")
     numbers: Any = {name: float(defaults[name] if v == "auto" else v) for name, v in asked.items()}
-    terms = {name: _term_weight(name, data, spec, arguments) for name in TERMS}
-    mix = {name: 0.0 if own == "auto" else float(own) for name, own in terms.items()}
-    numbers |= {"ridge": float(arguments.ridge), "term_weights": mix}
+    terms = _term_weights(data, spec, arguments)
+    mix = {n: TERMS[n].unsearched_weight if w == "auto" else float(w) for n, w in terms.items()}
+    always = [name for name in terms if TERMS[name].unsearched_weight]
+    own = {name: TERMS[name].first_settings(past_of(data), 1.0) for name in always}
+    numbers |= {"ridge": float(arguments.ridge), "term_weights": mix, "term_settings": own}
     searched = [name for name, value in (asked | terms).items() if value == "auto"]
     return PairSettings(**asdict(spec), **numbers), searched
 
 
-def _term_weight(name: str, data: Dataset, spec: ModelSpec, arguments: Arguments) -> Any:
-    """Return a score term's weight, or "auto" if a search may choose it."""
-    asked = 0.0 if data.source.of_links else getattr(arguments, name, "auto")
-    wanted = asked not in ("auto", 0)
-    return asked if TERMS[name].suits(data, spec.loss, wanted) or wanted else 0.0
+def past_of(data: Dataset) -> Past:
+    """Return what the terms are fitted to."""
+    by_time = "time" in (data.ledger or {}) and not data.source.rules.sequential
+    return Past(data.pairs.likes, data.log, by_time)
+
+
+def _term_weights(data: Dataset, spec: ModelSpec, arguments: Arguments) -> dict[str, Any]:
+    """Return each score term's weight, or "auto" if a search may choose it."""
+    rules, found = data.source.rules, dict[str, Any]()
+    if (rules.sequential or rules.repeats) and spec.loss != "squared":
+        raise InputError(
+            f"{'sequential' if rules.sequential else 'repeats'} needs loss='squared', not "
+            f"{spec.loss!r}. Change one, or leave it out."
+        )
+    for name, kind in TERMS.items():
+        if kind.of_events:  # No argument is its weight, even one of the same name.
+            found |= {name: "auto"} if kind.suits(data, spec.loss, False) else {}
+            continue
+        asked = 0.0 if data.source.of_links else getattr(arguments, name, "auto")
+        wanted = asked not in ("auto", 0)
+        found[name] = asked if kind.suits(data, spec.loss, wanted) or wanted else 0.0
+    return found

@@ -1,16 +1,13 @@
 """Pairs as the driver fits them."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray
 from coembed.core.certificate import LOW_RANK, ProgressCallback, joined
-from coembed.core.errors import DataWarning, InputError, warn
+from coembed.core.errors import DataWarning, warn
+from coembed.core.text import data_log
 from coembed.evaluation.ranking import parse_metric
-from coembed.linalg.sparse import Pattern
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.objective.assembly import ModelSpec
@@ -18,30 +15,27 @@ from coembed.objective.catalogue import LOSSES
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options, certified_ranks
 from coembed.solvers.problem import Solution
-from coembed.tasks.pairs.answers import check_test
+from coembed.tasks.pairs.basket_search import basket_settings
 from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.fitted import FittedPairs
-from coembed.tasks.pairs.held_out import align_test
+from coembed.tasks.pairs.hold_out import hold_out
+from coembed.tasks.pairs.later_events import LaterEvents
+from coembed.tasks.pairs.later_space import LaterSpace, faded
 from coembed.tasks.pairs.objective import PairObjective, PairSettings
 from coembed.tasks.pairs.search_space import PairFit, PairSpace
-from coembed.tasks.pairs.settings import settings_of
+from coembed.tasks.pairs.settings import past_of, settings_of
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import Past, ScoreTerm
-from coembed.tasks.pairs.validation import (
-    Validation,
-    latest_pairs,
-    never_proposed,
-    on_training_pairs,
-    random_pairs,
-    whole_objects,
-)
+from coembed.tasks.pairs.terms.base import ScoreTerm
+from coembed.tasks.pairs.validation import on_training_pairs
 from coembed.training.factored import factored_problem, rank_cap, restored_parameters
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
 from coembed.training.search import Candidate, Choice, RankBudget, rounded
 from coembed.training.task import Task, advise
 
-_LEAST_VALIDATION_PAIRS = 12
+_KEPT = ("term_weights", "term_settings", "new_target_gain", "searched_half_life")
+# Beside a log's terms the score is nearly flat in `lam`, and noise would lead to costly ranks.
+_RANK_IN_A_MIX, _RANK_BESIDE_ORDER = 256, 128
 _RAISE_OF_LAM = 1.15  # It takes about a third off the rank.
 
 
@@ -61,7 +55,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:
-        return self.data.pairs, self.data.ledger
+        log = {} if self.data.log is None else self.data.log.to_arrays()
+        return self.data.pairs, self.data.ledger, log
 
     @property
     def _keeps_to_budget(self) -> bool:
@@ -91,18 +86,24 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         if not LOSSES[own.loss].uses_pair_weights:
             del settled["weight_exponent"]  # So that new weights are refused.
         self.arguments = replace(self.arguments, **settled)
-        self._kept = {n: vars(own)[n] for n in ("term_weights", "term_settings", "new_target_gain")}
+        self._kept = {name: vars(own)[name] for name in _KEPT}
+        if "basket" in own.term_weights and not TERMS["basket"].suits(self.data, own.loss, False):
+            self._kept["term_weights"] = own.term_weights | {"basket": 0.0}  # None are left.
         self._searched = bool(previous.record.trials)
         self._cut = previous.cut if previous.record.trials else None
 
     def search_space(self, options: Options) -> PairSpace | None:
         (fixed, searched), data = self._settings(), self.data
-        if (validation := _hold_out(data, self.arguments.validation, options.seed)) is None:
+        if (validation := hold_out(data, self.arguments.validation, options.seed)) is None:
             return None
         growth = float(data.pairs.counts[0].sum() / validation.rest.counts[0].sum())
         metric, cut = parse_metric(self.arguments.metric), 0.0 if data.source.of_links else None
-        options = replace(options, max_rank=self._trial_rank)
-        how = metric, cut, growth, options, self._keeps_to_budget
+        fixed, rank = _without_basket(fixed), self._trial_rank  # That term is searched apart.
+        if self._keeps_to_budget and isinstance(validation, LaterEvents):
+            rank = min(rank, _RANK_BESIDE_ORDER if data.source.rules.sequential else _RANK_IN_A_MIX)
+        how = metric, cut, growth, replace(options, max_rank=rank), self._keeps_to_budget
+        if isinstance(validation, LaterEvents):
+            return LaterSpace(validation, fixed, searched, *how)
         return PairSpace(validation, fixed, searched, *how)
 
     def rank_budget(self, space: PairSpace) -> RankBudget | None:
@@ -112,7 +113,17 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         self, space: PairSpace, choice: Choice[PairSettings, PairFit]
     ) -> Candidate[PairSettings]:
         last, gain = super().conclude(space, choice), space.new_target_gain(choice.state)
-        return Candidate(replace(last.settings, new_target_gain=gain), last.lam)
+        settings = replace(last.settings, new_target_gain=gain)
+        if TERMS["basket"].suits(self.data, settings.loss, False):
+            own = {"basket": basket_settings(past_of(self.data), space.options)}
+            weights = settings.term_weights | {"basket": 1.0}
+            settings = replace(
+                settings, term_weights=weights, term_settings=settings.term_settings | own
+            )
+        if isinstance(space, LaterSpace):
+            data_log.info(space.in_words(settings))
+        self.data = faded(self.data, settings)
+        return Candidate(settings, last.lam)
 
     def lam_divisor(self, settings: PairSettings) -> float:
         return 30 if settings.thresholded else 4  # The first direction only sets a threshold.
@@ -151,7 +162,7 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         options: Options,
         report: ProgressCallback,
     ) -> Solution[Parameters]:
-        past, parts = Past(self.data.pairs.likes), {}
+        past, parts = past_of(self.data), {}
         for name in (name for name, weight in settings.term_weights.items() if weight):
             self._terms[name] = TERMS[name].fit(past, settings.term_settings.get(name, {}), options)
             parts[name] = self._terms[name].certify(past, options.tol)
@@ -182,56 +193,10 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         return replace(fitted, cut=cut)
 
 
-def _hold_out(data: Dataset, scheme: Any, seed: int) -> Validation | None:
-    """Return what to run trials on and judge them by, if there is enough."""
-    groups = [f"{role}s" for role in data.source.roles]
-    named = isinstance(scheme, str) and scheme.isalpha()
-    scheme = "random" if named and scheme == "auto" else scheme
-    if not named or (scheme not in ("random", "time", *groups) and Path(scheme).exists()):
-        return _given_validation(data, scheme)
-    if scheme == "random":
-        validation = random_pairs(data.pairs, seed)
-    elif scheme == "time" and "time" in (ledger := data.ledger or {}):
-        validation = latest_pairs(data.pairs, ledger["time"], seed)
-        if validation.held_out.n_relevant.sum() < _LEAST_VALIDATION_PAIRS:
-            warn(
-                "Too few of the latest pairs are of users and items that occur earlier, so "
-                "validation holds out random ones.",
-                DataWarning,
-            )
-            validation = random_pairs(data.pairs, seed)
-    elif scheme not in groups:
-        timed = "" if data.source.of_links else "'time', "
-        raise InputError(
-            f"validation={scheme!r} cannot be used. Give 'random', {timed}{groups[0]!r}, "
-            f"{groups[1]!r} or a table."
-        )
-    elif data.pairs.described[groups.index(scheme)] is None:
-        raise InputError(
-            f"validation={scheme!r} scores {scheme} from their features. "
-            f"Give {scheme[:-1]}_features."
-        )
-    else:
-        validation = whole_objects(data.pairs, groups.index(scheme), seed)
-    enough = min(validation.held_out.n_relevant.sum(), validation.rest.links.columns.size)
-    return validation if enough >= _LEAST_VALIDATION_PAIRS else None
-
-
-def _given_validation(data: Dataset, table: Any) -> Validation:
-    pairs, test = data.pairs, data.read_alike(table, "validation", duplicates="max")
-    aligned = align_test(test, data.queries, data.targets, never_proposed(pairs, pairs.seen), True)
-    if aligned.n_pairs and (aligned.n_seen == aligned.n_pairs or np.all(aligned.held_out.who < 0)):
-        raise InputError(
-            f"{test.source}: validation needs pairs of known {data.source.roles[0]}s that are not "
-            "in the training data, and has none. Give other pairs, or use validation='random'."
-        )
-    check_test(aligned, test.source, data.source.roles, exclude_seen=True)
-    rows, columns = test.cells_in(data.queries, data.targets)
-    refused = (test.weights == 0) & (rows >= 0) & (columns >= 0)
-    if pairs.unlisted_are_negative or not refused.any():
-        return Validation(pairs, aligned.held_out)
-    negatives = Pattern.of_cells(rows[refused], columns[refused], pairs.marks.shape)
-    return Validation(pairs, aligned.held_out, negatives=negatives)
+def _without_basket(settings: PairSettings) -> PairSettings:
+    weights = {name: each for name, each in settings.term_weights.items() if name != "basket"}
+    own = {name: each for name, each in settings.term_settings.items() if name != "basket"}
+    return replace(settings, term_weights=weights, term_settings=own)
 
 
 def _carried(previous: FittedPairs, data: Dataset, settings: PairSettings) -> Embedding | None:

@@ -36,7 +36,7 @@ class TermSearch:
 
     def scores(self, settings: PairSettings) -> TermScores | None:
         weights, own = settings.term_weights, settings.term_settings
-        terms = {name: self._fitted(name, own.get(name, {})) for name in weights if weights[name]}
+        terms = {name: self.fitted(name, own.get(name, {})) for name in weights if weights[name]}
         return scores_of(terms, weights, self.past)
 
     def walk(self, start: PairSettings, axis: str, sign: int) -> Iterator[PairSettings]:
@@ -65,13 +65,14 @@ class TermSearch:
 
     def _level(self, name: str, own: TermSettings) -> float:
         """Return the term's mean score of the held-out pairs."""
-        product = self._fitted(name, own).product(self.past)
+        product = self.fitted(name, own).product(self.past)
         product = replace(product, inputs=product.inputs.take(self.held_out.who))
         scores = np.zeros(self.held_out.relevant.size, product.weights.values.dtype)
         product.add_to_listed(scores, self.held_out.relevant)
         return float(scores.mean())
 
-    def _fitted(self, name: str, own: TermSettings) -> ScoreTerm:
+    def fitted(self, name: str, own: TermSettings) -> ScoreTerm:
+        """Return a term at its `own` settings. The last two are remembered."""
         fits, options = self._fits.setdefault(name, []), replace(self.options, tol=_TOL)
         if same := [each for each in fits if each[0] == own]:
             fits.remove(same[0])

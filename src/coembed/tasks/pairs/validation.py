@@ -11,7 +11,7 @@ from coembed.linalg.sparse import Pattern
 from coembed.ranking.scorer import Scorer
 from coembed.tasks.pairs.objective import Pairs
 
-_MAX_QUERIES = 5000  # Enough to tell settings apart; more would only slow each trial.
+MAX_QUERIES = 5000  # Enough to tell settings apart; more would only slow each trial.
 _DEEPEST_CUT = 200
 
 
@@ -69,7 +69,7 @@ def _judged_on(
     pattern, marks = Pattern.of(pairs.marks), pairs.marks.data
     hidden = pattern.where(judged & (marks > 0))
     who = np.sort(
-        np.random.default_rng(seed).permutation(np.flatnonzero(hidden.counts))[:_MAX_QUERIES]
+        np.random.default_rng(seed).permutation(np.flatnonzero(hidden.counts))[:MAX_QUERIES]
     )
     relevant = hidden.take(who)
     excluded = never_proposed(pairs, known).take(who).without(relevant)
@@ -79,7 +79,7 @@ def _judged_on(
     return Validation(rest, held_out, negatives=negatives if compared else None)
 
 
-def _share(pairs: Pairs) -> float:
+def share_to_hold_out(pairs: Pairs) -> float:
     """Hold out 15%, or of few links up to a third, so that there are some to judge by."""
     return min(max(40 / pairs.links.columns.size, 0.15), 1 / 3)
 
@@ -101,46 +101,26 @@ def random_pairs(pairs: Pairs, seed: int) -> Validation:
     random, marks = np.random.default_rng(seed), pairs.marks.data
     if pairs.symmetric or not pairs.unlisted_are_negative:
         pattern = Pattern.of(pairs.marks)
-        hide = random.random(marks.size) < _share(pairs)
+        hide = random.random(marks.size) < share_to_hold_out(pairs)
         if pairs.symmetric:
             hide = np.where(pattern.rows < pattern.columns, hide, hide[pattern.transposed[1]])
         hide &= (marks > 0) | ((marks < 0) & (not pairs.unlisted_are_negative))
     else:  # Every query keeps a link, since one without any says nothing about the settings.
         links, hide = pairs.links, marks > 0
         chosen = np.zeros(links.shape[0], np.bool_)
-        chosen[random.permutation(np.flatnonzero(links.counts > 1))[:_MAX_QUERIES]] = True
-        drawn = chosen[links.rows] & (random.random(links.rows.size) < _share(pairs))
+        chosen[random.permutation(np.flatnonzero(links.counts > 1))[:MAX_QUERIES]] = True
+        drawn = chosen[links.rows] & (random.random(links.rows.size) < share_to_hold_out(pairs))
         emptied = chosen & (links.where(~drawn).counts == 0)
         drawn[links.starts[:-1][emptied] + random.integers(links.counts[emptied])] = False
         hide[marks > 0] = drawn
     return _judged_on(pairs, _without(pairs, hide), hide, pairs.seen, seed)
 
 
-def latest_pairs(pairs: Pairs, times: FloatArray, seed: int) -> Validation:
-    """Hide the latest pairs, and judge by those whose two objects were known before.
-
-    `times` has one for each of `pairs.seen`.
-    """
-    pattern, marks, when = Pattern.of(pairs.marks), pairs.marks.data, np.zeros(pairs.marks.nnz)
-    when[marks != 0] = times
-    liked = when[marks > 0]
-    cut = np.quantile(liked, 1 - _share(pairs), method="higher")
-    hide = (marks != 0) & (when >= cut if cut > liked.min() else when > cut)
-    rest = _without(pairs, hide)
-    counts = rest.links.counts, np.bincount(rest.links.columns, minlength=pattern.n_columns)
-    queries, targets = (
-        (count > 0) | (described is not None and described.present)
-        for count, described in zip(counts, pairs.described, strict=True)
-    )
-    judged = hide & queries[pattern.rows] & targets[pattern.columns]
-    return _judged_on(pairs, rest, judged, pairs.seen, seed)
-
-
 def whole_objects(pairs: Pairs, side: int, seed: int) -> Validation:
     """Hide all pairs of some described queries (0) or targets (1), as if they were new."""
     pattern, described = Pattern.of(pairs.marks), pairs.described[side]
     # A stream of its own: users split off their new objects with `default_rng(0)` too.
-    new = np.random.default_rng([seed, 1]).random(pattern.shape[side]) < _share(pairs)
+    new = np.random.default_rng([seed, 1]).random(pattern.shape[side]) < share_to_hold_out(pairs)
     new &= pairs.trained[side] & (described is not None and described.present)
     judged = new[(pattern.rows, pattern.columns)[side]]
     hide = new[pattern.rows] | new[pattern.columns] if pairs.one_set else judged

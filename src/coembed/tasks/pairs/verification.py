@@ -7,6 +7,7 @@ import numpy as np
 
 from coembed.core.arrays import SparseRows, sparse_rows
 from coembed.core.certificate import Verification
+from coembed.data.event_log import EventLog
 from coembed.data.interactions import Interactions
 from coembed.features.side_features import SideFeatures
 from coembed.linalg.sparse import Pattern
@@ -45,10 +46,27 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
         )
         return Verification(False, fitted.record.certificate, None, reason)
     assembly = PairObjective(replace(own.pairs, marks=marks), fitted.record.settings)
-    past, record = Past(assembly.pairs.likes), fitted.record
+    log, record = _log_of(own, read), fitted.record
+    if (log is None or not len(log)) and any(term.of_events for term in fitted.terms.values()):
+        reason = "This is not the training data: it has no events in order."
+        return Verification(False, record.certificate, None, reason)
+    past = Past(assembly.pairs.likes, log)
     others = {name: term.certify(past, record.tol) for name, term in fitted.terms.items()}
     result = record.verify(FactoredProblem(assembly.objective()), fitted.parameters, others)
-    return unless_altered(result, first_difference(_derived(fitted, read, marks)))
+    found = _derived(fitted, read, marks)
+    for name, term in fitted.terms.items() if result else ():
+        stored = term.to_arrays()
+        for key, array in term.derived(past).items():
+            found[f"{name} scores ({key})"] = stored[key], array
+    return unless_altered(result, first_difference(found))
+
+
+def _log_of(own: Dataset, read: Interactions) -> EventLog | None:
+    """Return the events that were `read`, in the model's numbering."""
+    if read.log is None:
+        return None
+    users, items = own.queries.find(read.users.ids), own.targets.find(read.items.ids)
+    return read.log.renumbered(users, items, own.pairs.marks.shape)
 
 
 def _features(own: Dataset) -> dict[str, tuple[Any, Any]]:
