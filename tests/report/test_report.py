@@ -218,3 +218,24 @@ def test_metrics_on_the_training_data_are_called_so(tmp_path):
             model, tmp_path / "p.html", metrics=metrics | {"n_seen_pairs": n_seen}, max_points=0
         )
         assert heading in (tmp_path / "p.html").read_text("utf-8")
+
+
+def test_a_recommenders_page_opens_with_the_comparison_and_named_examples(tmp_path):
+    rows = pairs().with_row_index("day")
+    train, test = rows[::2], rows[1::2]
+    catalog = rows.unique("item").select("item", name="<i>The " + pl.col("item"))
+    model = Recommender(lam=4, item_to_item=1, time="day").fit(train, catalog=catalog)
+    result = model.evaluate(test)
+    page = written(model, tmp_path, metrics=result, max_points=9)
+    headings = re.findall(r"<h2>(.*?)</h2>", page)
+    assert result["verdict"].startswith(headings[0]) and "than trending by" in headings[0]
+    assert headings[1] == "Examples" and headings[3].startswith("Certified")
+    assert (
+        f"&lt;i&gt;The {result['examples']['poor']['offered'][0]}" in page and "<i>The" not in page
+    )
+    parts = re.search(r'id="parts">(.*?)</table>', page, re.S)[1]
+    for name, part in model.certificate_.parts.items():
+        assert f"{name.replace('_', ' ')}</th><td>{part.objective:,.7g}<" in parts
+    assert "&lt;i&gt;The" not in written(model, tmp_path, metrics=result, max_points=0)
+    with pytest.raises(InputError, match="backtest returns"):
+        written(model, tmp_path, backtest=test)

@@ -10,6 +10,7 @@ import coembed
 from coembed.cli import options, rules
 from coembed.cli.fitting import with_progress
 from coembed.cli.guard import Use
+from coembed.cli.item_names import ItemName, with_catalog
 from coembed.cli.output import check_table_format, show_table, write_table
 from coembed.cli.report import page_writer
 from coembed.cli.table_options import arguments_from, options_of
@@ -38,6 +39,7 @@ def backtest(
     ] = None,
     user_features: options.Features = None,
     item_features: options.Features = None,
+    item_name: ItemName = None,
 ) -> None:
     """Fit a recommender before each of the latest periods, and measure it beside the baselines."""
     import polars as pl
@@ -55,11 +57,14 @@ def backtest(
     further = options.given(context, "k", "exclude_seen", "popularity_discount")
     further |= {name: Path(given[name]) for name in _FILES if given[name]}
     further |= rules.given_rules(context, *rules.FILTERS)
+    file = options.table_file(given, data)
+    if item_name:
+        file, further["catalog"] = with_catalog(file, given)
     cuts = periods, float(length) if length.replace(".", "", 1).isdecimal() else length
     tables, results, last = list[pl.DataFrame](), list[dict[str, Any]](), list[Round]()
 
     def run(progress: ProgressCallback) -> None:
-        for each in rounds(estimator, options.table_file(given, data), cuts, further, progress):
+        for each in rounds(estimator, file, cuts, further, progress):
             tables.append(each.table())
             about = {"start": str(each.period.start), "end": str(each.period.end)}
             results.append({"period": each.number, **about, **each.result})

@@ -33,7 +33,7 @@ def write_methods(write: Write, result: Mapping[str, Any]) -> None:
     rows = [
         (
             LABELS[row["method"]],
-            f"{row['ndcg']:.4f} ± {(row['ndcg_high'] - row['ndcg_low']) / 2:.4f}",
+            f"{row['ndcg']:.4f} ({row['ndcg_low']:.3f} to {row['ndcg_high']:.3f})",
             _lift(row),
             *(row[name] for name in others),
         )

@@ -27,19 +27,27 @@ def demo(
         Option(metavar="FILE", help="Only write the generated shop, to try things on."),
         Use.WRITE,
     ] = None,
+    write_export: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Only write a generated shop's raw export of its orders."),
+        Use.WRITE,
+    ] = None,
     picture: Annotated[
         str, Option(metavar="FILE", help="Where the restored photograph goes.")
     ] = "coembed-demo.png",
     n_jobs: options.Jobs = None,
 ) -> None:
     """Recommend for a small shop and restore a photograph; or recommend for your file."""
-    from coembed.data.shop import generate_shop
+    from coembed.data.shop import generate_export, generate_shop
     from coembed.estimators.recommender import Recommender
 
-    if write_data is not None:
-        check_table_format(write_data)
+    if write_data or write_export:
+        for path in (write_data, write_export):
+            check_table_format(path)
         note("This shop is generated: its customers and purchases are not real.")
-        write_table(generate_shop(), write_data)
+        for path, generate in ((write_data, generate_shop), (write_export, generate_export)):
+            if path is not None:
+                write_table(generate(), path)
         return
     image = Path(picture).expanduser()  # It is written only without DATA.
     if data is None:

@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 import coembed
 from coembed.cli import cluster, options, rules
 from coembed.cli.fitting import finish, with_progress
+from coembed.cli.item_names import ItemName, with_catalog
 from coembed.cli.options import Command, Features, table_file, with_options
 from coembed.cli.table_options import arguments_from, options_of
 from coembed.training.table import Kind
@@ -27,6 +28,8 @@ def _fit(kind: Kind, command: Context, data: Path, *labels: Any, **further: Any)
     given = command.params
     model = getattr(coembed, str(kind.name))(**arguments_from(kind, given))
     model.client, file = cluster.client_for(command), table_file(given, data)
+    if given.get("item_name"):
+        file, further["catalog"] = with_catalog(file, given)
     said = with_progress("Fitted", given["verbose"], model.fit, file, *labels, **further)
     finish(model, Path(given["output"]).expanduser(), given["as_json"], said)
 
@@ -39,6 +42,7 @@ def recommend(
     user_features: Features = None,
     item_features: Features = None,
     catalog: rules.Catalog = None,
+    item_name: ItemName = None,
 ) -> None:
     """Fit a recommender to a table of who liked what."""
     further = {"user_features": user_features, "item_features": item_features, "catalog": catalog}

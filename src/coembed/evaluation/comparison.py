@@ -93,7 +93,8 @@ class Comparison:
                 "share": {name: float(each[number]) for name, each in listed.items()},
             }
             for number, group in enumerate(POPULARITY)
-            if (own := counts[groups == number]).size or wanted[number]
+            if wanted[number]
+            for own in [counts[groups == number]]
         }
 
     def examples(self) -> dict[str, int]:

@@ -12,7 +12,6 @@ from coembed.data.interactions import Interactions
 from coembed.evaluation.ranking import HeldOut, measure, measure_listed, measure_predicted
 from coembed.tasks.pairs.answers import PairAnswers, check_test
 from coembed.tasks.pairs.held_out import align_test
-from coembed.tasks.pairs.rules import NO_RULES, RuleArguments
 from coembed.tasks.pairs.scores import PairScores
 
 
@@ -24,15 +23,13 @@ def evaluate(
     exclude_seen: bool,
     metrics: tuple[str, ...],
     decisions: bool = False,
-    rules: RuleArguments = NO_RULES,
 ) -> dict[str, Any]:
     """Measure the model and popularity."""
     trial, results = Trial.of(answers, test, labels, exclude_seen), []
-    scorer = answers.ranker(rules, trial.users).over(answers.view.scorer)
     for popular in (False, True):
         own = trial.held_out
         own = replace(own, who=np.full_like(own.who, -1)) if popular else own
-        results.append(measure(scorer, own, k, metrics))
+        results.append(measure(answers.view.scorer, own, k, metrics))
         if decisions:
             results[-1] |= _decisions(answers.view, trial.pairs, own, popular)
     return {**results[0], "baseline": results[1], "k": k, **trial.counts}
