@@ -29,6 +29,7 @@ from coembed.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from coembed.cluster.session import local_cluster
     from coembed.data.reader import read_table
+    from coembed.estimators.backtesting import backtest
     from coembed.estimators.context_recommender import ContextRecommender
     from coembed.estimators.export import export
     from coembed.estimators.link_predictor import LinkPredictor
@@ -55,6 +56,7 @@ __all__ = [
     "TensorCompleter",
     "TensorRegressor",
     "Verification",
+    "backtest",
     "core_at_level",
     "export",
     "leave_one_post_out",
@@ -77,6 +79,7 @@ _LAZY = {
     "TensorCompleter": "coembed.estimators.tensor_completer",
     "TensorRegressor": "coembed.estimators.tensor_regressor",
     "local_cluster": "coembed.cluster.session",
+    "backtest": "coembed.estimators.backtesting",
     "export": "coembed.estimators.export",
     "load": "coembed.estimators.loading",
     "load_predictor": "coembed.estimators.loading",

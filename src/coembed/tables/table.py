@@ -180,6 +180,9 @@ def to_frame(frame: pl.DataFrame, backend: str) -> Any:
     if backend == "polars":
         return frame
     columns = {column.name: column.to_numpy() for column in frame}
+    for column in frame:
+        if column.dtype.is_integer() and column.has_nulls():  # Else ids would turn into floats.
+            columns[column.name] = np.array(column.to_list(), object)
     try:
         return nw.from_dict(columns, backend=cast(Any, backend)).to_native()
     except ImportError:  # A saved model was opened where that library is absent.
