@@ -40,7 +40,8 @@ def _best(fit: Callable[..., np.ndarray], train: np.ndarray, grid: Iterable[Any]
     return min(grid, key=lambda setting: rmse(fit(inner, setting), validation))
 
 
-def _masked_cp(train: np.ndarray, rank: int) -> np.ndarray:
+def masked_cp(train: np.ndarray, rank: int) -> np.ndarray:
+    """Return TensorLy's CP fit to the cells that are not NaN."""
     seen = ~np.isnan(train)
     start = np.where(seen, train, np.nanmean(train))
     return cp_to_tensor(
@@ -49,8 +50,8 @@ def _masked_cp(train: np.ndarray, rank: int) -> np.ndarray:
 
 
 def _array_peers(train: np.ndarray, test: np.ndarray) -> dict[str, float]:
-    rank = _best(_masked_cp, train, (10, 20, 40, 80))
-    return {f"TensorLy CP of rank {rank}": rmse(_masked_cp(train, rank), test)}
+    rank = _best(masked_cp, train, (10, 20, 40, 80))
+    return {f"TensorLy CP of rank {rank}": rmse(masked_cp(train, rank), test)}
 
 
 def _ridges(train: pl.DataFrame, test: pl.DataFrame, tasks: list[str], alpha: float) -> np.ndarray:
