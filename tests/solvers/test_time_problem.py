@@ -80,7 +80,7 @@ def test_the_bound_never_exceeds_the_optimum(loss, nonnegative):
     near = problem.solve(ZERO, Options(tol=1e-4)).point
     for size in np.geomspace(1e-5, 10, 60):
         core, local, *multipliers = (
-            each + random.normal(0, size, SHAPE) * (each != 0)
+            each * (1 - size * random.random(SHAPE))
             for each in (near.core, near.local, *near.multipliers)
         )
         bounds = problem.bracket(replace(near, core=core, local=local, multipliers=multipliers))
