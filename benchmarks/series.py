@@ -82,12 +82,13 @@ def _row(name: str, tensor: np.ndarray, pattern: str) -> dict[str, str]:
         values, (lower, upper) = model.complete(), model.complete_interval(0.9)
     peer, peer_seconds = _timed(masked_cp, train, _CP_RANK)
     others = _rules(train) | {"TensorLy CP": peer}
+    within = ((lower <= test) & (test <= upper))[~np.isnan(test)]
     row = {
         "Data": name,
         "Hidden": pattern,
         "coembed": f"{rmse(values, test):.4g}",
         **{title: f"{rmse(each, test):.4g}" for title, each in others.items()},
-        "Within the 90% interval": f"{((lower <= test) & (test <= upper))[~np.isnan(test)].mean():.1%}",
+        "Within the 90% interval": f"{within.mean():.1%}",
         "Status": f"`{model.certificate_.status}`",
         "Time, in CP fits": f"{seconds / peer_seconds:.1f}",
     }
