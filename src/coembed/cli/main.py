@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from coembed.cli import (
+    backtest,
     baskets,
     demo,
     evaluate,
@@ -50,6 +51,7 @@ for command in (
     baskets.complete_basket,
     explain.explain,
     evaluate.evaluate,
+    backtest.backtest,
     inspect.inspect,
     verify.verify,
     update.update,
