@@ -37,6 +37,7 @@ class MappedRecommender(RecommenderLists):
     """Whatever else it is asked goes to the whole predictor, which is opened at its first use."""
 
     _backend = None
+    _holds_pairs = True
 
     def __init__(self, answers: SingleAnswers, whole: _Once) -> None:
         vars(self).update(_single=answers, _open=whole, unknown=answers.unknown)

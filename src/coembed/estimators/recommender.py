@@ -281,5 +281,7 @@ class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
         return self
 
     def _derived(self, members: Arrays) -> tuple[dict[str, Any], Arrays]:
+        if not self._fitted.holds_pairs:
+            return {}, {}
         with use_threads(self.n_jobs):
             return self._fitted.index.to_file(members)

@@ -21,10 +21,6 @@ class Ranker:
     blocked: Pattern | None = None
     rules: Rules | None = None
 
-    def over(self, scorer: Scorer) -> Scorer:
-        """Return `scorer` with a `top_k` that keeps to these filters and rules."""
-        return _Ruled(**vars(scorer), ranker=self, plain=scorer)
-
     def top_k(self, scorer: Scorer, who: IntArray, k: int, excluded: Pattern) -> Ranking:
         """Do as `Scorer.top_k` does, within the filters and the rules."""
         k, listed = min(k, excluded.n_columns), None
@@ -71,16 +67,3 @@ class Ranker:
 
         blocks = whole_row_blocks(who.size, excluded.n_columns) or [slice(0, 0)]
         return Ranking.merged(run_chunks(rank_block, blocks))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Ruled(Scorer):
-    ranker: Ranker
-    plain: Scorer
-
-    def top_k(
-        self, who: IntArray, k: int, excluded: Pattern, candidates: IntArray | None = None
-    ) -> Ranking:
-        if candidates is not None:
-            raise ValueError("The ranker's filters say which targets are candidates.")
-        return self.ranker.top_k(self.plain, who, k, excluded)

@@ -39,6 +39,10 @@ class RecommenderLists:
     def _threads(self) -> AbstractContextManager[None]:
         raise NotImplementedError
 
+    @property
+    def _holds_pairs(self) -> bool:
+        return self._whole._fitted.holds_pairs
+
     def _answer_table(self, answer: Answer, name: str, asked: Any = None) -> Any:
         index = self._single.scoring.index
         return table_of(answer, index, self._backend or index.about["backend"], name, asked)
@@ -132,11 +136,8 @@ class RecommenderLists:
         rules = RuleArguments(allow, block, where, per_group, boost, diversity, reserve, catalog)
         user, plain = lone_id(users), plain_rules(rules)
         bare = user_features is None and item_features is None and are_plain(history)
-        if (
-            bare
-            and plain is not None
-            and (history is not None if users is None else user is not None)
-        ):
+        named = history is not None if users is None else user is not None
+        if bare and named and plain is not None and self._holds_pairs:
             with self._threads():
                 known = (single := self._single).scoring.index.users
                 if users is None or is_single(users, known):
@@ -208,7 +209,7 @@ class RecommenderLists:
         """
         rules = RuleArguments(allow, block, where, per_group, boost, diversity, reserve, catalog)
         item, plain = lone_id(items), plain_rules(rules)
-        if item is not None and plain is not None and item_features is None:
+        if item is not None and plain is not None and item_features is None and self._holds_pairs:
             with self._threads():
                 if is_single(items, known := (single := self._single).scoring.index.items):
                     asked = "item", *like_own(item, known)

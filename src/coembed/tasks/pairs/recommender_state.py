@@ -8,6 +8,7 @@ import polars as pl
 
 from coembed.core.arrays import Arrays
 from coembed.tasks.pairs.catalog import Catalog, Column, names_in
+from coembed.tasks.pairs.distributed.folder_pairs import FolderPairs
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.indexing import agrees, index_of
 from coembed.tasks.pairs.requests import finder
@@ -28,6 +29,11 @@ class FittedRecommender(FittedPairs):
         own = {each.name: getattr(fitted, each.name) for each in fields(fitted) if each.init}
         own["catalog"] = catalog
         return cls(**own)
+
+    @property
+    def holds_pairs(self) -> bool:
+        """False if they stay in a folder, all of which `index` would have to read."""
+        return not isinstance(self.data.pairs, FolderPairs)
 
     @cached_property
     def index(self) -> Index:
