@@ -12,7 +12,7 @@ from coembed.cli.fitting import with_progress
 from coembed.cli.guard import Use
 from coembed.cli.item_names import ItemName, with_catalog
 from coembed.cli.output import check_table_format, show_table, write_table
-from coembed.cli.report import page_writer
+from coembed.cli.report import MaxPoints, page_writer
 from coembed.cli.table_options import arguments_from, options_of
 from coembed.cli.terminal import busy, note, say, say_json
 from coembed.core.certificate import ProgressCallback
@@ -37,6 +37,7 @@ def backtest(
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a report, as .html."), Use.WRITE
     ] = None,
+    max_points: MaxPoints = 2000,
     user_features: options.Features = None,
     item_features: options.Features = None,
     item_name: ItemName = None,
@@ -50,7 +51,9 @@ def backtest(
 
     given = context.params
     check_table_format(output)
-    write_report = page_writer(report) if report else None
+    write_report = page_writer(report, max_points) if report else None
+    if report is None:
+        options.refuse(context, ["max_points"], "a back-test without --report")
     estimator = coembed.Recommender(
         **arguments_from(Kind.Recommender, given | {"checkpoint": None})
     )
@@ -92,7 +95,7 @@ def backtest(
         write_table(table, output)
     if write_report:
         with busy("drawing"):
-            how = {"metrics": latest.result, "backtest": table}
+            how = {"metrics": latest.result, "backtest": table, "max_points": max_points}
             write_report(latest.model, report, title=f"Back-test of {data.name}", **how)
         note(f"Wrote {report}.")
 

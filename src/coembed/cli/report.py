@@ -12,6 +12,7 @@ from coembed.cli.measuring import measure
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
 
+MaxPoints = Annotated[int, Option(metavar="N", help="The most objects on the map. 0 shows no ids.")]
 _WITHOUT_TEST = ("model", "output", "names", "title", "max_points", "n_jobs")
 
 
@@ -31,14 +32,12 @@ def report(
         Path | None, Option(metavar="FILE", help="A table of item or label ids, and their names.")
     ] = None,
     title: Annotated[str | None, Option(help="The heading; by default the model's file.")] = None,
-    max_points: Annotated[
-        int, Option(metavar="N", help="The most objects on the map. 0 shows no ids.")
-    ] = 2000,
+    max_points: MaxPoints = 2000,
 ) -> None:
     """Write one self-contained page that shows a model."""
     if output is None:
         check_destination(output := Path(f"{model.stem}.html"))
-    write_report = page_writer(output)
+    write_report = page_writer(output, max_points)
     estimator = saved.open_model(model, context)
     if test is None:
         unused = [name for name in context.params if name not in _WITHOUT_TEST]
@@ -52,11 +51,13 @@ def report(
     note(f"Wrote {output}.")
 
 
-def page_writer(path: Path) -> Callable[..., None]:
+def page_writer(path: Path, max_points: int) -> Callable[..., None]:
     """Return `write_report`, or refuse before any work if it could not write `path`."""
     try:
+        from coembed.report.maps import check_max_points
         from coembed.report.page import check_page_name, write_report
     except ImportError as error:
         raise InputError(str(error)) from None
     check_page_name(path)
+    check_max_points(max_points, 0)
     return write_report

@@ -26,7 +26,7 @@ from coembed.ranking.scorer import Scorer
 Setting = TypeVar("Setting", Trending, BuyAgain, CoOccurrence)
 
 _HIDDEN_SHARE = 0.15
-_MAX_EVENTS = 2_000_000  # Of a larger log, a sample of the users chooses the settings.
+_MAX_EVENTS = 1_000_000  # Of a larger log, a sample of the users chooses the settings.
 _MAX_USERS = 2000
 _MAX_SCORES = 1e8  # In one trial.
 _FEWEST_USERS = 10  # Fewer would choose by chance.

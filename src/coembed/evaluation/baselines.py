@@ -24,7 +24,7 @@ _DURATIONS += [_DAY * n for n in (1, 3, 7, 14, 28, 56, 112, 365, 730, 1825)]
 _NEIGHBOURS = 200
 _NEAR_STEPS = 5
 _MAX_WEIGHTS = 1 << 24
-_MAX_PAIRINGS = 2e9  # Of two items of one user. The longest histories are left out to keep to it.
+_MAX_PAIRINGS = 1e9  # Of two items of one user. The longest histories are left out to keep to it.
 _LAST_RESORT = 1e-20  # Below any co-occurrence score.
 
 

@@ -98,6 +98,8 @@ def _parts(request: Request, pair: pl.DataFrame, row: int, column: int) -> Itera
     trained = column < side.trained.size and side.trained[column]
     if features is not None and feature_map is not None and (side.weight or not trained):
         mapping = fitted.projection(1) * (stretch / side.level if trained else stretch)
+        if (factors := fitted.mix.factors) is not None and column < factors.size:
+            mapping = mapping * factors[column]
         yield from _by_feature("item", feature_map, features, mapping @ point[: fitted.rank])
         own[: fitted.rank] -= (features @ mapping)[0]
     yield from _of_user(request, pair["user"], row, own)
