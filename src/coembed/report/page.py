@@ -19,6 +19,7 @@ from coembed.core.errors import InputError
 from coembed.core.version import __version__
 from coembed.io.overwriting import refuse_overwrite
 from coembed.report.comparison import backtest_rows, opening
+from coembed.report.completion import plot_components, plot_series
 from coembed.report.fit_plots import (
     checked_metrics,
     lower_is_better,
@@ -133,6 +134,8 @@ def write_report(
         parts={name: _figures(part) for name, part in model.certificate_.parts.items()},
         metrics=measured,
         slices=_picture(plot_slices, model) if has_slices else None,
+        series=_picture(plot_series, model) if has_slices and model.time_modes_ else None,
+        components=_picture(plot_components, model) if has_slices else None,
         convergence=_picture(plot_convergence, model),
         path=_picture(plot_path, model),
         spectrum=_picture(plot_spectrum, model),
