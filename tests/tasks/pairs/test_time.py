@@ -54,7 +54,7 @@ def test_every_part_is_certified_saved_and_verified(shop, tmp_path):
     shop.save(tmp_path / "m")
     loaded = load(tmp_path / "m")
     assert loaded.recommend(exclude_seen=False).equals(shop.recommend(exclude_seen=False))
-    assert loaded.verify(EARLY)
+    assert loaded.verify(EARLY.reverse().sort("InvoiceDate", maintain_order=True))
     assert not loaded.verify(EARLY.filter(pl.col("CustomerID").is_not_null()))
 
 

@@ -125,7 +125,9 @@ class FittedPairs:
         data, shape = self.data, (len(queries), len(targets))
         seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
         log = data.log and replace(data.log, n_users=shape[0], n_items=shape[1])
-        sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape), log))
+        sparse_scores = None
+        if self.terms:  # Otherwise the likes may be in a folder that is too large to read here.
+            sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape), log))
         scores_differ = (
             embedding.rank > 0 or self.record.settings.biases or sparse_scores is not None
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import SparseRows, sparse_rows
+from coembed.core.arrays import FloatArray, SparseRows, sparse_rows
 from coembed.core.certificate import Verification
 from coembed.data.event_log import EventLog
 from coembed.data.interactions import Interactions
@@ -54,11 +54,23 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
     others = {name: term.certify(past, record.tol) for name, term in fitted.terms.items()}
     result = record.verify(FactoredProblem(assembly.objective()), fitted.parameters, others)
     found = _derived(fitted, read, marks)
+    if fitted.mix.needs_log and own.log and log:
+        timed = "time" in (own.ledger or {})
+        found["events"] = _users_events(own.log, timed), _users_events(log, timed)
     for name, term in fitted.terms.items() if result else ():
         stored = term.to_arrays()
         for key, array in term.derived(past).items():
             found[f"{name} scores ({key})"] = stored[key], array
     return unless_altered(result, first_difference(found))
+
+
+def _users_events(log: EventLog, timed: bool) -> FloatArray:
+    """Return what answers read of a log, on one scale. Events at one time are in order of item."""
+    own = slice(log.starts[-1])
+    users, items, times = log.users[own], log.items[own], log.times[own]
+    order = np.lexsort((items, times, users))
+    moments = timed * (times - times.max()) / (np.ptp(times) or 1.0) * log.n_items
+    return np.array([users[order], items[order], moments[order]])
 
 
 def _log_of(own: Dataset, read: Interactions) -> EventLog | None:

@@ -1,10 +1,10 @@
 """What a score term offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from coembed.core.certificate import Certificate
 from coembed.data.event_log import EventLog
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct, TermScores
-from coembed.solvers.options import Options
-from coembed.tasks.pairs.dataset import Dataset
+
+# A mapped model's single questions import the terms, and must not wait for these.
+if TYPE_CHECKING:
+    from coembed.solvers.options import Options
+    from coembed.tasks.pairs.dataset import Dataset
 
 TermSettings: TypeAlias = Mapping[str, float]
 
@@ -56,18 +59,18 @@ class ScoreTerm(ABC):
         """Return the settings some `steps` along one of `axes`, or None beyond its end."""
         return None
 
-    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
+    def refitted(self, past: Past, settings: TermSettings, options: "Options") -> Self:
         """Do as `fit` does, on the `past` that it was fitted to, and reuse what can be."""
         return self.fit(past, settings, options)
 
     @classmethod
-    def suits(cls, data: Dataset, loss: str, wanted: bool) -> bool:
+    def suits(cls, data: "Dataset", loss: str, wanted: bool) -> bool:
         """Say whether the search may try it. If it is `wanted` and cannot be, raise an error."""
         return data.pairs.in_model is data.pairs
 
     @classmethod
     @abstractmethod
-    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: "Options") -> Self:
         """Solve its problem to well within `options.tol`."""
 
     @abstractmethod
@@ -86,6 +89,17 @@ class ScoreTerm(ABC):
     @abstractmethod
     def from_arrays(cls, arrays: Arrays, settings: TermSettings, past: Past) -> Self:
         """Undo `to_arrays`, or raise KeyError or ValueError. Kernels do not check indices."""
+
+    @classmethod
+    def inputs_from(
+        cls, arrays: Arrays, settings: TermSettings, nobody: Past
+    ) -> Callable[[Past], SparseMatrix] | None:
+        """Return what gives ``product(past).inputs``, without a pass over the model's `arrays`.
+
+        `nobody` has the items and no users. With None, a mapped model opens all of itself for its
+        first history.
+        """
+        return None
 
     def derived(self, past: Past) -> Arrays:
         """Return `to_arrays`, with all that the objective does not read computed anew."""

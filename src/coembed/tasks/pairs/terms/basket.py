@@ -60,7 +60,8 @@ class Basket(RegressionTerm):
         rows = SparseMatrix(baskets, np.sqrt(weights / weights.mean())[baskets.rows])
         return SparseRegression(rows, rows)
 
-    def inputs(self, past: Past) -> SparseMatrix:
+    @classmethod
+    def inputs(cls, past: Past, settings: TermSettings) -> SparseMatrix:
         return past.likes
 
 

@@ -1,7 +1,7 @@
 """What the terms share whose weights lead from item to item, and solve a `SparseRegression`."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -11,11 +11,11 @@ from coembed.core.arrays import SINGLE, Arrays, FloatArray
 from coembed.core.certificate import Certificate
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
-from coembed.solvers.options import Options
 from coembed.storage.packing import packed, unpacked
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings
 
 if TYPE_CHECKING:
+    from coembed.solvers.options import Options
     from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
 
 # Down and up. A heavy ridge only scales the weights, so a short step down would show no gain.
@@ -46,8 +46,9 @@ class RegressionTerm(ScoreTerm):
     def problem(cls, past: Past, settings: TermSettings) -> "SparseRegression":
         """Return its rows."""
 
+    @classmethod
     @abstractmethod
-    def inputs(self, past: Past) -> SparseMatrix:
+    def inputs(cls, past: Past, settings: TermSettings) -> SparseMatrix:
         """Return a row of sources for each user."""
 
     @classmethod
@@ -69,10 +70,10 @@ class RegressionTerm(ScoreTerm):
         return {**settings, axis: value} if least <= value <= most else None
 
     @classmethod
-    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: "Options") -> Self:
         return cls._solved(past, settings, options, None)
 
-    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
+    def refitted(self, past: Past, settings: TermSettings, options: "Options") -> Self:
         changed = {key for key in settings if settings[key] != self.settings[key]}
         if changed <= self.of_scores:
             return type(self)(self.weights, self.effective(self.weights, past, settings), settings)
@@ -81,7 +82,7 @@ class RegressionTerm(ScoreTerm):
 
     @classmethod
     def _solved(
-        cls, past: Past, settings: TermSettings, options: Options, pattern: Pattern | None
+        cls, past: Past, settings: TermSettings, options: "Options", pattern: Pattern | None
     ) -> Self:
         problem, tol = cls.problem(past, settings), min(_SHARE_OF_TOL * options.tol, _LOOSEST_GAP)
         pattern = pattern or problem.nearest_sources(int(settings["neighbours"]))
@@ -100,8 +101,14 @@ class RegressionTerm(ScoreTerm):
         n_items, weights = past.likes.shape[1], self.effective_weights
         grown = n_items > weights.shape[0]
         return SparseProduct(
-            self.inputs(past), weights.padded((n_items,) * 2) if grown else weights
+            self.inputs(past, self.settings), weights.padded((n_items,) * 2) if grown else weights
         )
+
+    @classmethod
+    def inputs_from(
+        cls, arrays: Arrays, settings: TermSettings, nobody: Past
+    ) -> Callable[[Past], SparseMatrix]:
+        return lambda past: cls.inputs(past, settings)
 
     def to_arrays(self) -> Arrays:
         return packed(f"{self.saved_as}_weights", self.weights.to_scipy()) | packed(

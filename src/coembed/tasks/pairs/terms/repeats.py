@@ -1,5 +1,6 @@
 """The repeat term: the chance that a user who comes back takes an item again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,11 +11,11 @@ from coembed.core.arrays import SINGLE, Arrays, BoolArray, FloatArray, IntArray
 from coembed.core.certificate import Certificate
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
-from coembed.solvers.options import Options
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings, checked_array
 from coembed.tasks.pairs.terms.clock import clock_settings, faded_counts, moments
 
 if TYPE_CHECKING:
+    from coembed.solvers.options import Options
     from coembed.solvers.small_regression import SmallRegression
     from coembed.tasks.pairs.dataset import Dataset
 
@@ -114,7 +115,7 @@ class Repeats(ScoreTerm):
         return clock_settings(past.events, past.by_time)
 
     @classmethod
-    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: "Options") -> Self:
         return cls._of(_problem(past, settings).solve(), past, settings)
 
     @classmethod
@@ -147,6 +148,13 @@ class Repeats(ScoreTerm):
         users, items, chances = map(np.concatenate, zip(*parts, strict=True))
         rows = np.searchsorted(users, np.arange(log.n_users + 1)).astype(np.int64)
         return SparseProduct(SparseMatrix(Pattern(rows, items, n_items), chances), self._identity)
+
+    @classmethod
+    def inputs_from(
+        cls, arrays: Arrays, settings: TermSettings, nobody: Past
+    ) -> Callable[[Past], SparseMatrix]:
+        term = cls.from_arrays(arrays, settings, nobody)
+        return lambda past: term.product(past).inputs
 
     def to_arrays(self) -> Arrays:
         return {

@@ -89,10 +89,11 @@ class Sequence(RegressionTerm):
         outputs = Pattern(np.arange(events.size + 1, dtype=np.int64), log.items[events], n_items)
         return SparseRegression(inputs, SparseMatrix(outputs, np.ones(events.size)))
 
-    def inputs(self, past: Past) -> SparseMatrix:
+    @classmethod
+    def inputs(cls, past: Past, settings: TermSettings) -> SparseMatrix:
         log, back = past.events, steps_back(past.events)
-        own = np.flatnonzero(back <= self.settings["context"])
-        values = back[own] ** -float(self.settings["recency_exponent"])
+        own = np.flatnonzero(back <= settings["context"])
+        values = back[own] ** -float(settings["recency_exponent"])
         return _summed(log.users[own], log.items[own], values, past.likes.shape)
 
     @classmethod

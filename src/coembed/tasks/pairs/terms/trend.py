@@ -1,5 +1,6 @@
 """The trend: a forecast of each item's share of the next events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,11 +11,11 @@ from coembed.core.arrays import SINGLE, Arrays, FloatArray
 from coembed.core.certificate import Certificate
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
-from coembed.solvers.options import Options
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings, checked_array
 from coembed.tasks.pairs.terms.clock import clock_settings, faded_counts, moments
 
 if TYPE_CHECKING:
+    from coembed.solvers.options import Options
     from coembed.solvers.small_regression import SmallRegression
     from coembed.tasks.pairs.dataset import Dataset
 
@@ -58,11 +59,11 @@ class Trend(ScoreTerm):
         return {**settings, axis: exponent} if 0 <= exponent <= 1.5 else None
 
     @classmethod
-    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: "Options") -> Self:
         problem, counts = _problem(past, settings)
         return cls._of(problem.solve(), counts, settings)
 
-    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
+    def refitted(self, past: Past, settings: TermSettings, options: "Options") -> Self:
         if {**settings, "exponent": 0} == {**self.settings, "exponent": 0}:
             return replace(self, settings=settings)
         return self.fit(past, settings, options)
@@ -99,6 +100,13 @@ class Trend(ScoreTerm):
         n_users = past.likes.shape[0]
         everyone = Pattern(np.arange(n_users + 1, dtype=np.int64), np.zeros(n_users, np.int32), 1)
         return SparseProduct(SparseMatrix(everyone, np.ones(n_users)), self._weights)
+
+    @classmethod
+    def inputs_from(
+        cls, arrays: Arrays, settings: TermSettings, nobody: Past
+    ) -> Callable[[Past], SparseMatrix]:
+        term = cls.from_arrays(arrays, settings, nobody)
+        return lambda past: term.product(past).inputs
 
     def to_arrays(self) -> Arrays:
         return {f"trend_{n}": getattr(self, n) for n in ("coefficients", "forecast", "growth")}
