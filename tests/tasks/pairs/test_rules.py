@@ -162,6 +162,13 @@ def test_where_reads_the_text_of_a_file_as_its_column_means_it(small, where, ite
     assert offered(small, where=where) == items
 
 
+def test_a_limit_includes_a_float32_cell_that_is_written_as_it_is(small):
+    prices = pl.DataFrame(
+        {"item": ["tea", "jam"], "price": pl.Series([0.1, 0.2], dtype=pl.Float32)}
+    )
+    assert offered(small, where={"price": {"max": 0.1}}, catalog=prices) == ["tea"]
+
+
 def test_a_cell_may_be_a_list(small):
     tags = pl.DataFrame({"item": ["tea", "jam", "ale"], "tags": [["hot", "dry"], [], ["dry"]]})
     assert offered(small, where={"tags": "dry"}, catalog=tags) == ["ale", "tea"]

@@ -57,8 +57,10 @@ def _column(table: Table, index: int) -> Column:
     values = IdMap(entries["cell"].unique(maintain_order=True))
     rows, codes = entries["row"].to_numpy().astype(np.int32), values.find(entries["cell"])
     texts, kind, numbers = values.ids.to_list(), "text", np.full(len(values), np.nan)
-    with suppress(InputError):  # This reads the numbers of any locale.
-        numbers[codes], kind = number_column(table, index, allow_missing=True)[rows], "number"
+    # Typed numbers are read from their text below, or a float32 0.1 would exceed a limit of 0.1.
+    if cells.dtype == pl.String:
+        with suppress(InputError):  # This reads the numbers of any locale.
+            numbers[codes], kind = number_column(table, index, allow_missing=True)[rows], "number"
     for other in ("number", "date") if kind == "text" else ():
         read = (np.nan if t.strip().lower() in MISSING else number_in(t, other) for t in texts)
         if len(found := list(takewhile(lambda number: number is not None, read))) == len(texts):

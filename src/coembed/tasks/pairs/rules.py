@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from coembed.ranking.similarity import Similarity
 from coembed.tasks.pairs.catalog import Column, number_in
 from coembed.tasks.pairs.plain_ids import is_id, quoted
 
+_AS_TEXT = str | date | np.datetime64 | Decimal | np.float32  # As the catalog's cells are read.
 _LARGEST = 1e38  # Comparing with it overflows no kind of number.
 _LARGEST_BOOST = 1e30  # Scores may be float32.
 
@@ -196,7 +198,7 @@ def _numbers(column: Column, about: str) -> FloatArray:
 
 def _number(column: Column, value: Any) -> float | None:
     """Read a value as the column's cells are read."""
-    if isinstance(value, str | date | np.datetime64):
+    if isinstance(value, _AS_TEXT):
         return number_in(str(value), column.kind)
     return float(value) if column.kind == "number" and is_number(value) else None
 
@@ -220,7 +222,7 @@ def _mark(column: Column, value: Any, hit: BoolArray, about: str) -> bool:
             )
         hit |= numbers == value
         return True
-    if not (isinstance(value, str | date | np.datetime64) or is_number(value)):
+    if not (isinstance(value, _AS_TEXT) or is_number(value)):
         raise unusable(about, value, "text, a number, a date, True, False or None")
     # Text matches as it is written where it can, so "007" does not find "7" as well.
     number = None if column.kind == "text" else _number(column, value)
