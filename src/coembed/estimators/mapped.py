@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from coembed.core.arrays import Arrays
 from coembed.storage.model_file import damaged
@@ -58,7 +58,7 @@ class MappedRecommender(RecommenderLists):
                 return None
             catalog, whole = Catalog.from_file(header, arrays), _Once(opener)
             columns = {} if catalog is None else catalog.columns_for(index.items.find)
-            scoring = Scoring(index, lambda: whole()._fitted)
+            scoring = Scoring(index, lambda: whole()._fitted, arrays)
             names, unknown = names_in(columns, len(index.targets)), header["arguments"]["unknown"]
             return cls(SingleAnswers(scoring, columns, names, unknown), whole)
         except (KeyError, TypeError, ValueError) as error:
@@ -87,6 +87,9 @@ class MappedRecommender(RecommenderLists):
         if name == "unknown":
             answers = replace(self._single, unknown=self._whole._single.unknown)
             vars(self).update(_single=answers, unknown=value)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A mapped model cannot be copied. Call load_predictor in each process.")
 
     def __dir__(self) -> list[str]:
         return dir(self._whole)

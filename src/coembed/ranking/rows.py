@@ -37,10 +37,10 @@ class Rows:
             out[rows] += values[rows] * factors
             return
         for first in range(0, rows.size, _ROWS_AT_ONCE):
-            some, scales = (each[first : first + _ROWS_AT_ONCE] for each in (rows, factors))
+            own = slice(first, first + _ROWS_AT_ONCE)
+            some, scales = rows[own], factors[own].astype(out.dtype)
             starts, stops = self.starts[some], self.starts[1:][some]
             cuts = list(map(slice, starts.tolist(), stops.tolist()))
-            scales = scales.astype(out.dtype)
             added = _joined(values, cuts).astype(out.dtype, copy=False) * (
                 scales.repeat(stops - starts) if (scales != scales[0]).any() else scales[0]
             )

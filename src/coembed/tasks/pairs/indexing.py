@@ -51,6 +51,7 @@ def index_of(fitted: FittedPairs) -> Index:
         "inputs": list(parts),
         "weights": [*parts, *of_carts],
         "clock": clock,
+        "term_settings": {name: dict(settings.term_settings.get(name, {})) for name in parts},
         "term_weights": {name: float(settings.term_weights[name]) for name in parts},
         "fold_in": None,
     }

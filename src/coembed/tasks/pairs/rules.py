@@ -169,8 +169,9 @@ class RuleReader:
 
 def is_number(value: Any) -> bool:
     """Say whether this is a finite number, and not True or False."""
-    kinds = int, float, np.integer, np.floating
-    return isinstance(value, kinds) and not isinstance(value, bool) and bool(abs(value) < _LARGEST)
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        return False
+    return bool(-_LARGEST < value < _LARGEST)
 
 
 def is_count(value: Any, least: int = 1) -> bool:

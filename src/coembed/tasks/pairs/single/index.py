@@ -57,6 +57,12 @@ class Index:
         """The items' vectors, whose inner products with a user's are scores."""
         return self.arrays["item_vectors"]
 
+    @cached_property
+    def popular(self) -> FloatArray:
+        """The scores of the fallback, scaled to a largest of 1."""
+        scores: FloatArray = self.arrays["popularity"].astype(self.targets.dtype)
+        return scores / (scores.max() or 1)
+
     def vector(self, user: int) -> FloatArray:
         """Return a user's vector."""
         vector: FloatArray = self.arrays["user_vectors"][user]

@@ -1,21 +1,25 @@
 """One row of scores: for a user, a history or a cart."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import Arrays, FloatArray, IntArray
 from coembed.data.event_log import EventLog
 from coembed.tasks.pairs.least_squares import History
 from coembed.tasks.pairs.single.index import Index
 
 if TYPE_CHECKING:
+    from coembed.linalg.sparse import SparseMatrix
     from coembed.tasks.pairs.fitted import FittedPairs
+    from coembed.tasks.pairs.terms.base import Past
 
 BASKET = "basket"
-_USER_SHARE = 0.3  # Of a user's own scores in those of a cart, each scaled to a largest of 1.
+_USER_SHARE = 0.6  # Of a user's own scores in those of a cart, each scaled to a largest of 1.
+_TIE_BREAK = 1e-5  # Of popularity, likewise.
 
 
 def times_after(latest: float, timed: bool, n_events: int) -> FloatArray:
@@ -33,10 +37,14 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """`whole` returns the whole model, for what the index cannot do. A user of -1 is a new one."""
+    """`whole` returns the whole model, for what the index cannot do. A user of -1 is a new one.
+
+    `members` are the arrays of the model's file, if it is mapped.
+    """
 
     index: Index
     whole: Callable[[], "FittedPairs"]
+    members: Arrays | None = None
 
     def of_user(self, user: int) -> Query | None:
         """Return a user's query as it was trained, or None if popularity must stand in."""
@@ -56,16 +64,15 @@ class Scoring:
         liked = marks > 0
         if not (liked.any() and (self.index.inputs or self.index.similarity.points.shape[1])):
             return self.of_user(user), columns
-        inputs = self._inputs(
-            self.index.inputs, columns[liked], marks[liked], self._log(user, items)
-        )
+        inputs = self._inputs(user, items, columns[liked], marks[liked])
         return Query(self._embedded(user, columns, marks), inputs), columns
 
     def of_cart(self, items: IntArray) -> Query:
         """Return the query for what goes with some distinct items, in ascending order."""
         index, marks = self.index, np.ones(items.size)
         # The inputs of both terms are the marks, or a power of them.
-        if BASKET in index.weights:
+        orders = index.weights.get(BASKET)
+        if orders is not None and (orders.starts[items + 1] > orders.starts[items]).any():
             return Query(None, {BASKET: (items, marks)})
         weight = index.about["term_weights"].get("item_to_item")
         inputs = {"item_to_item": (items, marks * weight)} if weight else {}
@@ -98,21 +105,42 @@ class Scoring:
         return index.fold_in.point(history).astype(precision)
 
     def _inputs(
-        self,
-        names: Iterable[str],
-        columns: IntArray,
-        marks: FloatArray,
-        log: EventLog | None = None,
+        self, user: int, items: IntArray, columns: IntArray, marks: FloatArray
     ) -> dict[str, tuple[IntArray, FloatArray]]:
-        if not names:
+        """Return the terms' inputs for a user who has added `items`, and now likes `columns`."""
+        if not (weights := self.index.about["term_weights"]):
             return {}
         from coembed.linalg.sparse import Pattern, SparseMatrix
         from coembed.tasks.pairs.terms.base import Past
 
         pattern = Pattern(np.array([0, columns.size]), columns, len(self.index.targets))
-        scores = self.whole().term_scores(Past(SparseMatrix(pattern, marks), log))
-        parts = scores.parts if scores else {}
-        return {n: (parts[n].inputs.pattern.columns, parts[n].inputs.values) for n in names}
+        past = Past(SparseMatrix(pattern, marks), self._log(user, items))
+        if (readers := self._readers) is None:
+            found, weights = self.whole().mix.inputs(past), dict.fromkeys(weights, 1.0)
+        else:
+            found = {name: read(past) for name, read in readers.items()}
+        return {n: (each.pattern.columns, each.values * weights[n]) for n, each in found.items()}
+
+    @cached_property
+    def _readers(self) -> "dict[str, Callable[[Past], SparseMatrix]] | None":
+        """What gives each term's inputs without the whole model, if all terms have that."""
+        if self.members is None:
+            return None
+        from coembed.linalg.sparse import Pattern, SparseMatrix
+        from coembed.tasks.pairs.terms import TERMS
+        from coembed.tasks.pairs.terms.base import Past
+
+        about, none = self.index.about, np.zeros(0, np.int32)
+        pattern = Pattern(np.zeros(1, np.int64), none, len(self.index.targets))
+        nobody, readers = Past(SparseMatrix(pattern, np.zeros(0))), {}
+        for name, settings in about["term_settings"].items():
+            read = (
+                TERMS[name].inputs_from(self.members, settings, nobody) if name in TERMS else None
+            )
+            if read is None:
+                return None
+            readers[name] = read
+        return readers
 
     def row(self, query: Query | None) -> FloatArray:
         """Return a new array of every item's score."""
@@ -120,15 +148,21 @@ class Scoring:
         if query is None:
             return index.arrays["popularity"].astype(index.targets.dtype)
         if query.vector is None:
-            return self._with_terms(np.zeros(len(index.targets), index.targets.dtype), query)
+            scores = self._with_terms(np.zeros(len(index.targets), index.targets.dtype), query)
+            # Most items were never seen with the cart, and rules can reach down to those.
+            scores += index.popular * (_TIE_BREAK * max(scores.max(), 0))
+            return scores
         return self._with_terms(index.targets @ query.vector, query)
 
     def rows(self, queries: Sequence[Query]) -> list[FloatArray]:
         """Return each query's `row`, for one pass over the items' vectors."""
-        if len(queries) < 2 or queries[0].vector is None:
+        if len(vectors := [each.vector for each in queries if each.vector is not None]) < 2:
             return [self.row(query) for query in queries]
-        tile = np.array([query.vector for query in queries]) @ self.index.targets.T
-        return list(map(self._with_terms, tile, queries))
+        products = iter(np.array(vectors) @ self.index.targets.T)
+        return [
+            self.row(each) if each.vector is None else self._with_terms(next(products), each)
+            for each in queries
+        ]
 
     def _with_terms(self, scores: FloatArray, query: Query) -> FloatArray:
         for name, (sources, inputs) in query.inputs.items():
