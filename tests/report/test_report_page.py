@@ -71,7 +71,7 @@ def drawing(page):
         ("context", 3),
         ("relations", 2),
         ("multilabel", 3),
-        ("complete", 4),
+        ("complete", 5),
         ("regress", 2),
     ],
 )
@@ -99,7 +99,13 @@ def test_every_kind_shows_its_plots_and_fits_a_phone(kind, n_plots, visit):
 
 def test_search_click_and_zoom_with_hostile_ids(visit):
     model = Recommender(lam=4).fit(nasty_pairs())
-    page = visit(model, title=NASTY[1], max_points=80)
+    result = model.evaluate(nasty_pairs(), exclude_seen=False)
+    result["examples"]["good"]["had"] = NASTY
+    page = visit(model, metrics=result, title=NASTY[1], max_points=80)
+    assert texts(page, ".card:first-child ul li") == list(map(printable, NASTY))
+    page.set_window_size(400, 800)
+    assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+    page.set_window_size(1200, 900)
     assert page.title == NASTY[1] == texts(page, "h1")[0]
     assert set(map(printable, NASTY)) <= set(texts(page, "#found .name"))
     start = drawing(page)

@@ -37,7 +37,7 @@ def backtest(
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a report, as .html."), Use.WRITE
     ] = None,
-    max_points: MaxPoints = 2000,
+    max_points: MaxPoints = 100,
     user_features: options.Features = None,
     item_features: options.Features = None,
     item_name: ItemName = None,
