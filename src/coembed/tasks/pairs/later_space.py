@@ -17,7 +17,7 @@ from coembed.tasks.pairs.search_space import PairFit, PairSpace
 from coembed.tasks.pairs.term_search import TermSearch
 from coembed.tasks.pairs.terms import TERMS
 from coembed.tasks.pairs.terms.base import Mix, Past
-from coembed.training.search import Candidate
+from coembed.training.search import Candidate, RankBudget
 
 _DAY = 86_400.0
 _DECAY = "half_life"
@@ -117,6 +117,11 @@ class LaterSpace(PairSpace):
         optional = [name for name in names if not TERMS[name].unsearched_weight]
         decay = [_DECAY, *(axis for axis in _AFTER_DECAY if axis in own)] if self._span else []
         return [*own, *self._own_axes, *decay, *optional]
+
+    @property
+    def rank_budget(self) -> RankBudget | None:
+        """Raising `lam` is enough, since every trial mixes anew."""
+        return RankBudget(self.options.max_rank, (), ()) if self.within_rank else None
 
     def starts(self) -> list[PairSettings]:
         (start,), past = super().starts(), self._faded(self.fixed).terms.past
