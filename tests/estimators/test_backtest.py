@@ -83,13 +83,14 @@ def walks(n=240):
     return pl.DataFrame({"session": sessions, "item": items, "time": sessions})
 
 
-def test_a_sequential_model_is_asked_for_the_last_item_after_the_others():
-    estimator = Recommender(lam=2, sequential=True, basket="session", max_rank=4)
+@pytest.mark.parametrize("sequential", [True, False])
+def test_a_session_is_asked_for_its_last_item_after_the_others(sequential):
+    estimator = Recommender(lam=2, sequential=sequential, basket="session", max_rank=4)
     (own,) = rounds(estimator, walks(), (1, 40), {"k": 1}, None)
     assert (own.period.start, len(own.period.test), len(own.period.history)) == (200, 40, 120)
     assert own.period.test.column(1).to_list() == walks()["item"][803::4].to_list()
     assert own.result["n_unknown_user_pairs"] == 0
-    assert own.result["baselines"]["co_occurrence"]["recall"] > 0.9
+    assert own.result["baselines"]["co_occurrence"]["recall"] > (0.9 if sequential else 0.2)
 
 
 def test_the_rest_of_the_last_order_is_no_history():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -68,21 +69,28 @@ class TimedRows:
         return edges
 
     def periods(self, edges: list[float], sequential: bool) -> Iterator[Period]:
-        """For the next item, test on each user's last order, and make the rest a history."""
+        """For the next item, test on each user's last order, and make the rest a history.
+
+        So too for sessions, of which the earlier rows would know nothing.
+        """
         table, of_users = self.ids.table, self.ids.users.is_not_null().to_numpy()
         for start, end in pairwise(edges):
             within = of_users & (self.times >= start) & (self.times < end)
-            tested = self._last_orders(within) if sequential else within
+            tested = self._last_orders(within) if sequential or self._anonymous else within
             history = table.where(within & ~tested) if np.any(within & ~tested) else None
             parts = table.where(self.times < start), table.where(tested), history
             yield Period(self._moment(start), self._moment(end), *parts)
+
+    @cached_property
+    def _anonymous(self) -> bool:
+        return self.ids.baskets is not None and self.ids.baskets.equals(self.ids.users)
 
     def _last_orders(self, within: BoolArray) -> BoolArray:
         """Mark each user's rows from the first of their last basket on, or else their last row."""
         ids, places = self.ids, np.flatnonzero(within)
         places = places[np.argsort(self.times[places], kind="stable")]
         rows, last = pl.DataFrame({"user": ids.users[places]}), pl.col("user").is_last_distinct()
-        if ids.baskets is not None and not ids.baskets.equals(ids.users):
+        if ids.baskets is not None and not self._anonymous:
             rows, basket = rows.with_columns(basket=ids.baskets[places]), pl.col("basket")
             last |= (basket == basket.last()).fill_null(False).cum_max().over("user")
         tested = np.zeros_like(within)
