@@ -23,6 +23,8 @@ LIKES = pairs()
 NUMBERED = LIKES.select(pl.all().rank("dense").cast(pl.Int32))
 RATED = LIKES.with_columns(rating=pl.int_range(pl.len()) % 5 + 1)
 USERS = LIKES.select(pl.col("user").unique().sort()).with_columns(age=pl.int_range(pl.len()) % 7)
+ORDERS = pl.concat([NUMBERED, NUMBERED.gather_every(3)]).with_columns(time=pl.int_range(pl.len()))
+ORDERS = ORDERS.with_columns(order=pl.col("time") // 4 * 100 + pl.col("user"))
 FITS = {
     "plain": lambda: Recommender(lam=4, frequency_exponent=0.5, confidence=3).fit(LIKES),
     "term": lambda: Recommender(lam=4, item_to_item=0.5).fit(NUMBERED),
@@ -30,6 +32,9 @@ FITS = {
     "dislikes": lambda: Recommender(
         lam=4, item_to_item=1, value="rating", positive_threshold=3
     ).fit(RATED),
+    "log": lambda: Recommender(
+        lam=4, item_to_item=1, basket="order", sequential=True, repeats=True
+    ).fit(ORDERS),
     "features": lambda: Recommender(lam=4, feature_weight=0.5).fit(LIKES, user_features=USERS),
     "distance": lambda: rough(
         Recommender(lam=2, loss="softmax", geometry="distance", max_rank=3, tol=0.1), LIKES
@@ -167,7 +172,8 @@ print(*sys.modules)
 
 
 def test_single_questions_import_nothing_that_fits_or_compiles(tmp_path):
-    fitted("term").save(tmp_path / "model")
+    assert len(fitted("log").certificate_.parts) > 4
+    fitted("log").save(tmp_path / "model")
     printed = subprocess.check_output([sys.executable, "-c", ASK, tmp_path / "model"], text=True)
     first, later = (set(line.split()) for line in printed.splitlines())
     assert not first & {"sklearn", "numba", "coembed.solvers", "scipy"}
