@@ -53,12 +53,16 @@ nav:
       - coming-from.md
   - Guides:
       - recommending.md
+      - shop.md
+      - time-and-order.md
+      - rules.md
       - long-tail.md
       - context.md
       - multilabel.md
       - links.md
       - graphs.md
       - tensors.md
+      - sensors.md
       - regression.md
   - Your data:
       - files.md
@@ -69,7 +73,9 @@ nav:
       - splits.md
   - Running a model:
       - updating.md
+      - evaluating.md
       - report.md
+      - serving.md
       - export.md
       - scale.md
       - safety.md

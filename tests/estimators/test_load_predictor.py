@@ -177,4 +177,4 @@ def test_single_questions_import_nothing_that_fits_or_compiles(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", ASK, tmp_path / "model"], text=True)
     first, later = (set(line.split()) for line in printed.splitlines())
     assert not first & {"sklearn", "numba", "coembed.solvers", "scipy"}
-    assert not later & {"sklearn"}
+    assert not later & {"sklearn", "numba", "coembed.solvers"}

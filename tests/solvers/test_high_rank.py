@@ -1,12 +1,15 @@
 """Spectra with dozens of singular values next to lam."""
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 from coembed import Recommender
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
-from coembed.linalg.spectral import Deflated, filtered
+from coembed.linalg.spectral import Deflated, filtered, probe_excess
+from coembed.solvers.bounds import excess_over
 
 
 def test_the_filter_spans_the_chebyshev_polynomial_of_the_start():
@@ -30,3 +33,26 @@ def test_the_probabilistic_bound_closes_on_a_flat_spectrum_and_is_true():
     assert certificate.status == "optimal"
     assert certificate.lower_bound <= optimum <= certificate.objective
     assert model.rank_ > 100
+
+
+@given(st.integers(0, 2**32), st.floats(-3, 0), st.integers(1, 30))
+def test_the_trace_never_understates_the_excess(seed, log_height, n_above):
+    random, lam = np.random.default_rng(seed), 3.0
+    values = lam * np.append(1 + 10**log_height * random.random(n_above), random.random(40))
+    operator = Operator.of_sparse(SparseMatrix.of(sparse.diags_array(values).tocsr()))
+    whole = Deflated(operator, *[np.zeros((values.size, 0))] * 2)
+    assert probe_excess(whole, lam, 0.0, 1e-9, random) >= excess_over(values, lam)
+
+
+def test_the_trace_charges_a_flat_spectrum_far_less_than_its_norm_would():
+    values = 1.005 * np.arange(300, 5300) ** -0.3 / 300**-0.3
+    operator = Operator.of_sparse(SparseMatrix.of(sparse.diags_array(values).tocsr()))
+    whole = Deflated(operator, *[np.zeros((values.size, 0))] * 2)
+    found = probe_excess(whole, 1.0, 0.0, 1e-9, np.random.default_rng(0))
+    assert excess_over(values, 1.0) < found < values.size * 0.005**2 / 100
+
+
+def test_the_polynomial_lies_above_the_excess():
+    s = 1 + np.logspace(-6, 0, 2000)
+    for n in range(2, 65, 2):
+        assert np.all(s - 1 <= 0.6 * np.cosh(n * np.arccosh(s)) / n**2)

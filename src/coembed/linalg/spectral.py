@@ -8,11 +8,22 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from coembed.core.arrays import DOUBLE, FloatArray
-from coembed.linalg.dense import column_dots, cross, gram, multiply, orthonormalise, project_out
+from coembed.linalg.dense import (
+    column_dots,
+    cross,
+    gram,
+    multiply,
+    orthonormalise,
+    project_out,
+    squared_norm,
+)
 from coembed.linalg.operators import Operator
 
 _EPSILON = float(np.finfo(DOUBLE).eps)
 _FILTER_DEGREE = 4  # At twice the floor it amplifies 20,000 times, which float32 can hold.
+_PROBES = 48
+_POWERS = 4  # They silence the many singular values far below lam.
+_MAX_DEGREE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +209,48 @@ def probe_descent(
         lambda x: shift * x - operator.onward(x), operator.right_basis, slack, failure / 2, random
     )
     return Probed(estimate + _rounding(operator), slack, shift)
+
+
+def probe_excess(
+    operator: Deflated, lam: float, enough: float, failure: float, random: np.random.Generator
+) -> float:
+    """Bound ``sum_i pos(sigma_i - lam)^2``, falsely with a chance of at most `failure`.
+
+    With s = sigma / lam and the Chebyshev polynomial T_n, ``pos(s - 1) <= 0.6 s^8 |T_n(s)| / n^2``.
+    The squares of the right side add up to a trace, which Gaussian vectors measure. Even n are
+    tried in turn, until the bound is `enough` or rises.
+    """
+    there, back, basis = operator.onward, operator.back, operator.right_basis
+    if operator.shape[0] < operator.shape[1]:
+        there, back, basis = back, there, operator.left_basis
+    square = lam**2 - _rounding_of_squares(operator)
+    if operator.max_rank <= 0 or square <= 0:
+        return 0.0 if operator.max_rank <= 0 else math.inf
+    block = _outside(random.standard_normal((len(basis), _PROBES)), basis)
+    for _ in range(_POWERS):
+        block = back(there(block)) / square
+    share, least, before = _least_share(_PROBES, failure / _MAX_DEGREE), math.inf, block
+    for degree in range(1, _MAX_DEGREE + 1):  # T_2d(s) is T_d(2 s^2 - 1).
+        image = back(there(block)) * (2 / square) - block
+        before, block = block, image if degree == 1 else 2 * image - before
+        trace = squared_norm(block) / (_PROBES * share)
+        bound = square * (0.6 / (2 * degree) ** 2) ** 2 * trace
+        if bound <= enough or not bound < least:
+            return min(least, bound)
+        least = bound
+    return least
+
+
+def _least_share(n_probes: int, failure: float) -> float:
+    """Return the t < 1 for which ``(t exp(1 - t))^(n_probes / 2) = failure``.
+
+    That bounds the chance that so many Gaussian vectors measure less than t times the trace of a
+    semidefinite matrix, by Chernoff's inequality.
+    """
+    share = 0.0
+    for _ in range(20):  # It rises towards the root, and so errs on the safe side.
+        share = failure ** (2 / n_probes) * math.exp(share - 1)
+    return share
 
 
 def _lanczos(

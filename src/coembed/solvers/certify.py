@@ -15,18 +15,19 @@ from coembed.linalg.spectral import (
     Probed,
     descent_bounds,
     probe_descent,
+    probe_excess,
     probe_norm,
     singular_value_bounds,
 )
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
-from coembed.solvers.options import MAX_ROUNDS, Options
+from coembed.solvers.options import Options
 
 _EXACT_SIZE = 2500  # The eigenvalues of a larger Gram matrix take more than a second or two.
 _EXACT_WORK = 1e11
-_RUNS_PER_CHECK = 3
-_FAILURE = 1e-6 / (_RUNS_PER_CHECK * (MAX_ROUNDS + 1))  # So that a whole fit stays below 1e-6.
+MAX_CHECKS = 100  # In one solve.
+_FAILURE = 1e-6 / 1503  # Of each of a check's four random runs. Saved bounds depend on it.
 _COARSE_SLACK = 0.1
 _FINE_SLACKS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005)
 _ROUNDING = 64 * float(np.finfo(DOUBLE).eps)
@@ -80,7 +81,8 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     if bound == "exact":
         lower = _exact_bound(tangent, point, enough)
     else:
-        lower = _probable_bound(tangent, point, enough, _generator(parameters, options.seed))
+        goals = enough, max(enough, options.claimed_bound)
+        lower = _probable_bound(tangent, point, goals, _generator(parameters, options.seed))
     if not (math.isfinite(value) and math.isfinite(lower)):
         raise FloatingPointError("The objective or its bound is not a finite number.")
     return Bounds(value, min(max(lower - rounding, 0.0), value), bound, distortion.violation)
@@ -135,7 +137,10 @@ class _SplitBlock:
         return norm_from_parts(self.norm_parts, rho) + self.stray
 
     def excess(self, rho: float, lam: float) -> float:
-        split = self.excess_part + self.remainder.max_rank * max(rho - lam, 0) ** 2
+        return self.excess_with(self.remainder.max_rank * max(rho - lam, 0) ** 2)
+
+    def excess_with(self, of_remainder: float) -> float:
+        split = self.excess_part + of_remainder
         # The root of the excess is a distance, so it moves no further than its argument.
         return (math.sqrt(split) + self.stray) ** 2
 
@@ -160,11 +165,13 @@ def _split_block(gradient: Operator, block: Factors, mu: float, lam: float) -> _
 
 
 def _probable_bound(
-    tangent: Tangent, point: Linearisation, enough: float, random: np.random.Generator
+    tangent: Tangent, point: Linearisation, goals: tuple[float, float], random: np.random.Generator
 ) -> float:
-    """Run Lanczos up to three times, each from a fresh start and for a length fixed before it."""
-    lam, failure = tangent.lam, _FAILURE / len(point.block_gradients)
+    """Run Lanczos up to three times, each from a fresh start and for a length fixed before it.
 
+    `goals` are the bound that closes the gap, and one at least as high that is to be confirmed.
+    """
+    lam, failure, enough = tangent.lam, _FAILURE / len(point.block_gradients), goals[0]
     probes = [probe_descent if m.semidefinite else probe_norm for m in point.parameters.blocks]
 
     def norms(operators: list[Deflated], slack: float) -> list[Probed]:
@@ -197,7 +204,29 @@ def _probable_bound(
     lower = max(lower, bound_from(coarse))
     if lower >= enough:
         return lower
+    if mu > 0 and not any(block.semidefinite for block in point.parameters.blocks):
+        lower = max(lower, _trace_bound(tangent, blocks, enough, failure, random.spawn(1)[0]))
+        if lower >= goals[1]:
+            return lower
     for slack in _FINE_SLACKS:  # The shortest run that would close the gap, if any would.
         if bound_from([replace(each, slack=1.2 * slack) for each in coarse]) >= enough:
             return max(lower, bound_from(norms(remainders, slack)))
     return lower
+
+
+def _trace_bound(
+    tangent: Tangent,
+    blocks: list[_SplitBlock],
+    enough: float,
+    failure: float,
+    random: np.random.Generator,
+) -> float:
+    """Return the second-order bound, with the remainders' excess measured as a whole.
+
+    At a high rank, many singular values lie within a hair of `lam`. This charges each for its own
+    excess, where a norm would charge all for that of the largest.
+    """
+    at_best = tangent.second_order(sum(block.excess_with(0.0) for block in blocks))
+    spare = (at_best - enough) * tangent.objective.strong_convexity / len(blocks)
+    found = (probe_excess(b.remainder, tangent.lam, spare, failure, random) for b in blocks)
+    return tangent.second_order(sum(map(_SplitBlock.excess_with, blocks, found)))

@@ -11,7 +11,7 @@ from coembed.core.certificate import Bound, Certificate, Progress, ProgressCallb
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
-from coembed.solvers.certify import certify, choose_bound
+from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
@@ -155,14 +155,15 @@ class _Run:
 
     def to_certificate(self) -> Solution[Parameters]:
         target = tol = self.options.tol
+        checks = 0
         while True:
-            stop = self._descend_in_stages(target)
+            stop, checks = self._descend_in_stages(target), checks + 1
             estimate, began = self.gap, time.monotonic()
             bracket = certify(self.objective, self.parameters, self.lam, self.options)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
-            if stop is None and not bracket.meets(tol) and self._out_of_time():
+            if not (stop or bracket.meets(tol)) and (self._out_of_time() or checks == MAX_CHECKS):
                 stop = "budget"
             if status := "optimal" if bracket.meets(tol) else stop:
                 stalled = self.watch.idle_rounds >= _PATIENCE

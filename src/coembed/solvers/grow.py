@@ -22,6 +22,7 @@ _NEAR, _FLOOR = 1.25, 0.95  # Times lam.
 _MAX_BACKTRACKS = 16
 # Splitting charges the leaks in full. All singular values were seen to charge 0.15 to 0.4 of them.
 _EXACT_SHARE_OF_LEAKS = 0.4
+_TRACE_MARGIN = 15  # How far `probe_excess` was seen to overstate.
 _NEGLIGIBLE_WEIGHT = 1e-12
 _FARTHEST_GUESS = 30.0
 
@@ -135,7 +136,8 @@ def estimate_gap(
         outside = survey.outside.values
         largest = margin * float(outside.max(initial=0))
         norm = max(norm, norm_from_parts(split.norm_parts(), largest))
-        excess += split.excess_part(np.diag(mu * survey.weights), lam) + excess_over(outside, lam)
+        excess += split.excess_part(np.diag(mu * survey.weights), lam)
+        excess += excess_over(outside, lam) * (_TRACE_MARGIN if bound == "probabilistic" else 1)
         excess -= (bound == "exact") * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
     along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
     size = sum(float(survey.weights @ survey.weights) for survey in surveys)

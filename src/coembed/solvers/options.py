@@ -21,6 +21,7 @@ class Options:
     bound: Bound | Literal["auto"] = "auto"
     seed: int = 0
     keep: Callable[[Any], None] | None = None  # Is shown iterates that a solve could restart from.
+    claimed_bound: float = -math.inf  # A lower bound that a certificate is to reach if it can.
 
     @property
     def late(self) -> bool:

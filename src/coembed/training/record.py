@@ -82,7 +82,8 @@ class FitRecord(Generic[Settings]):
             value = stored.objective - sum(part.objective for part in rest.values())
             wanted = stored.objective * (1 - tol) - sum(p.lower_bound or 0 for p in rest.values())
             tol = relative_gap(value, wanted)
-        options = Options(tol=tol, bound=own.bound or "auto", seed=self.seed)
+        claim = (stored.lower_bound or 0) - sum(p.lower_bound or 0 for p in rest.values())
+        options = Options(tol=tol, bound=own.bound or "auto", seed=self.seed, claimed_bound=claim)
         stop: Status = "budget" if own.status == "optimal" else own.status
         found = problem.certify(self.lam, at, options, stop, self.stage)
         return self.judge(joined({LOW_RANK: found, **rest}))

@@ -78,6 +78,7 @@ class RankBudget:
     rank: int
     axes: Sequence[str]
     mixing: Sequence[str]
+    same_lam: Sequence[str] = ()  # The axes along which one `lam` gives about one rank.
 
 
 class SearchSpace(Protocol[Settings, State]):
@@ -214,7 +215,10 @@ class _Search(Generic[Settings, State]):
         """Walk along `axis` one way, and if that gains nothing, the other."""
         start = self.best
         for sign in (+1, -1):
-            if self.follow(self.space.walk(start, axis, sign), _ERRORS_TO_MOVE, budget):
+            steps = self.space.walk(start, axis, sign)
+            if budget is not None and axis in budget.same_lam:
+                steps = (Candidate(each.settings, self.best.lam) for each in steps)
+            if self.follow(steps, _ERRORS_TO_MOVE, budget):
                 return
 
     def keep_to(self, budget: RankBudget) -> None:

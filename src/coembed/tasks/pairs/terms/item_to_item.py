@@ -1,8 +1,9 @@
 """The item-to-item term: each item's likes, regressed on those of the items it is liked with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +13,13 @@ from coembed.core.certificate import Certificate
 from coembed.core.errors import InputError
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
-from coembed.solvers.options import Options
-from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
 from coembed.storage.packing import packed, unpacked
-from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings
-from coembed.training.search import rounded
+
+if TYPE_CHECKING:  # A mapped model's single questions import this module, and no solver.
+    from coembed.solvers.options import Options
+    from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
+    from coembed.tasks.pairs.dataset import Dataset
 
 # What holds where nothing is searched. Stored certificates depend on these. Without a number of
 # neighbours for each target, each source has `_TARGETS_OF_A_SOURCE`.
@@ -73,6 +75,8 @@ class ItemToItem(ScoreTerm):
     def stepped(
         cls, past: Past, settings: TermSettings, axis: str, steps: int
     ) -> dict[str, float] | None:
+        from coembed.training.search import rounded
+
         if axis == "ridge":
             return {**settings, axis: rounded(settings[axis] * _RIDGE_STEP**steps)}
         step, least, most = _EXPONENTS[axis]
@@ -87,7 +91,7 @@ class ItemToItem(ScoreTerm):
         return {**settings, axis: value, "ridge": rounded(ridge)}
 
     @classmethod
-    def suits(cls, data: Dataset, loss: str, wanted: bool) -> bool:
+    def suits(cls, data: "Dataset", loss: str, wanted: bool) -> bool:
         if wanted and loss != "squared":
             raise InputError(
                 f"item_to_item needs loss='squared', not {loss!r}. Change one, or leave it out."
@@ -100,10 +104,10 @@ class ItemToItem(ScoreTerm):
         return local and loss == "squared"
 
     @classmethod
-    def fit(cls, past: Past, settings: TermSettings, options: Options) -> Self:
+    def fit(cls, past: Past, settings: TermSettings, options: "Options") -> Self:
         return cls._solved(past, {**UNSEARCHED, **settings}, options, None)
 
-    def refitted(self, past: Past, settings: TermSettings, options: Options) -> Self:
+    def refitted(self, past: Past, settings: TermSettings, options: "Options") -> Self:
         own = {**UNSEARCHED, **settings}
         changed = {key for key in own if own[key] != self.settings[key]}
         if changed <= {"popularity_exponent"}:
@@ -114,7 +118,7 @@ class ItemToItem(ScoreTerm):
 
     @classmethod
     def _solved(
-        cls, past: Past, own: TermSettings, options: Options, pattern: Pattern | None
+        cls, past: Past, own: TermSettings, options: "Options", pattern: Pattern | None
     ) -> Self:
         problem = _problem(past, own)
         if pattern is None and own["neighbours"]:
@@ -146,11 +150,16 @@ class ItemToItem(ScoreTerm):
         return self.weights.with_values(self.weights.values * factors)
 
     def product(self, past: Past) -> SparseProduct:
-        likes, n_items = past.likes, past.likes.shape[1]
-        inputs = likes.with_values(likes.values ** self.settings["weight_exponent"])
+        inputs, n_items = _inputs(past, self.settings), past.likes.shape[1]
         weights = self.effective_weights
         grown = n_items > weights.shape[0]
         return SparseProduct(inputs, weights.padded((n_items, n_items)) if grown else weights)
+
+    @classmethod
+    def inputs_from(
+        cls, arrays: Arrays, settings: TermSettings, nobody: Past
+    ) -> Callable[[Past], SparseMatrix]:
+        return lambda past: _inputs(past, {**UNSEARCHED, **settings})
 
     def to_arrays(self) -> Arrays:
         return packed("item_weights", self.weights.to_scipy())
@@ -167,19 +176,27 @@ class ItemToItem(ScoreTerm):
         return cls._of(SparseMatrix(Pattern.of(matrix), matrix.data), own, past)
 
 
+def _inputs(past: Past, settings: TermSettings) -> SparseMatrix:
+    return past.likes.with_values(past.likes.values ** settings["weight_exponent"])
+
+
 def _root_mean_square(values: FloatArray) -> float:
     if not (largest := float(values.max(initial=0))):
         return 1.0
     return largest * float(np.sqrt(np.mean((values / largest) ** 2)))  # Squares could overflow.
 
 
-def _problem(past: Past, settings: TermSettings) -> SparseRegression:
+def _problem(past: Past, settings: TermSettings) -> "SparseRegression":
+    from coembed.solvers.sparse_regression import SparseRegression
+
     values = past.likes.values.astype(DOUBLE) ** settings["weight_exponent"]
     likes = past.likes.with_values(values / _root_mean_square(values))
     return SparseRegression(likes, likes)
 
 
-def _objective(settings: TermSettings) -> RegressionSettings:
+def _objective(settings: TermSettings) -> "RegressionSettings":
+    from coembed.solvers.sparse_regression import RegressionSettings
+
     return RegressionSettings(
         ridge=settings["ridge"],
         source_exponent=settings["source_exponent"],
