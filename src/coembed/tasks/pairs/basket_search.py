@@ -17,6 +17,7 @@ from coembed.training.search import beats
 
 _CART_SIZES = (1, 3)
 _MAX_BASKETS, _LEAST_BASKETS = 2500, 20
+_MAX_EVENTS = 1_000_000  # The ridge grows with the counts, so a sample needs the same settings.
 _CUT_OFF = 10
 
 
@@ -53,7 +54,8 @@ def held_out_baskets(past: Past, seed: int) -> tuple[Past, HeldOut] | None:
     if min(latest.size, times.size - latest.size) < _LEAST_BASKETS or log.baskets is None:
         return None
     # A basket that is still open at the start is held out whole.
-    earlier = log.where(~np.isin(log.baskets, log.baskets[log.times >= start]))
+    closed = ~np.isin(log.baskets, log.baskets[log.times >= start])
+    earlier = log.where(closed & (log.baskets % (1 + len(log) // _MAX_EVENTS) == 0))
     latest = random.permutation(latest)[:_MAX_BASKETS]
     asked = [latest[baskets.counts[latest] > size] for size in _CART_SIZES]
     whole, sizes = baskets.take(np.concatenate(asked)), np.repeat(_CART_SIZES, [*map(len, asked)])
