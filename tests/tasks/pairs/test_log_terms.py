@@ -102,8 +102,18 @@ def test_the_basket_term_counts_every_order_of_two_items_guests_too():
     orders, days, sizes = orders[kept], days[kept], orders[kept].sum(axis=1)
     fading = 2 ** (3 * days / np.ptp(days))
     rows = orders * np.sqrt(fading / fading.mean())[:, None]
-    by_size = sizes**-0.7 / np.average(sizes**-0.7, weights=sizes)
+    by_size = sizes**-0.5 / np.average(sizes**-0.5, weights=sizes)
     assert_optimal(fitted("basket", halvings=3.0, ridge=1.0), ridge_loss(rows, rows, by_size, 1, 1))
+
+
+def test_the_basket_term_can_favour_what_sold_last():
+    plain, trending = (fitted("basket", trend_exponent=each) for each in (0.0, 1.0))
+    gains = abs(scores_of(trending)).sum(axis=0) / abs(scores_of(plain)).sum(axis=0)
+    late = np.bincount(LOG.items, 2 ** (30 * LOG.times / np.ptp(LOG.times))) / np.bincount(
+        LOG.items
+    )
+    assert gains.argmax() == late.argmax()
+    assert gains.min() < 1 < gains.max()
 
 
 def test_the_trend_regresses_a_windows_sales_on_the_counts_before_it():
