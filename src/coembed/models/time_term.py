@@ -50,12 +50,15 @@ class Bases:
 
     blocks: list[list[FloatArray]]
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(sum(map(len, own)) for own in self.blocks)
 
-    def ranges(self, mode: int) -> list[slice]:
-        return [slice(*ends) for ends in pairwise([0, *accumulate(map(len, self.blocks[mode]))])]
+    @cached_property
+    def ranges(self) -> list[list[slice]]:
+        """Where each block lies along its mode."""
+        starts = ([0, *accumulate(map(len, own))] for own in self.blocks)
+        return [[slice(*ends) for ends in pairwise(own)] for own in starts]
 
     def astype(self, precision: Precision) -> "Bases":
         return Bases([[block.astype(precision) for block in own] for own in self.blocks])
@@ -65,7 +68,7 @@ class Bases:
         for mode, size in enumerate(shape := self.shape):  # Each pass brings the next to the front.
             rows = tensor.reshape(size, -1)
             tensor = np.empty(rows.shape[::-1], rows.dtype)
-            for own, block in zip(self.ranges(mode), self.blocks[mode], strict=True):
+            for own, block in zip(self.ranges[mode], self.blocks[mode], strict=True):
                 np.matmul(rows[own].T, block.T if back else block, out=tensor[:, own])
         return tensor.reshape(shape)
 
@@ -114,7 +117,7 @@ class Variances:
         return self.bases.spread(np.sqrt(self.spectrum))
 
     def astype(self, precision: Precision) -> "Variances":
-        names = "spectrum", *_BY_SERIES, *_BY_SLOT
+        names = "spectrum", "lengths", "noise", "drift"  # The others are in the data's units.
         arrays = {name: getattr(self, name).astype(precision) for name in names}
         return replace(self, bases=self.bases.astype(precision), **arrays)
 

@@ -56,6 +56,12 @@ def quick(data, **arguments):
     return TensorCompleter(**{"lam": 3.0, "time_modes": 0} | arguments).fit(data)
 
 
+@pytest.fixture
+def _rough(monkeypatch):
+    """For tests of where cells lie, which need no good variances."""
+    monkeypatch.setattr("coembed.solvers.multilinear.time_variances._ROUNDS", 2)
+
+
 @pytest.fixture(scope="module")
 def model():
     return TensorCompleter(time_modes=[1, 2]).fit(DATA)
@@ -141,6 +147,7 @@ def test_the_report_draws_a_series_with_its_band(model):
     assert axes[0].collections
 
 
+@pytest.mark.usefixtures("_rough")
 def test_two_commands_take_a_csv_to_a_filled_table_and_a_forecast(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table_of(DATA[:3], [f"{each:%d/%m/%Y %H:%M}" for each in hours(21 * 24)]).write_csv("in.csv")
@@ -158,6 +165,7 @@ def test_two_commands_take_a_csv_to_a_filled_table_and_a_forecast(tmp_path, monk
 
 
 @pytest.mark.parametrize(("start", "n_hours"), [((2024, 3, 17), 23), ((2024, 10, 13), 25)])
+@pytest.mark.usefixtures("_rough")
 def test_days_are_folded_by_the_local_clock(start, n_hours):
     ends = datetime(*start), datetime(*start) + timedelta(17)
     times = pl.datetime_range(*ends, "1h", closed="left", time_zone="Europe/Berlin", eager=True)
@@ -180,16 +188,17 @@ def test_days_are_folded_by_the_local_clock(start, n_hours):
     assert model.verify(table)
 
 
+@pytest.mark.usefixtures("_rough")
 def test_a_wide_frame_keeps_its_rows_and_gets_a_wide_forecast():
-    frame = pd.DataFrame(DATA[:3, :8].reshape(3, -1).T, hours(192), [*"abc"]).drop(
-        hours(192)[50:53]
-    )
+    times = pd.date_range("2024-01-01", periods=240, freq="h", tz="Asia/Tokyo")
+    frame = pd.DataFrame(DATA[:3, :8].reshape(3, -1).T, times[:192], [*"abc"]).drop(times[50:53])
     model = quick(frame[:-4])
     assert (model.complete().shape, model.period_) == ((185, 3), 24)
-    assert {"2024-01-03 03:00:00", "2024-01-08 23:00:00"} <= set(model.predict()["row"])
+    assert {str(times[51]), str(times[191])} <= set(model.predict()["row"])
     ahead = model.forecast(2)
     assert [*ahead.columns] == ["row", "a", "b", "c"]
-    assert ahead["row"].tolist() == hours(48, datetime(2024, 1, 9))
+    assert ahead["row"].tolist() == times[192:].tolist()
+    assert quick(frame[["a"]]).forecast().shape == (24, 2)
     assert model.evaluate(frame[-4:])["n_unknown_cells"] == 0
 
 
@@ -207,6 +216,7 @@ def test_a_wide_frame_keeps_its_rows_and_gets_a_wide_forecast():
         ([f"week {k}" for k in range(30)], None, ["+1", "+2"]),
     ],
 )
+@pytest.mark.usefixtures("_rough")
 def test_a_forecast_goes_on_in_the_steps_of_the_times(times, period, following):
     values = np.random.default_rng(0).normal(size=(2, len(times)))
     model = quick(table_of(values, list(times)))
@@ -214,6 +224,7 @@ def test_a_forecast_goes_on_in_the_steps_of_the_times(times, period, following):
     assert model.forecast(2)["timestamp"].unique(maintain_order=True).to_list() == following
 
 
+@pytest.mark.usefixtures("_rough")
 def test_the_period_of_an_array_is_found_or_given():
     flat = DATA[:3].reshape(3, -1)
     found, given = quick(flat, time_modes=1), quick(flat[:, :-5], time_modes=1, period=24)

@@ -26,7 +26,10 @@ from coembed.solvers.multilinear.time_problem import (
 )
 from coembed.solvers.options import Options
 
+Grams = list[list[FloatArray]]  # For each block of each mode.
+
 _ROUNDS = 8
+_EVENNESS = 0.15  # At 0.5 all combinations of the other modes would count alike.
 _CG_STEPS = 15
 _BLOCK, _BLOCK_OF_CYCLES = 320, 64
 _SAMPLES_PER_PATTERN = 2
@@ -43,7 +46,7 @@ def learned(
 ) -> TimeTerm:
     """Return variances, with a point near their problem's optimum. `report` hears each loss."""
     random, seen = np.random.default_rng(options.seed), grid.seen
-    own, whole = _first_guess(grid, loss)
+    own, whole, grams = _first_guess(grid, loss)
     signal, shared = whole, whole
     for count in range(1, _ROUNDS + 1):
         losses = CellLosses(grid, own, loss)
@@ -67,8 +70,9 @@ def learned(
             whole = (signal + np.where(seen, shrunk * (targets - signal), missed)).astype(SINGLE)
         errors = problem.weights * (targets - signal) ** 2, problem.weights * missed**2
         noise = (own.noise * _ratio(*errors)).clip(min=1 if loss.linked else _LEAST_VARIANCE)
-        own = replace(_with_drift(own, fit, echo), noise=noise)
-        own = _with_patterns(own, _spectrum(problem, fit, truth, echo), whole, problem)
+        spectrum = _spectrum(problem, fit, truth, echo)
+        own = replace(_with_drift(own, fit, echo), noise=noise, spectrum=spectrum)
+        own, grams = _with_patterns(own, whole, problem, grams)
     return TimeTerm(own.astype(DOUBLE), fit.core.astype(DOUBLE), fit.local.astype(DOUBLE), [])
 
 
@@ -80,7 +84,7 @@ def _by_series(tensor: FloatArray) -> FloatArray:
     return np.asarray(tensor.sum((-2, -1), keepdims=True))
 
 
-def _first_guess(grid: Grid, loss: ElementLoss) -> tuple[Variances, FloatArray]:
+def _first_guess(grid: Grid, loss: ElementLoss) -> tuple[Variances, FloatArray, Grams]:
     """Return variances about each slot's mean, and the signal with that mean in its gaps."""
     seen, values = grid.seen * 1.0, grid.values
     if loss.robust:
@@ -102,12 +106,12 @@ def _first_guess(grid: Grid, loss: ElementLoss) -> tuple[Variances, FloatArray]:
     scales, shares = np.sqrt(spreads * np.sqrt(shares)), np.sqrt(shares)
     whole = (np.where(grid.seen, values, profiles) / scales).astype(SINGLE)
     blank = Bases([[np.eye(n, dtype=SINGLE) for n in own] for own in _block_sizes(grid.shape)])
-    bases = _principal(blank, lambda _: whole)
+    bases = _principal(grams := _grams(blank, lambda _: whole))
     energies = bases.pooled(bases.analysed(whole) ** 2) / bases.pooled(np.ones_like(whole))
     noise = np.ones_like(shares) if loss.linked else _FIRST_NOISE * shares
     lengths, spectrum = np.full_like(centres, _FIRST_LENGTH), (energies - 0.3).clip(min=0.02)
     own = Variances(bases, spectrum, centres, lengths, scales, noise, _FIRST_DRIFT * shares)
-    return replace(own.astype(SINGLE), centres=centres, scales=scales), whole
+    return own.astype(SINGLE), whole, grams
 
 
 def _tamed(grid: Grid) -> FloatArray:
@@ -136,25 +140,32 @@ def _block_sizes(shape: Shape) -> list[list[int]]:
     return found
 
 
-def _principal(old: Bases, core_for: Callable[[int], FloatArray]) -> Bases:
-    """Return each mode's principal axes, from a tensor that is given in the `old` patterns."""
-    found, order = list[list[FloatArray]](), len(old.blocks)
-    for mode, blocks in enumerate(old.blocks):
+def _grams(bases: Bases, core_for: Callable[[int], FloatArray]) -> Grams:
+    """Return each block's Gram matrix with a trace of 1, from a tensor given in these patterns."""
+    found, order = Grams(), len(bases.blocks)
+    for mode, blocks in enumerate(bases.blocks):
         rows = unfold(core_for(mode), (mode,))
         found.append([])
-        for own, block in zip(old.ranges(mode), blocks, strict=True):
-            gram, steps = (
-                block @ (rows[own] @ rows[own].T).astype(DOUBLE) @ block.T,
-                range(len(block)),
-            )
+        for own, block in zip(bases.ranges[mode], blocks, strict=True):
+            gram = block @ (rows[own] @ rows[own].T).astype(DOUBLE) @ block.T
             if mode >= order - 2 and rows.shape[1] < _SAMPLES_PER_PATTERN * len(block):
                 # Too few series to learn a pattern for each time, so only the lag counts.
-                gram = toeplitz([np.trace(gram, lag) for lag in steps])
-            if mode == order - 1:
-                level = max(np.median(np.linalg.eigvalsh(gram)), 1e-9 * np.trace(gram))
-                gram += _SMOOTH_PRIOR * level * toeplitz(np.exp(-np.array(steps) / 6))
-            found[-1].append(np.linalg.eigh(gram)[1][:, ::-1].astype(SINGLE, "C"))
-    return Bases(found)
+                gram = toeplitz([np.trace(gram, lag) for lag in range(len(block))])
+            found[-1].append(gram / (np.trace(gram) or 1.0))
+    return found
+
+
+def _principal(grams: Grams) -> Bases:
+    """Return the principal axes. The weak ones over the slots are ordered by their smoothness."""
+
+    def smoothed(gram: FloatArray) -> FloatArray:
+        level = _SMOOTH_PRIOR * max(float(np.median(np.linalg.eigvalsh(gram))), 1e-9)
+        return gram + level * toeplitz(np.exp(-np.arange(len(gram)) / 6))
+
+    every = [*grams[:-1], list(map(smoothed, grams[-1]))]
+    return Bases(
+        [[np.linalg.eigh(g)[1][:, ::-1].astype(SINGLE, "C") for g in own] for own in every]
+    )
 
 
 def _simulated(problem: LeastSquares, random: np.random.Generator) -> tuple[TimeTerm, FloatArray]:
@@ -201,15 +212,18 @@ def _spectrum(problem: LeastSquares, fit: TimeTerm, truth: TimeTerm, echo: TimeT
 
 
 def _with_patterns(
-    own: Variances, spectrum: FloatArray, whole: FloatArray, problem: LeastSquares
-) -> Variances:
+    own: Variances, whole: FloatArray, problem: LeastSquares, earlier: Grams
+) -> tuple[Variances, Grams]:
     """Turn the patterns towards those of `whole`, and carry the variances over to them."""
     old = own.bases
-    core, variances = old.analysed(whole), old.spread(spectrum)
+    core, variances = old.analysed(whole), old.spread(own.spectrum)
     total = variances + 1 / problem.precisions.mean()
     # Without the weights, the few strongest combinations would decide every pattern.
-    new = _principal(old, lambda mode: core * total.mean(mode, keepdims=True) ** -0.25)
+    latest = _grams(old, lambda mode: core * total.mean(mode, keepdims=True) ** -_EVENNESS)
+    # Halfway, so that the patterns do not follow one draw of the missing cells.
+    both = zip(earlier, latest, strict=True)
+    new = _principal(grams := [[(a + b) / 2 for a, b in zip(*g, strict=True)] for g in both])
     pairs = zip(old.blocks, new.blocks, strict=True)
     overlaps = Bases([[(a.T @ b) ** 2 for a, b in zip(*each, strict=True)] for each in pairs])
     spectrum = new.pooled(overlaps.analysed(variances)) / new.pooled(np.ones_like(core))
-    return replace(own, bases=new, spectrum=spectrum)
+    return replace(own, bases=new, spectrum=spectrum), grams

@@ -137,7 +137,8 @@ class CompleterPredictor(TensorPredictor[FittedCompleter]):
             block = state.answers.ahead(steps, level)
         if state.series is None or not (state.observed.is_wide or state.observed.value_name):
             return block.band[0] if level is None else tuple(block.band)
-        return self._table(tables.like_input(state, state.series, block))
+        table = tables.like_input(state, state.series, block)
+        return tables.with_zones(self._table(table), table)
 
     def outliers(self, threshold: float = 5.0) -> Any:
         """List the observed cells that lie far from the model's estimate.

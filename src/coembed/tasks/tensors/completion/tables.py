@@ -1,5 +1,8 @@
 """A completer's answers as tables."""
 
+from typing import Any
+
+import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -44,6 +47,19 @@ def like_input(state: FittedCompleter, series: Series, block: Block) -> pl.DataF
         table = long_table(state, block)
     labels, typed = block.ids[mode], series.timeline.clock.typed(block.ids[mode])
     return table.with_columns(table[own.names[mode]].replace_strict(labels, typed))
+
+
+def with_zones(converted: Any, table: pl.DataFrame) -> Any:
+    """Restore the time zones that `table` lost on its way through NumPy to another frame."""
+    frame = nw.from_native(converted, eager_only=True)
+    for name, dtype in table.schema.items():
+        if (zone := getattr(dtype, "time_zone", None)) and frame.schema[name] == nw.Datetime(
+            time_zone=None
+        ):
+            frame = frame.with_columns(
+                nw.col(name).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+            )
+    return frame.to_native()
 
 
 def outlier_table(state: FittedCompleter, threshold: float) -> pl.DataFrame:

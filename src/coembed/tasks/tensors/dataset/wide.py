@@ -157,7 +157,8 @@ def read_wide(
         for k in (k for k, own in zip(places, columns, strict=True) if own is None and distinct):
             if table.column(k).cast(pl.String).str.contains(r"^-?[\d.,]+$").sum() > len(table) / 2:
                 number_column(table, k, allow_missing=True)  # Points at the odd cell.
-        if len(numeric) < max(len(columns), 2):
+        one_series = distinct and rows is not None and could_be_times(rows.cast(pl.String))
+        if len(numeric) < max(len(columns), 1 if one_series else 2):
             return None
         if not (distinct or width == 2 or any(map(unlike_index, numeric[:-1]))):
             return None

@@ -38,15 +38,13 @@ class Kriging:
         centred = self._values - self._values.mean(axis=1, keepdims=True)
         centred /= np.sqrt(np.mean(centred**2, axis=(1, 2), keepdims=True)).clip(min=1e-150)
         gram = np.tensordot(centred, centred, ((0, 2), (0, 2))) / centred[:, 0].size
-        parts = _covariances(self.known, self.known)
+        parts = _covariances(self.known, self.known).reshape(-1, gram.size)
         self._sizes, own = np.full(len(parts), 1 / len(parts)), np.full(len(gram), 0.05)
         for _ in range(_ITERATIONS):  # Each raises the likelihood (Zhou and others, 2019).
-            total = np.tensordot(self._sizes, parts, 1) + np.diag(own + 1e-6) + _LEVEL
+            total = (self._sizes @ parts).reshape(gram.shape) + np.diag(own + 1e-6) + _LEVEL
             self._inverse = inverse = np.linalg.inv(total)
             used, self._fitted = inverse @ gram @ inverse, self._sizes
-            self._sizes = self._sizes * _root(
-                np.tensordot(parts, used), np.tensordot(parts, inverse)
-            )
+            self._sizes = self._sizes * _root(parts @ used.ravel(), parts @ inverse.ravel())
             own = own * _root(used.diagonal(), inverse.diagonal())
 
     def predicted(self, wanted: IntArray) -> FloatArray:

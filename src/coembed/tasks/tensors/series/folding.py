@@ -14,7 +14,7 @@ from coembed.data.ages import seconds_of
 from coembed.evaluation.folds import group_numbers
 from coembed.models.measurements import Probes
 from coembed.tables.ids import some_of
-from coembed.tables.names import plain, role_of
+from coembed.tables.names import plain
 from coembed.tasks.tensors.dataset.observations import Observations
 from coembed.tasks.tensors.model import modes_named
 from coembed.tasks.tensors.series.clock import DAY, Clock, are_dates, are_numbered_dates, clock_of
@@ -25,6 +25,7 @@ from coembed.training.parameters import Arguments
 
 BYTES_PER_CELL = 400.0
 
+_TIME_NAMES = ("time", "timestamp", "ts", "datetime", "date", "day")
 _FINER_NAMES = ("hour", "minute", "slot", "time", "timeofday", "interval", "halfhour")
 _LEAST_STEPS, _LEAST_RECOGNISED = 4, 16
 _MOST_CELLS_PER_VALUE, _MOST_IF_RECOGNISED = 100, 10
@@ -64,7 +65,7 @@ def _recognised(read: Observations) -> list[int]:
     found = [
         mode
         for mode, (name, levels) in enumerate(zip(read.names, read.levels, strict=True))
-        if are_dates(levels.ids) or (role_of(name) == "time" and are_numbered_dates(levels.ids))
+        if are_dates(levels.ids) or (plain(name) in _TIME_NAMES and are_numbered_dates(levels.ids))
     ]
     if len(found) != 1:
         return []
