@@ -58,9 +58,9 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
         timed = "time" in (own.ledger or {})
         found["events"] = _users_events(own.log, timed), _users_events(log, timed)
     for name, term in fitted.terms.items() if result else ():
-        stored = term.to_arrays()
+        members = term.to_arrays()
         for key, array in term.derived(past).items():
-            found[f"{name} scores ({key})"] = stored[key], array
+            found[f"{name} scores ({key})"] = members[key], array
     return unless_altered(result, first_difference(found))
 
 

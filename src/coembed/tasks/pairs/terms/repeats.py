@@ -187,7 +187,8 @@ def _problem(past: Past, settings: TermSettings) -> "SmallRegression":
     from coembed.solvers.small_regression import SmallRegression
 
     (events, _), (n_users, n_items) = _training_events(past, settings), past.likes.shape
-    inputs, outputs = [np.zeros((0, _N_FEATURES))], [np.zeros(0)]
+    inputs: list[FloatArray] = [np.zeros((0, _N_FEATURES))]
+    outputs: list[FloatArray] = [np.zeros(0)]
     for window in range(1, _N_WINDOWS + 1):
         before = events.taken(events.ages >= window, window)
         inside = events.taken((events.ages < window) & (events.ages >= window - 1))

@@ -141,7 +141,8 @@ def _problem(past: Past, settings: TermSettings) -> tuple["SmallRegression", Flo
     ages, items = (when.max() - when) / settings["window"], past.events.items[: when.size]
     windows = np.minimum(ages, _N_WINDOWS).astype(np.int8)  # The last holds all older events.
     counts = np.zeros((n_items, len(_HALF_LIVES)))
-    inputs, outputs = [np.zeros((0, len(_HALF_LIVES) + 1))], [np.zeros(0)]
+    inputs: list[FloatArray] = [np.zeros((0, len(_HALF_LIVES) + 1))]
+    outputs: list[FloatArray] = [np.zeros(0)]
     for window in range(_N_WINDOWS, -1, -1):
         own = items[windows == window], ages[windows == window] - window
         added = np.column_stack([faded_counts(*own, each, n_items) for each in _HALF_LIVES])
