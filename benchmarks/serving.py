@@ -31,6 +31,7 @@ from benchmarks.command import MEASURE
 from benchmarks.datasets import LOADERS
 from benchmarks.peers import THREADS, als
 from benchmarks.results import Table, markdown
+from benchmarks.shop import retail_events
 
 _QUESTIONS, _ROUNDS, _CART, _COLD_RUNS = 1000, 5, 5, 5
 _CONNECTIONS, _REQUESTS = 16, 10_000
@@ -45,22 +46,13 @@ AlternatingLeastSquares.load(sys.argv[1]).recommend(0, load_npz(sys.argv[2])[0])
 
 
 def _online_retail(folder: Path) -> tuple[pl.DataFrame, dict[str, Any]]:
-    rows = pl.read_csv(folder / "online-retail.csv.gz", infer_schema=False).select(
-        user=pl.col("CustomerID").cast(float, strict=False).cast(int),
-        item="StockCode",
-        basket="InvoiceNo",
-        time=pl.col("InvoiceDate").str.to_datetime(),
-        bought=pl.col("Quantity").cast(int) > 0,
-    )
-    kept = pl.col("item").str.contains(r"^\d{5}") & (pl.col("time") < pl.datetime(2011, 11, 10))
-    rows = rows.filter("bought", kept).drop("bought").drop_nulls()
-    settings = {"time": "time", "basket": "basket", "lam": 100, "confidence": 8}
-    return rows.unique(["basket", "item"], maintain_order=True), settings
+    rows = retail_events(folder.parent).filter(pl.col("time") < pl.datetime(2011, 11, 10))
+    return rows, {"basket": "order", "repeats": True}
 
 
 def _gowalla(folder: Path) -> tuple[pl.DataFrame, dict[str, Any]]:
     pairs = pl.DataFrame(list(LOADERS["gowalla"](folder).train.nonzero()), ["user", "item"])
-    return pairs, {"lam": 200, "confidence": 24, "frequency_exponent": 0.75}
+    return pairs, {"item_to_item": 1, "lam": 200, "confidence": 24, "frequency_exponent": 0.75}
 
 
 _DATA = {"online-retail": _online_retail, "gowalla": _gowalla}
@@ -83,8 +75,8 @@ class Case:
 def _case(name: str, data: Path, models: Path) -> Case:
     rows, settings = _DATA[name](data / name)
     if not (file := models / f"{name}.coembed").exists():
-        coembed.Recommender(item_to_item=1, n_jobs=THREADS, **settings).fit(rows).save(file)
-    rank = coembed.load(file).rank_
+        coembed.Recommender(n_jobs=THREADS, **settings).fit(rows).save(file)
+    rank = coembed.load_predictor(file).rank_
     (users, row), (items, column) = (
         np.unique(rows[role].to_numpy(), return_inverse=True) for role in ("user", "item")
     )
