@@ -41,6 +41,9 @@ _FIRST = {
     "user_exponent": 0.7,
     "popularity_exponent": 0.1,
 }
+# A second start, too far from the first for single steps. It suits items with few likes.
+_BY_SOURCE = {key: UNSEARCHED[key] for key in _FIRST} | {"popularity_exponent": -0.3}
+_MAX_PAIRINGS = 1e9  # Of two likes of one user, all of which choosing by source visits.
 # The search's step and range for each exponent.
 _EXPONENTS = {
     "popularity_exponent": (0.15, -1.0, 0.5),
@@ -65,7 +68,13 @@ class ItemToItem(ScoreTerm):
     unit: float
     scales: FloatArray
 
-    axes = ("popularity_exponent", "ridge", *list(_EXPONENTS)[1:], "popularity_exponent")
+    axes = (
+        "popularity_exponent",
+        "ridge",
+        *list(_EXPONENTS)[1:],
+        "neighbours",
+        "popularity_exponent",
+    )
 
     @classmethod
     def first_settings(cls, past: Past, weight_exponent: float) -> dict[str, float]:
@@ -77,6 +86,9 @@ class ItemToItem(ScoreTerm):
     ) -> dict[str, float] | None:
         from coembed.training.search import rounded
 
+        if axis == "neighbours":
+            affordable = np.sum(past.likes.pattern.counts**2.0) <= _MAX_PAIRINGS
+            return {**settings, **_BY_SOURCE} if steps == 1 and affordable else None
         if axis == "ridge":
             return {**settings, axis: rounded(settings[axis] * _RIDGE_STEP**steps)}
         step, least, most = _EXPONENTS[axis]
