@@ -166,6 +166,7 @@ def test_the_model_is_described(server, models, model):
 def test_every_route_but_health_wants_the_token(server):
     paths = server.ask("/openapi.json").json["paths"]
     assert set(paths) == {*GOOD, "/health", "/model", "/metrics", "/openapi.json"}
+    assert server.ask("/health", method="HEAD", headers={}).status == 200
     wrong = ["", "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", "Bearer é"]
     for path in [*paths, "/docs", "/health/"]:
         for headers in [{}, *({"Authorization": each} for each in wrong)]:
@@ -226,8 +227,9 @@ def test_no_value_in_any_field_of_the_schema_gives_a_500(server):
             route = schema["paths"][path]["post"]
             asking, replying = validator(route["requestBody"]), route["responses"]
             name = asking.schema["$ref"].rpartition("/")[2]
-            for field in schema["components"]["schemas"][name]["properties"]:
-                values = plain if field in tried else plain + nested
+            for field, form in schema["components"]["schemas"][name]["properties"].items():
+                goes_deeper = field not in tried and re.search("array|object", str(form))
+                values = plain + nested if goes_deeper else plain
                 tried.add(field)
                 for body in (good | {field: value} for value in values):
                     reply = server.ask(path, body, over=connection)

@@ -73,6 +73,7 @@ def create_app(copies: Copies, token: str, url: str) -> ASGIApp:
 
     for path in _QUESTIONS:
         _add_question(app, worker, path)
+    app.head(OPEN_ROUTE, include_in_schema=False)(health)  # As some monitors ask.
 
     @app.get("/model", response_model=dict[str, Any])
     async def model() -> Response:

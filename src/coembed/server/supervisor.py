@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+import sys
 import tempfile
 import threading
 from functools import partial
@@ -13,8 +14,8 @@ from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
 from coembed.core.errors import CoembedWarning, InputError, warn
-from coembed.server import log
 from coembed.server.copies import Copies, Publisher
+from coembed.server.log import CONFIG, log
 
 _SHUTDOWN_SECONDS = 30  # For open requests to finish.
 _KEEP_ALIVE_SECONDS = 75  # Above the 60 of most proxies, so that the proxy is the one to hang up.
@@ -49,7 +50,7 @@ def serve(path: Path, host: str, port: int, processes: int) -> None:
             proxy_headers=False,
             server_header=False,
             access_log=False,
-            log_config=log.CONFIG,
+            log_config=CONFIG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             timeout_worker_healthcheck=_UNRESPONSIVE_SECONDS,
@@ -68,10 +69,10 @@ def serve(path: Path, host: str, port: int, processes: int) -> None:
 
 def describe(file: Path) -> dict[str, Any]:
     """Check a model file in full, and return its sizes, settings and certificate."""
-    from coembed.estimators.loading import open_file  # Workers import this module too.
+    from coembed.estimators.loading import load_predictor  # Workers import this module too.
     from coembed.tasks.predictor import summary_of
 
-    summary = summary_of(open_file(file, trainable=False))
+    summary = summary_of(load_predictor(file))  # It opens the whole model, not just its lists.
     return {"estimator": summary.kind, **summary.describe()}
 
 
@@ -100,6 +101,10 @@ def _bound(host: str, port: int) -> socket.socket:
 
 
 def _worker_app(copies: Copies, token: str, url: str) -> Any:
-    from coembed.server.app import create_app  # The parent has no use for FastAPI.
+    try:
+        from coembed.server.app import create_app  # The parent has no use for FastAPI.
 
-    return create_app(copies, token, url)
+        return create_app(copies, token, url)
+    except Exception:
+        log.exception("Process %d could not start.", os.getpid())
+        sys.exit(STARTUP_FAILURE)  # With any other status it would be started again, for ever.
