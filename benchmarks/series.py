@@ -135,7 +135,7 @@ def _imputed(name: str, share: float, seed: int) -> dict[str, float]:
     held = drawn(table.shape, share, seed)
     train, test = np.where(held, np.nan, table), np.where(held, table, np.nan) / table.std(axis=0)
     means, spreads = np.nanmean(train, axis=0), np.nanstd(train, axis=0)
-    peers = {"IterativeImputer": IterativeImputer(max_iter=30)}
+    peers = {"IterativeImputer": IterativeImputer()}
     peers |= {f"KNNImputer {k}": KNNImputer(n_neighbors=k) for k in (5, 10, 20)}
     found = {"coembed": TensorCompleter(n_jobs=THREADS).fit_transform(train), "Column means": means}
     for title, peer in peers.items():

@@ -70,7 +70,7 @@ class TensorCompleter(CompleterPredictor, TransformerMixin, Estimator[FittedComp
         The trials that `"auto"` ran, in order. `score` is the validation error.
     race_ : DataFrame
         Each penalty's best trial, the least error first. `convex` says whether it can be certified.
-        With time modes it also has the time term, the two simple rules, and the mix of them all.
+        It also has any methods that are mixed with the best, such as the time term, and their mix.
     time_modes_ : list of str
         The names of the modes that were taken as time, from coarse to fine.
     period_ : int or None

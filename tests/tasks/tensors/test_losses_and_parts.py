@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import multivariate_normal
 
 from coembed import InputError, TensorCompleter, TensorRegressor, load
 from coembed.cli.main import run
+from coembed.models.mixture import Mixture
 from coembed.report.completion import plot_components
 
 RANDOM = np.random.default_rng(0)
@@ -79,6 +81,38 @@ def test_a_mode_of_noise_does_not_hurt_pairs_of_modes(tmp_path):
         model.predict(cells[missing]), abs=1e-5
     )
     assert len(model.similar_levels(3, k=2, mode="item")) == 2
+
+
+def test_a_mixture_fills_a_row_by_its_clusters_conditional_means():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(60, 4)) @ random.normal(size=(4, 4))
+    table[random.random(table.shape) < 0.3] = np.nan
+    own, row, seen = Mixture.of(table, 0), np.array([0.5, np.nan, -1, np.nan]), [0, 2]
+    given, expected = ((row - own.centres) / own.spreads)[seen], []
+    for shares, means, covariances in zip(own.shares, own.means, own.covariances, strict=True):
+        pairs = [(m, c, c[np.ix_(seen, seen)]) for m, c in zip(means, covariances, strict=True)]
+        chances = shares * [multivariate_normal.pdf(given, m[seen], c) for m, _, c in pairs]
+        rows = [m + c[:, seen] @ np.linalg.solve(part, given - m[seen]) for m, c, part in pairs]
+        expected.append(np.average(rows, 0, chances))
+    found = own.filled(np.vstack([row, table]))[0]
+    assert found == pytest.approx(own.centres + own.spreads * np.mean(expected, axis=0))
+
+
+def test_a_narrow_table_gains_from_its_mixture(tmp_path):
+    random = np.random.default_rng(0)
+    first = random.normal(size=200)
+    truth = np.column_stack([first, 100 * np.abs(first), 1e4 * first]) + random.normal(
+        0, 0.1, (200, 3)
+    )
+    data = np.where(random.random(truth.shape) < 0.15, np.nan, truth)
+    TensorCompleter().fit(data[:150]).save(tmp_path / "m")
+    model, gaps = load(tmp_path / "m"), np.isnan(data[:, 1])
+    assert "Gaussian mixture, outside any certificate" in model.guarantee_
+    assert model.race_["penalty"][-1] == "latent"
+    for whole in model.transform(data), model.update(data[150:]).complete():
+        assert np.std((whole - truth)[gaps, 1]) < 0.6 * truth[:, 1].std()  # No line could do that.
+    assert model.predict(np.nonzero(np.isnan(data))) == pytest.approx(whole[np.isnan(data)], 1e-4)
+    assert model.verify(data)
 
 
 def test_components_find_planted_parts(tmp_path, capsys):

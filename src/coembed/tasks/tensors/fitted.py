@@ -222,6 +222,10 @@ class TensorState:
         return self.fit.rank
 
     @property
+    def guarantee(self) -> str:
+        return self.fit.guarantee
+
+    @property
     def path_columns(self) -> tuple[str, ...]:
         return "penalty", "biases", "smoothness", "alpha", "delta"
 

@@ -210,4 +210,4 @@ class TensorPredictor(Predictor[State]):
     @property
     def guarantee_(self) -> str:
         """What the certificate covers, in words."""
-        return self._fitted.fit.guarantee
+        return self._fitted.guarantee

@@ -154,7 +154,8 @@ class CompleterSummary(TensorSummary[FittedCompleter]):
 
     def remarks(self) -> list[str]:
         if (series := self.state.series) is None:
-            return super().remarks()
+            rows = self.state.row_model
+            return [*super().remarks(), *([] if rows is None else [rows.remark])]
         return [
             *super().remarks(),
             "The certificate is for the low-rank part and for the time term. The time term's "
@@ -163,8 +164,8 @@ class CompleterSummary(TensorSummary[FittedCompleter]):
         ]
 
     def beyond_vectors(self) -> str | None:
-        if self.state.series is not None:
-            return "Inner products are the low-rank part alone, without the time term."
+        if self.state.series or self.state.row_model:
+            return "Inner products are the low-rank part alone, without what is mixed with it."
         if self.state.fit.loss.linked:
             return "Inner products are the logarithms, or the log-odds, of the predictions."
         if self.state.fit.limits is None:

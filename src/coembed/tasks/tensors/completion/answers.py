@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from coembed.linalg.unfolding import Shape
 from coembed.models.measurements import Probes
 from coembed.models.time_term import Grid
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
+from coembed.tasks.tensors.completion.row_model import RowModel, table_of
 from coembed.tasks.tensors.intervals import Calibration, check_level
 from coembed.tasks.tensors.series.fitted import (
     TIME_PART,
@@ -90,12 +92,18 @@ class Answers:
     @cached_property
     def _calibration(self) -> Calibration:
         """Refit without some of the cells, and measure the errors there."""
+        if (row_model := self.state.row_model) is not None:
+            return row_model.calibration
         from coembed.tasks.tensors.task import held_out_predictions  # It loads the solvers.
 
         cells, values = Probes(self.observed.places, self.fit.shape), self.observed.values
         rows, estimates = held_out_predictions(self.fit, cells, values, self.state.names)
         spreads = self.fit.spreads(tuple(at[rows] for at in cells.modes), estimates)
         return Calibration.of((estimates - values[rows]) / spreads.clip(min=1e-300))
+
+    @cached_property
+    def _from_rows(self) -> FloatArray:
+        return cast(RowModel, self.state.row_model).mixture.filled(table_of(self.observed))
 
     def _band(
         self, estimates: FloatArray, reach: FloatArray | None, places: Sequence[IntArray]
@@ -104,6 +112,10 @@ class Answers:
         return [self.fit.clipped(self.fit.in_range(each), places) for each in (estimates, *ends)]
 
     def _untimed(self, places: Sequence[IntArray], own: FloatArray, level: float | None) -> Band:
+        if (row_model := self.state.row_model) is not None:
+            known = (places[0] >= 0) & (places[1] >= 0)
+            mixed = own + row_model.weight * (self._from_rows[*places] - own)
+            own = self.fit.clipped(np.where(known, mixed, own), places)
         if level is None:
             return [own]
         reach = self._calibration.reach(level) * self.fit.spreads(places, own)

@@ -22,6 +22,7 @@ from coembed.tables.columns import locate
 from coembed.tables.ids import IdMap, some_of
 from coembed.tables.names import is_unnamed
 from coembed.tables.table import Table
+from coembed.tasks.tensors.completion.row_model import RowModel, table_of
 from coembed.tasks.tensors.dataset.levels import find_levels, index_column
 from coembed.tasks.tensors.dataset.observations import (
     Observations,
@@ -45,6 +46,7 @@ class FittedCompleter(TensorState):
     observed: Observations
     batches: tuple[str, ...] = ()
     series: Series | None = None
+    row_model: RowModel | None = None
 
     @classmethod
     def of(
@@ -62,10 +64,19 @@ class FittedCompleter(TensorState):
     def sizes(self) -> dict[str, Any]:
         own = self.observed
         sizes = {**super().sizes(), "columns": dict(own.roles), "unused_columns": [*own.unused]}
+        sizes["guarantee"] = self.guarantee
         if (series := self.series) is None:
             return sizes
         times = {"time_modes": [self.names[mode] for mode in series.timeline.modes]}
         return sizes | times | {"cycles_by_slots": list(series.term.core.shape[-2:])}
+
+    @property
+    def guarantee(self) -> str:
+        return (
+            self.fit.guarantee
+            if self.row_model is None
+            else f"{self.fit.guarantee} {self.row_model.remark}"
+        )
 
     @cached_property
     def answers(self) -> "Answers":
@@ -203,6 +214,9 @@ class FittedCompleter(TensorState):
             normal = design.T @ design + ridge * np.eye(basis.shape[1])
             row += bias + fit.gain * basis @ np.linalg.solve(normal, design.T @ (rest - bias))
         out = replace(fit, units=units).restored(out.reshape(given.shape))
+        if self.row_model is not None:
+            out = self.row_model.mixed(table_of(given), out)
+            out = replace(fit, units=units).clipped(out, np.indices(out.shape, sparse=True))
         out[places] = given.values
         return out
 
@@ -215,6 +229,9 @@ class FittedCompleter(TensorState):
         if self.series is not None:
             more["series"], own = self.series.to_file()
             arrays |= nested("series", own)
+        if self.row_model is not None:
+            more["row_model"], own = self.row_model.to_file()
+            arrays |= nested("row_model", own)
         return more | {
             "fit": fit,
             "names": self.names,
@@ -242,7 +259,12 @@ class FittedCompleter(TensorState):
             raise ValueError("The cells do not fit the shape.")
         series = header.get("series")
         series = series and Series.from_file(series, inside("series", arrays), fit.shape)
-        return cls.of(fit, observed, backend, header.get("batches", ()), series)
+        state = cls.of(fit, observed, backend, header.get("batches", ()), series)
+        if "row_model" not in header:
+            return state
+        _, width = fit.shape
+        rows = RowModel.from_file(header["row_model"], inside("row_model", arrays), width)
+        return replace(state, row_model=rows)
 
 
 def _slice_ridge(fit: FittedTensor) -> float:

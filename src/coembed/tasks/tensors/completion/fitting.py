@@ -1,5 +1,6 @@
 """Fitting a completer to cells, and adding more."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
 from coembed.io.frostt import is_frostt
 from coembed.models.measurements import Probes
+from coembed.models.mixture import Mixture
 from coembed.tables.ids import IdMap, some_of
 from coembed.tables.table import NoRows
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
+from coembed.tasks.tensors.completion.row_fitting import row_model
+from coembed.tasks.tensors.completion.row_model import table_of
 from coembed.tasks.tensors.dataset.observations import Observations, Reading, read_observations
 from coembed.tasks.tensors.fitted import FittedTensor
 from coembed.tasks.tensors.model import modes_named
@@ -44,17 +48,18 @@ def fit(
     modes = " by ".join(f"{n:,} ({name})" for name, n in zip(read.names, read.shape, strict=True))
     data_log.info(f"Read {read.values.size:,} values in {modes}.")
     start, batches, series = previous.fit if previous else None, [_digest_of(read)], None
-    read, timeline = with_time(read, arguments)
+    (read, timeline), rows = with_time(read, arguments), None
     _flag_empty(read, arguments, timeline)
     if timeline is None:
-        found = driver.fit(_task(read, arguments, start), report)
+        found = driver.fit(task := _task(read, arguments, start), report)
+        rows = row_model(read, task, found)
     else:
         names = " and ".join(repr(read.names[mode]) for mode in timeline.modes)
         n_cycles, n_slots = timeline.shape(read.shape)[-2:]
         data_log.info(f"Took {names} as time, in {n_cycles:,} cycles of {n_slots:,} slots.")
         found, series = SeriesFit(read, timeline, arguments, report).fit(start)
         data_log.info(series.verdict(arguments.metric))
-    return FittedCompleter.of(found, read, read.backend, batches, series)
+    return replace(FittedCompleter.of(found, read, read.backend, batches, series), row_model=rows)
 
 
 def update(
@@ -70,18 +75,18 @@ def update(
             )
         batches: tuple[str, ...] = (_digest_of(read),)
     else:
-        missing, rows = as_list(arguments.missing_values), batch.rows
+        missing, given = as_list(arguments.missing_values), batch.rows
         along = state.series.timeline.modes[0] if state.series else 0
-        if state.series and isinstance(rows, np.ndarray) and rows.ndim == len(state.names) - 1:
-            rows, mask = (x if x is None else np.expand_dims(x, along) for x in (rows, mask))
+        if state.series and isinstance(given, np.ndarray) and given.ndim == len(state.names) - 1:
+            given, mask = (x if x is None else np.expand_dims(x, along) for x in (given, mask))
         try:
-            new = state.read_alike(rows, "new_rows", missing, mask, grown=True)
+            new = state.read_alike(given, "new_rows", missing, mask, grown=True)
         except NoRows:
             warn_of_empty_batch(batch.name)
             return state
         _require_cells(new)
         batches = with_batch(state.batches, _digest_of(new), new.source, batch.allow_repeat)
-        by_position = is_frostt(rows) and state.observed.value_name is None
+        by_position = is_frostt(given) and state.observed.value_name is None
         read = _ordered(appended(state.observed, new, by_position, along), arguments, state.levels)
     timeline, series = None, state.series
     if series is not None:
@@ -92,7 +97,9 @@ def update(
         found = driver.refit(_task(read, arguments, start), state.record, report)
     else:
         found, series = SeriesFit(read, timeline, arguments, report).refit(start, series)
-    return FittedCompleter.of(found, read, state.backend, batches, series)
+    if (rows := state.row_model) is not None:
+        rows = replace(rows, mixture=Mixture.of(table_of(read), arguments.seed))
+    return replace(FittedCompleter.of(found, read, state.backend, batches, series), row_model=rows)
 
 
 def _task(read: Observations, arguments: Arguments, start: FittedTensor | None) -> TensorTask:

@@ -428,8 +428,7 @@ class CompleterPredictor(TensorPredictor[FittedCompleter]):
         return list(self._fitted.names)
 
     def _race(self) -> pl.DataFrame:
-        race, series = super()._race(), self._fitted.series
-        return race if series is None else tables.with_methods(race, series, self.metric)
+        return tables.with_methods(super()._race(), self._fitted, self.metric)
 
     @property
     def time_modes_(self) -> list[str]:

@@ -89,13 +89,18 @@ def validation_table(series: Series | None) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def with_methods(race: pl.DataFrame, series: Series, metric: str) -> pl.DataFrame:
-    """Add the time term, the simple rules and the mix to the penalties' race."""
-    mix = series.overall(metric)
-    scores = {"mix": mix.score, **dict(zip(METHODS, mix.scores, strict=True))}
-    if len(race):
-        del scores["low_rank"]
+def with_methods(race: pl.DataFrame, state: FittedCompleter, metric: str) -> pl.DataFrame:
+    """Add to the penalties' race any other methods, and their mix."""
+    if state.series is not None:
+        mix = state.series.overall(metric)
+        scores = {"mix": mix.score, **dict(zip(METHODS, mix.scores, strict=True))}
+        if len(race):
+            del scores["low_rank"]
+    elif state.row_model is not None:
+        scores = state.row_model.scores
+    else:
+        return race
     rows = {"penalty": list(scores), "score": list(scores.values())}
-    rows["convex"] = [True if name == "time_term" else None for name in scores]
+    rows["convex"] = [{"time_term": True, "gaussian_mixture": False}.get(name) for name in scores]
     both = pl.concat([pl.DataFrame(rows), race], how="diagonal").select(race.columns)
     return both.sort("score", maintain_order=True)

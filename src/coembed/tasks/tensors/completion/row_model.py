@@ -1,0 +1,58 @@
+"""For a table of many rows and few columns: a Gaussian mixture beside the low-rank part.
+
+Such a table seldom has low rank, and its columns predict each other better by their covariance.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from coembed.core.arrays import Arrays, FloatArray, IntArray
+from coembed.core.codec import from_plain, to_plain
+from coembed.models.mixture import Mixture
+from coembed.models.time_term import Grid
+from coembed.tasks.tensors.dataset.observations import Observations
+from coembed.tasks.tensors.intervals import Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class RowModel:
+    """A prediction is `weight` times the mixture's, and the rest the low-rank part's."""
+
+    mixture: Mixture
+    weight: float
+    scores: dict[str, float]  # The held-out errors of the mix, and of the mixture alone.
+    calibration: Calibration
+
+    @property
+    def remark(self) -> str:
+        return (
+            f"Of each prediction, {self.weight:.0%} comes from a Gaussian mixture, outside any "
+            "certificate; certified=True leaves that out."
+        )
+
+    def mixed(self, table: FloatArray, low_rank: FloatArray) -> FloatArray:
+        """Predict the rows of `table`, which has NaN in its gaps."""
+        return self.weight * self.mixture.filled(table) + (1 - self.weight) * low_rank
+
+    def to_file(self) -> tuple[dict[str, Any], Arrays]:
+        header = {"weight": self.weight, "scores": self.scores}
+        return header | {"calibration": to_plain(self.calibration)}, self.mixture.to_arrays()
+
+    @classmethod
+    def from_file(cls, header: dict[str, Any], arrays: Arrays, width: int) -> Self:
+        calibration = from_plain(Calibration, header["calibration"])
+        return cls(
+            Mixture.from_arrays(arrays, width), header["weight"], header["scores"], calibration
+        )
+
+
+def table_of(read: Observations, without: IntArray | None = None) -> FloatArray:
+    """Return a matrix's cells with NaN in their gaps, `without` some of the observations."""
+    cells, dropped = (
+        np.ravel_multi_index(read.places, read.shape),
+        [] if without is None else without,
+    )
+    grid = Grid.of(np.delete(cells, dropped), np.delete(read.values, dropped), read.shape)
+    return np.where(grid.seen, grid.values, np.nan)
