@@ -148,7 +148,7 @@ def imputer(_: Path) -> dict[str, Table]:
     rows = []
     for name, share in ((n, s) for n in ("breast_cancer", "wine", "diabetes") for s in (0.1, 0.3)):
         with warnings.catch_warnings(action="ignore"):  # IterativeImputer's, of its iterations.
-            runs = [_imputed(name, share, seed) for seed in range(5)]
+            runs = [_imputed(name, share, seed) for seed in range(3)]
         means = {title: np.mean([run[title] for run in runs]) for title in runs[0]}
         means["KNNImputer"] = min(means.pop(f"KNNImputer {k}") for k in (5, 10, 20))
         rows.append(
