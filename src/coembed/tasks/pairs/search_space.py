@@ -169,9 +169,8 @@ class PairSpace:
     def rank_budget(self) -> RankBudget | None:
         """The best confidence and frequency weights depend on the rank that is allowed."""
         axes = [axis for axis in ("confidence", "frequency_exponent") if axis in self.axes]
-        return (
-            RankBudget(self.options.max_rank, axes, self._open_terms) if self.within_rank else None
-        )
+        budget = RankBudget(self.options.max_rank, axes, self._open_terms, ["frequency_exponent"])
+        return budget if self.within_rank else None
 
     def starts(self) -> list[PairSettings]:
         """Return a likely start: the sparser the pairs, the more each must weigh to be heard.

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, SparseRows, sparse_rows
+from coembed.core.arrays import SparseRows, sparse_rows
 from coembed.core.certificate import Verification
-from coembed.data.event_log import EventLog
+from coembed.data.event_log import GUEST, EventLog
 from coembed.data.interactions import Interactions
+from coembed.data.rows import Rows
 from coembed.features.side_features import SideFeatures
 from coembed.linalg.sparse import Pattern
 from coembed.solvers.factored import FactoredProblem
@@ -54,9 +55,8 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
     others = {name: term.certify(past, record.tol) for name, term in fitted.terms.items()}
     result = record.verify(FactoredProblem(assembly.objective()), fitted.parameters, others)
     found = _derived(fitted, read, marks)
-    if fitted.mix.needs_log and own.log and log:
-        timed = "time" in (own.ledger or {})
-        found["events"] = _users_events(own.log, timed), _users_events(log, timed)
+    if result and own.rows is not None and read.rows is not None:
+        found |= _rows(own, own.rows, read, read.rows)
     for name, term in fitted.terms.items() if result else ():
         members = term.to_arrays()
         for key, array in term.derived(past).items():
@@ -64,13 +64,21 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
     return unless_altered(result, first_difference(found))
 
 
-def _users_events(log: EventLog, timed: bool) -> FloatArray:
-    """Return what answers read of a log, on one scale. Events at one time are in order of item."""
-    own = slice(log.starts[-1])
-    users, items, times = log.users[own], log.items[own], log.times[own]
-    order = np.lexsort((items, times, users))
-    moments = timed * (times - times.max()) / (np.ptp(times) or 1.0) * log.n_items
-    return np.array([users[order], items[order], moments[order]])
+def _rows(
+    own: Dataset, stored: Rows, read: Interactions, given: Rows
+) -> dict[str, tuple[Any, Any]]:
+    """Return the columns of the stored rows and of the `given` ones, in one order."""
+    users = np.append(own.queries.find(read.users.ids), GUEST)[given.events.users]
+    items = own.targets.find(read.items.ids)[given.events.items]
+    columns: dict[str, tuple[Any, Any]] = {
+        "user": (stored.events.users, users),
+        "item": (stored.events.items, items),
+    }
+    if stored.timed and given.timed:
+        columns["time"] = stored.events.times, given.events.times
+    columns |= {n: (a, given.numbers[n]) for n, a in stored.numbers.items() if n in given.numbers}
+    first, second = (np.lexsort(side[::-1]) for side in zip(*columns.values(), strict=True))
+    return {f"{name}s of rows": (a[first], b[second]) for name, (a, b) in columns.items()}
 
 
 def _log_of(own: Dataset, read: Interactions) -> EventLog | None:
