@@ -1,6 +1,7 @@
 """Lists under rules, against a slow implementation that looks at every target at every step."""
 
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -54,13 +55,47 @@ def test_a_list_is_that_of_the_slow_implementation(seed):
     how = groups, reserved, random.choice([0, 0.3, 1]), lambda i, some: points[some] @ points[i]
     boost = random.integers(2, size=size) * 0.5
     found = Rules(boost, *how).select(scores.copy(), k)
-    assert found.tolist() == slow_list(scores + boost, k, *how)
+    expected = slow_list(scores + boost, k, *how)
+    lengthened = len(groups) == 2 and len(expected) < found.size <= k  # Those are tested below.
+    assert found.tolist() == expected or lengthened
 
 
 def test_better_targets_do_not_use_up_the_group_that_a_reserved_one_needs():
     brands, new = np.array([0, 0, 1, 0]), np.array([False, False, False, True])
     rules = Rules(groups=[(brands, 2)], reserved=[(new, 1)])
     assert rules.select(np.array([4.0, 3.0, 2.0, 1.0]), 3).tolist() == [0, 2, 3]
+
+
+def test_the_best_target_gives_way_if_only_that_fills_the_list():
+    brands, aisles = np.array([0, 0, 1, 1, 0]), np.array([0, 1, 0, 0, 1])
+    rules, scores = Rules(groups=[(brands, 1), (aisles, 1)]), np.array([5.0, 4.0, 3.0, 2.0, 1.0])
+    assert rules.select(scores, 1).tolist() == [0]
+    assert rules.select(scores, 2).tolist() == rules.select(scores, 3).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_no_longer_list_or_fuller_reservation_keeps_to_the_groups(n_columns):
+    random = np.random.default_rng(n_columns)
+    subsets = np.array([np.isin(range(9), s) for n in range(10) for s in combinations(range(9), n)])
+    for _ in range(150):
+        shares, k = [0.04, 0.24, 0.24, 0.24, 0.24], random.integers(2, 8)
+        groups = [(random.choice(5, 9, p=shares) - 1, random.choice([1, 1, 2])) for _ in range(2)]
+        groups, scores, new = groups[:n_columns], random.normal(size=9), random.random(9) < 0.6
+        fits = subsets.sum(axis=1) <= k
+        for each, most in groups:
+            fits &= (subsets @ (each[:, None] == range(4)).astype(int)).max(axis=1) <= most
+        lists, longest = (
+            {tuple(np.flatnonzero(s)) for s in subsets[fits]},
+            subsets[fits].sum(1).max(),
+        )
+        how = {"diversity": random.choice([0, 0.5]), "closeness": lambda i, some: (some + i) % 2.0}
+        found = Rules(None, groups, **how).select(scores, k)
+        assert tuple(sorted(found)) in lists
+        assert found.size == longest
+        found = Rules(None, groups, [(new, 3)], **how).select(scores, k)
+        assert tuple(sorted(found)) in lists
+        assert new[found].sum() >= min(3, subsets[fits][:, new].sum(axis=1).max())
+        assert found.size == longest or n_columns == 2
 
 
 def test_ties_go_to_the_lower_target_and_minus_infinity_is_never_listed():

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, BoolArray, FloatArray, IntArray
+from coembed.ranking.exchange import lengthened
 
 Closeness: TypeAlias = Callable[[int, IntArray], FloatArray]  # Of one target to others, up to 1.
 
@@ -80,8 +81,14 @@ class Rules:
                 pool = np.union1d(pool, booked)
                 pool = pool[np.argsort(-scores[pool], kind="stable")]
             if (found := self._from_pool(pool, whole, scores, booked, k, diversity)) is not None:
-                return found
+                break
             size *= _GROWTH
+        # With one kind of group, taking the best first gives the longest list. Three are NP-hard.
+        if len(found) < k and len(self.groups) == 2:
+            longer = lengthened(pool, found, booked, self.groups, k)
+            if len(longer) > len(found):
+                return self._filled(scores, longer, len(longer), diversity)
+        return found
 
     def _from_pool(
         self,

@@ -169,6 +169,24 @@ def test_a_limit_includes_a_float32_cell_that_is_written_as_it_is(small):
     assert offered(small, where={"price": {"max": 0.1}}, catalog=prices) == ["tea"]
 
 
+def test_spellings_of_one_value_are_one_value_but_codes_stay_apart():
+    cells = {"shelf": ["7", "7.0", "007"], "sold": ["true", "Yes", "no"]}
+    cells["day"] = ["2026-01-02", "2026-01-02 00:00:00", "2026-01-03"]
+    likes = [("u", "a"), ("u", "b"), ("v", "c")]
+    model = Recommender(lam=0.5).fit(likes, catalog={"item": ["a", "b", "c"], **cells})
+    for name, (value, *_) in cells.items():
+        listed = model.recommend("u", exclude_seen=False, where={name: {"not": value}})
+        assert listed["item"].to_list() == ["c"]
+        assert len(model.recommend("u", exclude_seen=False, per_group={name: 1})) == 2
+
+
+def test_long_codes_that_are_one_float_stay_apart():
+    catalog = {"item": ["a", "b"], "seller": [2**60, 2**60 + 1]}
+    model = Recommender(lam=0.5).fit([("u", "a"), ("v", "b")], catalog=catalog)
+    listed = model.recommend("u", exclude_seen=False, where={"seller": 2**60 + 1})
+    assert listed["item"].to_list() == ["b"]
+
+
 def test_a_cell_may_be_a_list(small):
     tags = pl.DataFrame({"item": ["tea", "jam", "ale"], "tags": [["hot", "dry"], [], ["dry"]]})
     assert offered(small, where={"tags": "dry"}, catalog=tags) == ["ale", "tea"]

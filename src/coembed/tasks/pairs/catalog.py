@@ -4,6 +4,7 @@ Cells are kept as text, so a file and a frame give the same catalog. It needs Nu
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ NAME = "name"
 _FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(
     ("false", "no", "f", "n"), 0.0
 )
+_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0{1,2}$")
 
 
 def number_in(text: str, kind: str) -> float | None:
@@ -45,9 +47,27 @@ class Column:
     numbers: FloatArray  # Of each value. NaN for text, and for a missing number.
     has_lists: bool
 
+    def meaning(self, text: str) -> str | float:
+        """Return what spellings of one value share: 7 and 7.0, True and yes, or a date's forms.
+
+        Other numbers may be codes, so 007 is not 7, and 1.10 is not 1.1.
+        """
+        if self.kind == "date":
+            return text if (moment := number_in(text, "date")) is None else moment
+        if self.kind == "number":
+            flag = _FLAGS.get(text.strip().lower())
+            return _ZERO_DECIMALS.sub("", text.strip()) if flag is None else f"{flag:g}"
+        return text
+
     @cached_property
-    def places(self) -> dict[str, int]:
-        return {value: place for place, value in enumerate(self.values)}
+    def places(self) -> dict[str | float, int]:
+        """For each `meaning`, the place of one value that has it."""
+        return {self.meaning(value): place for place, value in enumerate(self.values)}
+
+    @cached_property
+    def groups(self) -> IntArray:
+        """For each value, the one of the `places` that stands for it."""
+        return np.array([self.places[self.meaning(value)] for value in self.values], np.int32)
 
     def by_row(self, entries: Any, size: int, missing: float) -> Any:
         """Spread `entries` over `size` rows. Those of the row -1 are dropped."""

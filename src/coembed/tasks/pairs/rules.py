@@ -1,6 +1,5 @@
 """A shop's rules, from the arguments of a call to arrays over the items. It needs NumPy alone."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -18,6 +17,7 @@ from coembed.tasks.pairs.plain_ids import is_id, quoted
 
 _AS_TEXT = str | date | np.datetime64 | Decimal | np.float32  # As the catalog's cells are read.
 _LARGEST = 1e38  # Comparing with it overflows no kind of number.
+_EXACT = 2**53  # From here on, whole numbers that differ can be the same float.
 _LARGEST_BOOST = 1e30  # Scores may be float32.
 
 
@@ -111,10 +111,8 @@ class RuleReader:
     def _having(self, column: Column, wanted: Any, about: str) -> BoolArray:
         """Return the items that have one of the values. None stands for an empty cell."""
         several = isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes | Mapping)
-        values, hit = list(wanted) if several else [wanted], np.zeros(len(column.values), np.bool_)
-        absent = [
-            each for each in values if each is not None and not _mark(column, each, hit, about)
-        ]
+        values = list(wanted) if several else [wanted]
+        hit, absent = _matching(column, [each for each in values if each is not None], about)
         if absent:
             warn(f"{about}: no item has {quoted(absent)}. Check how it is spelled.", DataWarning)
         found = self._items(column, hit, about)
@@ -137,7 +135,7 @@ class RuleReader:
         if not isinstance(per_group, Mapping) or not all(is_count(n) for n in per_group.values()):
             raise unusable("per_group", per_group, "a dict of counts from 1, such as {'brand': 2}")
         columns = ((self._column(name, "per_group", True), n) for name, n in per_group.items())
-        return [(each.by_row(each.codes, self.n_items, -1), int(n)) for each, n in columns]
+        return [(c.by_row(c.groups[c.codes], self.n_items, -1), int(n)) for c, n in columns]
 
     def _reserved(self, reserve: Any) -> list[tuple[BoolArray, int]]:
         found = []
@@ -212,23 +210,28 @@ def _bound(column: Column, value: Any, about: str, default: float) -> float:
     return number
 
 
-def _mark(column: Column, value: Any, hit: BoolArray, about: str) -> bool:
-    """Mark the column's values that equal `value`. Return False if it looks misspelled."""
-    if isinstance(value, bool | np.bool_):
-        numbers = column.numbers
-        if column.kind == "text" or np.any((numbers != 0) & (numbers != 1) & ~np.isnan(numbers)):
+def _matching(column: Column, values: list[Any], about: str) -> tuple[BoolArray, list[Any]]:
+    """Return which of the column's values equal any of `values`, and those that look misspelled."""
+    places, numbers, absent = [], [], []
+    if flags := {bool(each) for each in values if isinstance(each, bool | np.bool_)}:
+        own = column.numbers
+        if column.kind == "text" or np.any((own != 0) & (own != 1) & ~np.isnan(own)):
             raise InputError(
-                f"{about}={value} needs a column of yes and no, and this one has "
+                f"{about}={max(flags)} needs a column of yes and no, and this one has "
                 f"{quoted(column.values)}. Give one of those, or a range such as {{'min': 1}}."
             )
-        hit |= numbers == value
-        return True
-    if not (isinstance(value, _AS_TEXT) or is_number(value)):
-        raise unusable(about, value, "text, a number, a date, True, False or None")
-    # Text matches as it is written where it can, so "007" does not find "7" as well.
-    number = None if column.kind == "text" else _number(column, value)
-    if (isinstance(value, str) or number is None) and str(value) in column.places:
-        hit[column.places[str(value)]] = True
-        return True
-    hit |= column.numbers == (math.nan if number is None else number)
-    return number is not None
+        numbers += [float(each) for each in flags]
+    for value in (each for each in values if not isinstance(each, bool | np.bool_)):
+        if not (isinstance(value, _AS_TEXT) or is_number(value)):
+            raise unusable(about, value, "text, a number, a date, True, False or None")
+        # Text matches as it is written where it can, so "007" does not find "7" as well.
+        number = None if column.kind == "text" else _number(column, value)
+        written = isinstance(value, str) or number is None or abs(number) >= _EXACT
+        if written and (place := column.places.get(column.meaning(str(value)))) is not None:
+            places.append(place)
+        elif number is None or (abs(number) >= _EXACT and str(value).isdigit()):
+            absent.append(value)
+        else:
+            numbers.append(number)
+    hit = np.isin(column.numbers, numbers)
+    return hit | np.isin(column.groups, places) if places else hit, absent
