@@ -34,7 +34,7 @@ from benchmarks.results import Table, markdown
 from benchmarks.shop import retail_events
 
 _QUESTIONS, _ROUNDS, _CART, _COLD_RUNS = 1000, 5, 5, 5
-_CONNECTIONS, _REQUESTS = 16, 10_000
+_CONNECTIONS, _LOAD_SECONDS = 16, 0.8
 
 _OURS_COLD = "import sys, coembed; coembed.load_predictor(sys.argv[1]).recommend(int(sys.argv[2]))"
 _PEERS_COLD = """
@@ -179,28 +179,38 @@ def _request(route: str, body: dict[str, Any] | None) -> bytes:
     return f"POST {route} HTTP/1.1\r\n{headers}\r\n\r\n{text}".encode()
 
 
-def _load(port: int, requests: list[bytes], count: int) -> tuple[float, list[float]]:
+def _load(port: int, requests: list[bytes]) -> tuple[float, list[float]]:
     """Keep every connection busy, and return the requests a second and the time of each.
 
     It works on bare sockets, since an HTTP library would be slower than the empty route.
     """
     waits, upcoming = [], cycle(requests)
     with ExitStack() as opened, selectors.DefaultSelector() as selector:
-        sent, received = {}, {}
-        for _ in range(_CONNECTIONS):
-            line = opened.enter_context(socket.create_connection(("127.0.0.1", port)))
+        address, sent, received = ("127.0.0.1", port), {}, {}
+        lines = [
+            opened.enter_context(socket.create_connection(address)) for _ in range(_CONNECTIONS)
+        ]
+        for line in lines:  # So that no timed request waits for its connection to be accepted.
+            line.sendall(_request("/health", None))
+            while (part := line.recv(1 << 16)) and not part.endswith(b"}"):
+                pass
+        began = time.perf_counter()
+        for line in lines:
             selector.register(line, selectors.EVENT_READ)
             sent[line], received[line] = time.perf_counter(), b""
             line.sendall(next(upcoming))
-        began = time.perf_counter()
-        while len(waits) < count:
+        while selector.get_map():  # To the last reply, or its work would count for the next route.
             for key, _ in selector.select():
                 line = key.fileobj
                 reply = received[line] = received[line] + (part := line.recv(1 << 16))
                 if not part or not reply.startswith(b"HTTP/1.1 200"):
                     raise RuntimeError(f"A request failed: {reply!r}")
-                if reply.endswith((b'"fallback":false}', b'"ready"}')):
-                    waits.append((now := time.perf_counter()) - sent[line])
+                if not reply.endswith((b'"fallback":false}', b'"ready"}', b'."]}')):
+                    continue
+                waits.append((now := time.perf_counter()) - sent[line])
+                if now - began > _LOAD_SECONDS:
+                    selector.unregister(line)
+                else:
                     sent[line], received[line] = now, b""
                     line.sendall(next(upcoming))
         return len(waits) / (time.perf_counter() - began), waits
@@ -217,9 +227,8 @@ def _over_http(case: Case) -> Table:
         "`/basket`": [_request("/basket", {"items": cart}) for cart in carts],
         "`/similar`": [_request("/similar", {"item": cart[0]}) for cart in carts],
     }
-    count = _REQUESTS // _ROUNDS // (1 if len(case.items) < 10_000 else 10)
     with _server(case.file) as port:
-        rounds = [[_load(port, each, count) for each in routes.values()] for _ in range(_ROUNDS)]
+        rounds = [[_load(port, each) for each in routes.values()] for _ in range(_ROUNDS)]
     rates = np.median([[rate for rate, _ in turn] for turn in rounds], axis=0)
     return [
         {
