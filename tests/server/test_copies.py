@@ -88,9 +88,10 @@ def test_a_moved_link_is_followed_even_to_an_older_file(watched, tmp_path):
     assert look().version == version_of(NEW)
 
 
-def test_a_full_disk_is_tried_again(watched, monkeypatch):
+@pytest.mark.parametrize("kind", [OSError, RuntimeError])
+def test_a_full_disk_or_an_unforeseen_fault_is_tried_again(watched, monkeypatch, kind):
     def full(*_):
-        raise OSError(28, "No space left on device")
+        raise kind("No space left on device")
 
     path, look = watched
     path.write_bytes(NEW)

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from coembed import InputError, LinkPredictor, Recommender, load
 from coembed.server.model import Model
-from coembed.server.questions import Explain, Predict, Recommend, Similar, parse
+from coembed.server.questions import Basket, Explain, Predict, Recommend, Similar, parse
 from coembed.server.supervisor import describe
 
 pytestmark = pytest.mark.filterwarnings("ignore::coembed.DataWarning")
@@ -82,6 +82,9 @@ def test_a_key_that_the_first_row_lacks_still_counts():
         ("regressor", {"k": 2}, "k does not apply to a tensor"),
         ("multilabel", {"block": ["long"]}, "block does not apply"),
         ("link", {"k": 2}, "which are scored"),
+        ("recommender", {"rows": [{"item": "coffee/grinder"}]}, "and no 'user'"),
+        ("events-pairwise", {"rows": [{"a": "e0", "c": "e1"}]}, "and no 'b'"),
+        ("link", {"rows": [{"source": "u1"}], "side": "source"}, "and no 'target'"),
         ("link", {"rows": ["u1"] * 101, "k": 1000}, "the limit is 100,000"),
         ("link", {"rows": ["u1", {"source": "u1"}]}, "all in one form"),
     ],
@@ -144,8 +147,9 @@ def test_a_model_of_a_pandas_frame_keeps_its_integer_ids_and_gives_names(tmp_pat
         items = model.recommend(Recommend(user=user))["items"]
         assert [(each["item"], each["name"]) for each in items] == [(20, "Jam"), (30, None)]
     reply = model.explain(Explain(history=[10, "30"], item=20))
-    assert {p["item"]: p["name"] for p in reply["items"] if "name" in p} == {
-        "10": "Tea",
-        "30": "30",
-    }
+    assert {p["item"]: p["name"] for p in reply["items"] if "name" in p} == {10: "Tea", 30: "30"}
+    nulls = b'{"user": 2, "k": null, "exclude_seen": null, "popularity_discount": null}'
+    assert model.recommend(parse(Recommend, nulls))["items"] == items
+    assert model.basket(Basket(items=[]))["fallback"]
+    assert predict(model, rows=[2], allow=[10, "30"])[0]["item"] == 30
     assert predict(model, rows=[2], k=1)[0]["item"] == 20

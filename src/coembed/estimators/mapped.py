@@ -34,7 +34,10 @@ class _Once:
 
 
 class MappedRecommender(RecommenderLists):
-    """Whatever else it is asked goes to the whole predictor, which is opened at its first use."""
+    """A saved `Recommender`, opened by `load_predictor` for answering only.
+
+    What is no single question goes to the whole predictor, which is opened at its first use.
+    """
 
     _backend = None
     _holds_pairs = True

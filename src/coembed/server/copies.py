@@ -85,7 +85,7 @@ class Publisher:
             self._announce(self._copied())
         except InputError as error:
             self._refuse(str(error))
-        except (OSError, MemoryError) as error:
+        except Exception as error:  # Else this thread would end, and every later reload with it.
             self._refuse(f"{self._path}: it could not be copied and opened: {error!r}.")
             return
         self._retry_at = float("inf")

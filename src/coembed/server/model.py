@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from coembed.core.errors import InputError
 from coembed.estimators.loading import load_predictor, single_answers_of
 from coembed.server import questions, replies, rows
+from coembed.tasks.pairs.plain_ids import PlainIds
 from coembed.tasks.pairs.single.answers import ANONYMOUS, Answer, SingleAnswers
+from coembed.tasks.pairs.single.tables import like_own
 
 if TYPE_CHECKING:
     from coembed.tasks.summary import Summary
@@ -47,12 +49,12 @@ class Model:
 
     def explain(self, question: questions.Explain) -> replies.Explained:
         """Split the score of one item for one user into parts."""
-        self._lists()
+        ids = self._lists().scoring.index.items
         user = ANONYMOUS if question.user is None else question.user
         history = [str(item) for item in question.history or ()] or None
         chosen = {} if question.reasons is None else {"reasons": question.reasons}
         table = self._summary.model.explain(user, question.item, history=history, **chosen)
-        parts = [_part(row) for row in table.to_dicts()]
+        parts = [_part(row, ids) for row in table.to_dicts()]
         fallback = [(part["kind"], part["item"]) for part in parts] == [("other", "popularity")]
         return {"items": parts, "score": sum(p["score"] for p in parts), "fallback": fallback}
 
@@ -86,8 +88,10 @@ def _ranked(answer: Answer) -> replies.Ranked:
     return {"items": items, "fallback": answer.fallback}
 
 
-def _part(row: dict[str, Any]) -> replies.Part:
+def _part(row: dict[str, Any], ids: PlainIds) -> replies.Part:
     part: replies.Part = {"item": row["name"], "kind": row["kind"], "score": row["contribution"]}
     if row["kind"] == "item" and "item" in row:  # With names, ids have a column of their own.
         part["item"], part["name"] = str(row["item"]), row["name"]
+    if row["kind"] == "item":
+        part["item"] = like_own(part["item"], ids)[0]
     return part

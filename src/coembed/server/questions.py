@@ -58,12 +58,12 @@ class Reserve(TypedDict):
 class Rules(Question):
     """What every ranking takes."""
 
-    k: Count = Field(10, description=_COUNT)
+    k: Count | None = Field(10, description=_COUNT)
     allow: Ids | None = Field(None, description="A list of the only item ids to offer")
     block: Ids | None = Field(None, description="A list of item ids never to offer")
     where: Where | None = Field(None, description=_WHERE)
     per_group: Annotated[dict[str, Count], Field(max_length=MAX_RULES)] | None = Field(
-        None, description="An object from columns of the catalog to the most items of one value"
+        None, description=f"An object from columns of the catalog to counts from 1 to {MAX_K:,}"
     )
     boost: dict[str, Number] | str | None = Field(
         None, description="An object from item ids to what is added to their score, or a column"
@@ -93,8 +93,10 @@ class OfUser(Question):
 class Recommend(OfUser, Rules):
     """A `user`, a `history`, or both. A known user's history adds to what training had."""
 
-    exclude_seen: bool = Field(True, description="A boolean: whether to leave out what they have")
-    popularity_discount: float = Field(
+    exclude_seen: bool | None = Field(
+        True, description="A boolean: whether to leave out what they have"
+    )
+    popularity_discount: float | None = Field(
         0.0, ge=0, le=4, description="A number from 0 to 4, which favours rarer items"
     )
 
@@ -110,9 +112,7 @@ class Basket(Rules):
     """The items in a cart, and perhaps whose it is."""
 
     items: Ids = Field(
-        min_length=1,
-        max_length=MAX_HISTORY,
-        description=f"A list of 1 to {MAX_HISTORY:,} item ids",
+        max_length=MAX_HISTORY, description=f"A list of at most {MAX_HISTORY:,} item ids"
     )
     user: Id | None = Field(None, description=_AN_ID)
 

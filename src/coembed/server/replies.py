@@ -24,7 +24,7 @@ class Ranked(TypedDict):
 class Part(TypedDict):
     """A past item, a feature or another part of a score, as `kind` says."""
 
-    item: str
+    item: str | int
     kind: str
     score: float
     name: NotRequired[str]

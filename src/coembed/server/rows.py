@@ -17,12 +17,13 @@ def nearest(summary: "Summary[Any]", question: Similar) -> list[Item]:
     """List the nearest targets, labels or indices."""
     model, given = summary.model, question.given()
     refuse(given.keys() - {"item", "k", "mode"}, f"a {summary.kind}")
+    k = given.get("k", Similar.model_fields["k"].default)
     if summary.kind.startswith("Tensor"):
-        table = model.similar_levels([question.item], question.k, mode=question.mode)
+        table = model.similar_levels([question.item], k, mode=question.mode)
     else:
         refuse(given.keys() & {"mode"}, f"a {summary.kind}")
         near = model.similar_targets if summary.id_columns else model.similar_labels
-        table = near([question.item], question.k)
+        table = near([question.item], k)
     return [{"item": list(row.values())[1], "score": row["score"]} for row in table.to_dicts()]
 
 
@@ -30,6 +31,7 @@ def predicted(summary: "Summary[Any]", question: Predict) -> Any:
     """Give labels or values to the rows. Rows of ids are scored if whole, and else completed."""
     model, given = summary.model, question.given()
     rows = _alike(given.pop("rows"))
+    given |= {name: list(map(str, given[name])) for name in given.keys() & {"allow", "block"}}
     if (n_answers := len(rows) * given.get("k", 1)) > MAX_ANSWER_ROWS:
         raise InputError(
             f"The answer would have {n_answers:,} rows, and the limit is {MAX_ANSWER_ROWS:,}. "
@@ -46,10 +48,12 @@ def predicted(summary: "Summary[Any]", question: Predict) -> Any:
         refuse(given, "rows that have every column, which are scored")
         table = summary.scored(rows)
     elif summary.kind == "LinkPredictor":
-        side = "source" if missing == ["source"] else "target"
-        table = model.rank(rows, **{"side": side} | given)
+        side = given.pop("side", "source" if missing == ["source"] else "target")
+        _check_lacks(side, missing, rows[0])
+        table = model.rank(rows, side=side, **given)
     else:
         refuse(given.keys() & {"side"}, f"a {summary.kind}")
+        _check_lacks(list(summary.id_columns)[-1], missing, rows[0])
         table = model.recommend(rows, **given)
     return table
 
@@ -81,3 +85,12 @@ def _missing(summary: "Summary[Any]", row: Any) -> list[str]:
         return roles[len(row) if isinstance(row, list) else 1 :]
     named = summary.model.columns_
     return [role for role in roles if role not in row and str(named.get(role)) not in row]
+
+
+def _check_lacks(ranked: str, missing: list[str], row: Any) -> None:
+    """Refuse a row that has the column to be ranked, which would be ignored or misread."""
+    if isinstance(row, dict) and ranked not in missing:
+        raise InputError(
+            f"rows: they have the {ranked!r} that would be ranked, and no {missing[0]!r}. Give "
+            f"every column for a score, or all but {ranked!r} for a ranking."
+        )
