@@ -160,7 +160,7 @@ def _principal(grams: Grams) -> Bases:
 
     def smoothed(gram: FloatArray) -> FloatArray:
         level = _SMOOTH_PRIOR * max(float(np.median(np.linalg.eigvalsh(gram))), 1e-9)
-        return gram + level * toeplitz(np.exp(-np.arange(len(gram)) / 6))
+        return np.asarray(gram + level * toeplitz(np.exp(-np.arange(len(gram)) / 6)))
 
     every = [*grams[:-1], list(map(smoothed, grams[-1]))]
     return Bases(
@@ -222,7 +222,8 @@ def _with_patterns(
     latest = _grams(old, lambda mode: core * total.mean(mode, keepdims=True) ** -_EVENNESS)
     # Halfway, so that the patterns do not follow one draw of the missing cells.
     both = zip(earlier, latest, strict=True)
-    new = _principal(grams := [[(a + b) / 2 for a, b in zip(*g, strict=True)] for g in both])
+    grams: Grams = [[(a + b) / 2 for a, b in zip(*each, strict=True)] for each in both]
+    new = _principal(grams)
     pairs = zip(old.blocks, new.blocks, strict=True)
     overlaps = Bases([[(a.T @ b) ** 2 for a, b in zip(*each, strict=True)] for each in pairs])
     spectrum = new.pooled(overlaps.analysed(variances)) / new.pooled(np.ones_like(core))

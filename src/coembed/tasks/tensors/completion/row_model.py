@@ -50,9 +50,7 @@ class RowModel:
 
 def table_of(read: Observations, without: IntArray | None = None) -> FloatArray:
     """Return a matrix's cells with NaN in their gaps, `without` some of the observations."""
-    cells, dropped = (
-        np.ravel_multi_index(read.places, read.shape),
-        [] if without is None else without,
-    )
+    cells = np.ravel_multi_index(read.places, read.shape)
+    dropped = np.zeros(0, np.int64) if without is None else without
     grid = Grid.of(np.delete(cells, dropped), np.delete(read.values, dropped), read.shape)
     return np.where(grid.seen, grid.values, np.nan)
