@@ -72,8 +72,9 @@ def backtest(
             about = {"start": str(each.period.start), "end": str(each.period.end)}
             results.append({"period": each.number, **about, **each.result})
             last[:] = [each]
-            headline = verdict_of(each.result).headline
-            note(f"Period {each.number} of {periods}, from {_day(each.period.start)}: {headline}.")
+            tone, headline, _ = verdict_of(each.result)
+            start, doubt = _day(each.period.start), ", which could be chance" * (tone == "level")
+            note(f"Period {each.number} of {periods}, from {start}: {headline}{doubt}.")
 
     with_progress("Back-tested", given["verbose"], run)
     table, latest = pl.concat(tables), last[0]
