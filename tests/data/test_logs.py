@@ -2,18 +2,20 @@
 
 import logging
 from collections import defaultdict
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
 
-from coembed import InputError, Recommender, load, split_by_time
+from coembed import DataWarning, InputError, Recommender, load, split_by_time
 from coembed.cli.saved import summary_of
 from coembed.data.event_log import GUEST
 from coembed.data.netting import shares_kept
 from coembed.data.shop import generate_export
 from coembed.tasks.pairs.dataset_file import dataset_from_file, dataset_to_file
+from coembed.tasks.pairs.history import Request
 from coembed.tasks.pairs.reading import read_dataset
 from coembed.training.parameters import Arguments
 
@@ -84,6 +86,7 @@ def test_times_are_found_only_where_they_cannot_change_a_released_result():
         {"date": ["01/02/2024", "02/02/2024", "03/02/2024"]},
         {"date": ["1970-01-01", "2024-01-31", "2024-02-01"]},
         {"time": [4, 4, 4]},
+        {"time": [0.0, 1e200, 2e200]},
         {"time": [1, 2, 3], "day": [3, 2, 1]},
         {"release_date": ["2020-01-31", "2021-01-31", "2020-01-31"]},
         {"playtime": [30, 400, 2]},
@@ -105,7 +108,9 @@ def test_order_is_never_taken_from_the_rows_beside_faulty_times():
 def test_later_rows_without_usable_found_times_come_last():
     data = read(frame("user item date", ("a", "x", "2024-01-31"), ("a", "y", "2024-02-01")))
     for later in ([("a", "z")], *(frame("user item date", ("a", "z", d)) for d in ("soon", 7))):
-        new = data.read_alike(later, "new_rows", use_times=True)
+        faulty = isinstance(later, pl.DataFrame)
+        with pytest.warns(DataWarning, match="times are not used") if faulty else nullcontext():
+            new = data.read_alike(later, "new_rows", use_times=True)
         assert new.log.times.tolist() == [data.log.times.max()]
         assert data.with_rows(new, whole=False).log.items.tolist() == [0, 1, 2]
 
@@ -212,6 +217,59 @@ def test_a_batch_joins_as_if_it_had_been_read_with_the_rest():
     assert len(both.log) == len(whole.log) and both.counts == whole.source.counts
 
 
+def baskets(log):
+    found = defaultdict(list)
+    for basket, *event in zip(log.baskets, log.users, log.items, log.times, strict=True):
+        found[basket].append(tuple(event))
+    return sorted(map(sorted, found.values()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_basket_goes_on_in_a_later_batch(seed):
+    place = pl.int_range(pl.len())
+    table = random_shop(seed).with_columns(
+        user=pl.when(place % 7 > 0).then("user"),
+        order=pl.when((place % 7 == 0) | (place % 5 > 0) | pl.col("user").is_null()).then("order"),
+    )
+    data, whole = (
+        dataset_from_file(*dataset_to_file(read(table[:150], **SHOP))),
+        read(table, **SHOP),
+    )
+    later = table[150:].with_columns(pl.col("order").cast(pl.String))
+    both = data.with_rows(data.read_alike(later, "new_rows", use_times=True), whole=False)
+    assert baskets(both.log) == baskets(whole.log) and both.counts == whole.source.counts
+
+
+def test_guests_returns_do_not_depend_on_what_else_their_batch_has():
+    rows = [("a", "x", 1, 1), ("b", "y", 2, 1), (None, "x", 3, 1), (None, "z", 4, -1)]
+    table = frame("user item order qty", *rows, (None, "x", 3, -1), ("a", "z", 5, 1))
+    model = Recommender(lam=0.5, **SHOP).fit(table[:4]).update(table[4:])
+    assert [user for user, *_ in events(summary_of(model).state.data)] == ["a", "a", "b"]
+    assert model.verify(table)
+
+
+def test_a_later_batch_cannot_give_a_basket_to_another_user():
+    data = read(frame("user item order", ("a", "x", 1), ("b", "y", 2)), basket="order")
+    later = data.read_alike(frame("user item order", ("c", "x", 2)), "new_rows")
+    with pytest.raises(InputError, match="basket '2' belongs to two users, 'b' and 'c'"):
+        data.with_rows(later, whole=False)
+
+
+def test_a_history_counts_events_of_training_once_and_warns_of_guests():
+    table = random_shop(3).drop("qty")
+    model = Recommender(basket="order", repeats=True, lam=1).fit(table.filter(pl.col("time") < 18))
+    own, how = table.filter(user="u1"), {"users": ["u1"], "k": 8, "exclude_seen": False}
+    since = own.filter(pl.col("time") >= 18)
+    assert 0 < len(since) < len(own)
+    for history in (own, since):
+        past = (
+            Request.of(summary_of(model).state, None, None).with_history(history, ["u1"], True).past
+        )
+        assert len(past.log) == own.n_unique(["order", "item"])
+    with pytest.warns(DataWarning, match="rows without a user, which are left out"):
+        model.recommend(history=table, **how)
+
+
 def test_the_log_is_numbered_as_the_pairs_are_and_survives_the_file():
     table = random_shop(2)
     described = pl.DataFrame({"item": range(-2, 9), "size": np.arange(11.0)})
@@ -293,6 +351,6 @@ def test_a_model_of_a_raw_export_is_updated_saved_tested_and_verified(tmp_path):
     )
     assert data.source.counts == whole.source.counts and model.verify(export)
     for guests in later.filter(pl.col("CustomerID").is_null()).partition_by("InvoiceNo")[:2]:
-        model.update(guests)
+        model.update(guests.with_columns(pl.col("InvoiceNo") + "b"))
     n_before = whole.source.counts["n_guest_baskets"]
     assert summary_of(model).describe()["n_guest_baskets"] == n_before + 2

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coembed.core.arrays import FloatArray
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
 from coembed.data.ages import (
     are_dated,
@@ -88,7 +87,7 @@ def read_interactions(
         rules = replace(rules, half_life=own)
     if not (known or "time" in numbers or rules.needs_rows(layout)):
         rules = replace(rules, keep_rows=False)
-    pairs = _of_table(ids, layout, numbers, rules)
+    pairs = _of_table(ids, layout, numbers, rules, known)
     counts = pairs.counts | ({"n_incomplete": ids.n_dropped} if rules.skip_incomplete else {})
     return replace(pairs, source=table.source, layout=layout, backend=table.backend, counts=counts)
 
@@ -125,7 +124,10 @@ def _optional_times(
         if rules.sequential or rules.repeats:
             remedy = "To go by the order of the rows, fit with --no-time (time=False in Python)."
             raise InputError(f"{error} {remedy}") from None
-        data_log.info(f"Times are not used. {error}")
+        if column is None:
+            data_log.info(f"Times are not used. {error}")
+        else:
+            warn(f"{error} Its times are not used, so all its rows count as new.", DataWarning)
         return None
     if found is None and latest is None and (rules.sequential or rules.repeats):
         flag_spare_times(table, layout)
@@ -133,7 +135,11 @@ def _optional_times(
 
 
 def _of_table(
-    ids: RowIds, layout: Layout, numbers: dict[str, FloatArray], rules: ReadOptions
+    ids: RowIds,
+    layout: Layout,
+    numbers: dict[str, FloatArray],
+    rules: ReadOptions,
+    known: Sequence[IdMap],
 ) -> Interactions:
     def error(role: str, row: int, problem: str) -> InputError:
         return ids.table.error(layout.positions[role], row, problem)
@@ -141,7 +147,10 @@ def _of_table(
     bought = numbers["quantity"] > 0 if "quantity" in numbers else np.ones(len(ids.items), np.bool_)
     # A return that is nobody's, such as stock that was written off, makes no item known.
     users = IdMap.of(ids.users.drop_nulls())
-    items = IdMap.of(ids.items.filter(ids.users.is_not_null() | pl.Series(bought)))
+    counted = ids.users.is_not_null().to_numpy() | bought
+    if known and not counted.all():
+        counted[~counted] = known[1].find(ids.items.filter(~counted)) >= 0
+    items = IdMap.of(ids.items.filter(counted))
     cells = users.find(ids.users), items.find(ids.items)
     if not rules.keep_rows:
         return distinct_pairs(users, items, cells, numbers, rules, error)
@@ -150,11 +159,13 @@ def _of_table(
         check_weights(numbers["weight"], error)
     timed = "time" in numbers
     times = numbers.pop("time") if timed else np.arange(bought.size, dtype=np.float64)
-    baskets = ids.basket_numbers(cells[0], layout.positions.get("basket", 0))
+    baskets, names = ids.basket_numbers(cells[0], layout.positions.get("basket", 0)) or (None, None)
+    if layout.positions.get("basket") == layout.positions["user"]:
+        names = None  # They are the users' ids.
     events = EventLog(*cells, times, baskets, len(users), len(items), timed and are_dated(times))
     places = np.arange(bought.size)[events.order()]
     places = places[cells[1][places] >= 0]
-    rows = Rows(events, numbers, timed, bought).taken(places)
+    rows = Rows(events, numbers, timed, bought, names).taken(places)
     return pairs_of_rows(
         users, items, rows, rules, lambda role, row, problem: error(role, int(places[row]), problem)
     )

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from coembed.core.arrays import IntArray
-from coembed.data.event_log import GUEST
+from coembed.core.errors import InputError
+from coembed.data.baskets import numbered_baskets, of_two_users
 from coembed.tables import contents
 from coembed.tables.columns import Column, Layout, by_name, locate, unclear
 from coembed.tables.ids import IdMap, id_column, missing_id
@@ -93,31 +93,16 @@ class RowIds:
             ids[role] = own.respelled(ids[role], table.source)
         return cls(table, ids["user"], ids["item"], ids.get("basket"), int(dropped.sum()))
 
-    def basket_numbers(self, users: IntArray, place: int) -> IntArray | None:
-        """Return each row's basket, or refuse one of two users. `users` are the rows' numbers.
-
-        A row without a basket is one of its own, and a guest's rows never share one with a user's.
-        """
-        if self.baskets is None:
+    def basket_numbers(self, users: IntArray, place: int) -> tuple[IntArray, pl.Series] | None:
+        """Do as `numbered_baskets` does, if there are baskets. `users` are the rows' numbers."""
+        if (baskets := self.baskets) is None:
             return None
-        named = IdMap.of(self.baskets.drop_nulls())
-        numbers, guests = named.find(self.baskets).copy(), users == GUEST
-        alone = numbers < 0
-        numbers[alone] = len(named) + np.arange(np.count_nonzero(alone))
-        owners = np.full(numbers.max(initial=0) + 1, GUEST, np.int32)
-        owners[numbers[~guests]] = users[~guests]
-        shared = owners[numbers] != users
-        if (shared & ~guests).any():
-            row = int((shared & ~guests).argmax())
-            other = int(((numbers == numbers[row]) & ~shared).argmax())
-            problem = (
-                f"the basket {self.baskets[row]!r} belongs to two users, {self.users[row]!r} and "
-                f"{self.users[other]!r}. Give each order an id of its own, such as the user's id "
-                "joined to its number, or choose another column as the basket."
-            )
-            raise self.table.error(place, other, problem)
-        numbers[shared] += owners.size
-        return numbers
+
+        def error(row: int, other: int) -> InputError:
+            problem = of_two_users(baskets[row], self.users[row], self.users[other])
+            return self.table.error(place, other, problem)
+
+        return numbered_baskets(baskets, users, error)
 
 
 def _without_placeholders(ids: pl.Series) -> pl.Series:

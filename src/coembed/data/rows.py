@@ -1,5 +1,6 @@
 """All the rows of a log, from which its pairs can be made again as they stood at any time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,10 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import Arrays, BoolArray, FloatArray, IntArray
+from coembed.core.errors import InputError
+from coembed.data.baskets import numbered_baskets
 from coembed.data.event_log import GUEST, EventLog
+from coembed.tables.ids import IdMap
 
 NUMBERS = ("weight", "value", "quantity")
 
@@ -27,12 +31,15 @@ class Rows:
         Whether the times come from a column, and are not the positions of the rows.
     liked : bool array
         Which rows are the liked events. `pairs_of_rows` settles it.
+    basket_ids : Series or None
+        Each basket's id as text, or "" if it has none, so that it can go on in a later batch.
     """
 
     events: EventLog
     numbers: dict[str, FloatArray]
     timed: bool
     liked: BoolArray
+    basket_ids: pl.Series | None = None
 
     @cached_property
     def log(self) -> EventLog:
@@ -68,8 +75,11 @@ class Rows:
         events = replace(self.events, times=earlier.latest + steps, dated=earlier.events.dated)
         return replace(self, events=events)
 
-    def joined(self, later: "Rows") -> Self:
-        """Add rows on the same scales. Where they lack weights or quantities, each has 1."""
+    def joined(self, later: "Rows", error: Callable[[str, int, int], InputError]) -> Self:
+        """Add rows on the same scales. Where they lack weights or quantities, each has 1.
+
+        Baskets with one id become one. `error` is given an id that has two users, and those.
+        """
         numbers = {
             name: np.concatenate(
                 [each.numbers.get(name, np.ones(len(each.events))) for each in (self, later)]
@@ -78,7 +88,26 @@ class Rows:
             if name in self.numbers or name in later.numbers
         }
         events, liked = self.events.appended(later.events), np.append(self.liked, later.liked)
-        return replace(self, events=events, numbers=numbers, liked=liked).in_order()
+        both = replace(self, events=events, numbers=numbers, liked=liked)
+        if events.baskets is None or (self.basket_ids is None and later.basket_ids is None):
+            return both.in_order()
+        ids = pl.concat([self._used_ids, later._used_ids]).replace("", None)
+        owners = np.full(len(ids), GUEST, np.int32)
+        owners[events.baskets] = events.users
+        baskets, names = numbered_baskets(
+            ids, owners, lambda one, other: error(ids[one], int(owners[one]), int(owners[other]))
+        )
+        events = replace(events, baskets=baskets[events.baskets])
+        return replace(both, events=events, basket_ids=names).in_order()
+
+    @property
+    def _used_ids(self) -> pl.Series:
+        """An id for each number that `EventLog.appended` gives to these rows' baskets."""
+        baskets = self.events.baskets
+        size = len(self.events) if baskets is None else int(baskets.max(initial=-1)) + 1
+        if self.basket_ids is None:
+            return pl.repeat("", size, eager=True)
+        return self.basket_ids.head(size)
 
     def by_pair(self) -> tuple[IntArray, IntArray]:
         """Return the order of the rows by pair and then by time, and where each pair begins in it.
@@ -108,6 +137,8 @@ class Rows:
     def to_arrays(self) -> Arrays:
         """Return the rows' part of a model file."""
         flags: Arrays = {"timed": np.array([self.timed]), "liked": self.liked}
+        if self.basket_ids is not None:
+            flags |= IdMap(self.basket_ids).to_arrays("basket_ids")
         return self.events.to_arrays() | self.numbers | flags
 
     @classmethod
@@ -119,4 +150,9 @@ class Rows:
         finite = all(each.dtype == float and np.isfinite(each).all() for each in numbers.values())
         if not (fit and finite and liked.dtype == np.bool_):
             raise ValueError("The numbers do not fit the rows.")
-        return cls(events, numbers, bool(arrays["timed"].item()), liked)
+        ids = IdMap.from_arrays(arrays, "basket_ids").ids if "basket_ids" in arrays else None
+        if ids is not None and (
+            ids.dtype != pl.String or events.baskets is None or np.any(events.baskets >= len(ids))
+        ):
+            raise ValueError("The ids do not fit the baskets.")
+        return cls(events, numbers, bool(arrays["timed"].item()), liked, ids)

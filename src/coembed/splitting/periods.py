@@ -100,7 +100,7 @@ class TimedRows:
     def _step(self, length: Any) -> float:
         source, seconds = self.ids.table.source, seconds_of(length)
         if self.dated and seconds is None:
-            raise InputError(f"{source} has dates, so length needs a unit. Write '{length}d'.")
+            raise InputError(f"{source} has dates, so length needs a unit. Write '{length:g}d'.")
         if seconds is not None and not self.dated:
             raise InputError(
                 f"{source}: its times are counts of an unknown unit. Give length as a number in "

@@ -84,6 +84,8 @@ def _in_seconds(numbers: FloatArray, blame: Blame) -> FloatArray:
     sizes = np.abs(numbers)
     units = 1000.0 ** np.searchsorted(_LATEST_SECOND * 1000.0 ** np.arange(3), sizes)
     unit = float(units.max())
+    if sizes.max() / unit >= _LATEST_SECOND:
+        raise blame(int(sizes.argmax()), f"{sizes.max():g} is too large to be a time. {_REMEDY}")
     # Zero is the same in every unit, and a log may begin shortly before 1973.
     small = (sizes > 0) & (units < unit) & (300 * sizes < sizes.max())
     if small.any():

@@ -10,6 +10,7 @@ from coembed.core.arrays import BoolArray, FloatArray
 from coembed.core.codec import saved_as
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
+from coembed.data.baskets import of_two_users
 from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
 from coembed.data.interaction_reader import read_interactions
@@ -148,6 +149,13 @@ class Dataset:
         users, items, rows, counts = new.users, new.items, new.rows, new.counts
         if rows is None:
             raise ValueError("The batch was not read alike.")
+
+        def error(_: str, __: int, problem: str) -> InputError:
+            return InputError(f"{new.source}, together with the model's pairs: {problem}")
+
+        def shared(basket: str, *owners: int) -> InputError:
+            return error("basket", 0, of_two_users(basket, *users.ids.gather(owners)))
+
         if not whole:
             users, items = (
                 IdMap.of(self.queries.ids, users.ids),
@@ -158,16 +166,13 @@ class Dataset:
                 users.find(self.queries.ids), items.find(self.targets.ids), shape
             )
             rows = old.joined(
-                rows.renumbered(users.find(new.users.ids), items.find(new.items.ids), shape)
+                rows.renumbered(users.find(new.users.ids), items.find(new.items.ids), shape), shared
             )
             if "n_incomplete" in (before := self.source.counts or {}):
                 counts = {"n_incomplete": before["n_incomplete"] + counts.get("n_incomplete", 0)}
         if self.source.anonymous:  # A session may go on in a later batch.
-            rows = replace(rows, events=replace(rows.events, baskets=rows.events.users))
-
-        def error(_: str, __: int, problem: str) -> InputError:
-            return InputError(f"{new.source}, together with the model's pairs: {problem}")
-
+            events = replace(rows.events, baskets=rows.events.users)
+            rows = replace(rows, events=events, basket_ids=None)
         rows = replace(rows, timed=self._rows.timed)
         both = pairs_of_rows(users, items, rows, self.source.rules, error)
         return replace(both, source=new.source, counts=counts | both.counts)

@@ -144,6 +144,12 @@ def _read(view: PairScores, history: Any) -> Interactions:
     data, rules = view.data, view.data.source.rules
     duplicates = "max" if rules.duplicates == "error" else rules.duplicates
     read = data.read_alike(history, "history", duplicates=duplicates, use_times=rules.use_times)
+    if n_guests := read.counts.get("n_guest_rows"):
+        warn(
+            f"{read.source} has rows without a user, which are left out ({n_guests:,} here). To "
+            "ask about a guest, give those rows any id as their user.",
+            DataWarning,
+        )
     if rules.half_life and "time" in read.ledger:
         # Ages count from the end of training, or from a user's own later event.
         now = np.full(len(read.users), (data.ledger or read.ledger)["time"].max())
@@ -189,6 +195,10 @@ def _log(
     owners[places[places >= 0]] = np.flatnonzero(places >= 0)
     users, items = owners[new.users], view.targets.find(read.items.ids)[new.items]
     kept = (users >= 0) & (items >= 0)
+    if "time" in read.ledger:  # A user's whole record may be given, training events and all.
+        given = pl.DataFrame([users, items, new.times]).cast(pl.Float64).with_row_index()
+        trained = pl.DataFrame([old.pattern.rows, old.pattern.columns, old.values]).cast(pl.Float64)
+        kept[given.join(trained, on=trained.columns, how="semi")["index"].to_numpy()] = False
     return EventLog.of(
         np.append(old.pattern.rows, users[kept]),
         np.append(old.pattern.columns, items[kept]),

@@ -67,7 +67,14 @@ def verify(fitted: FittedPairs, data: Any, labels: Any = None) -> Verification:
 def _rows(
     own: Dataset, stored: Rows, read: Interactions, given: Rows
 ) -> dict[str, tuple[Any, Any]]:
-    """Return the columns of the stored rows and of the `given` ones, in one order."""
+    """Return the columns of the stored rows and of the `given` ones, in one order.
+
+    Guests' returns are left out: whether one is stored depends on the items known at its batch.
+    """
+    stored, given = (
+        each.taken((each.events.users != GUEST) | (each.numbers.get("quantity", 1.0) > 0))
+        for each in (stored, given)
+    )
     users = np.append(own.queries.find(read.users.ids), GUEST)[given.events.users]
     items = own.targets.find(read.items.ids)[given.events.items]
     columns: dict[str, tuple[Any, Any]] = {
