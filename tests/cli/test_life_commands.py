@@ -31,7 +31,8 @@ def test_a_model_is_updated_in_place_and_only_once(cli):
     cli("fit recommend old.csv -o m --half-life 30d --validation time")
     lam = load("m").lam_
     assert json.loads(cli("update m new.csv -o m --json").out)["lam"] == lam
-    cli("verify m all.csv")
+    shown = cli("verify m all.csv").out
+    assert "low_rank.gap" in shown and "{" not in shown
     before = Path("m").read_bytes()
     assert "already has this batch" in cli("update m new.csv -o m", 2).err
     assert "also an input" in cli("update m new.csv -o new.csv", 2).err

@@ -26,6 +26,8 @@ def verify(
         result = estimator.verify(file, **saved.features_for(estimator, context))
     claimed = asdict(result.claimed)
     found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
+    if not as_json:
+        found |= {f"{name}.gap": part["gap"] for name, part in (found.pop("parts") or {}).items()}
     summary = {"holds": result.holds, **found, "rank": estimator.rank_, "lam": estimator.lam_}
     more = {"claimed": claimed, "reason": result.reason} if as_json else {}
     print_summary(summary | more, as_json)

@@ -121,6 +121,8 @@ def _optional_times(
     try:
         found = found_times(table, layout, column, latest)
     except InputError as error:
+        if (rules.sequential or rules.repeats) and column is not None:
+            raise
         if rules.sequential or rules.repeats:
             remedy = "To go by the order of the rows, fit with --no-time (time=False in Python)."
             raise InputError(f"{error} {remedy}") from None
