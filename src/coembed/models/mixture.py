@@ -48,9 +48,17 @@ class Mixture:
         rows, out = _standardized(table, self.centres, self.spreads), np.zeros(table.shape)
         for part in (slice(k, k + _MOST_ROWS) for k in range(0, len(rows), _MOST_ROWS)):
             for run in zip(self.shares, self.means, self.covariances, strict=True):
-                chances, own, _ = _expected(rows[part], run)
+                chances, own, _, _ = _expected(rows[part], run)
                 out[part] += np.einsum("kn,knc->nc", chances, own) / len(self.shares)
         return self.centres + self.spreads * out
+
+    def loss(self, table: FloatArray) -> float:
+        """Return the runs' mean negative log-likelihood of the standardised cells."""
+        rows = _standardized(table, self.centres, self.spreads)
+        runs = list(zip(self.shares, self.means, self.covariances, strict=True))
+        parts = (rows[k : k + _MOST_ROWS] for k in range(0, len(rows), _MOST_ROWS))
+        logs = sum(_expected(part, run)[3] for part in parts for run in runs) / len(runs)
+        return float(np.sum(~np.isnan(rows)) * np.log(2 * np.pi) / 2 - logs)
 
     def to_arrays(self) -> Arrays:
         own = self.centres, self.spreads, self.shares, self.means, self.covariances
@@ -72,8 +80,12 @@ def _standardized(table: FloatArray, centres: FloatArray, spreads: FloatArray) -
     return (table - centres) / np.where(spreads > 0, spreads, np.inf)
 
 
-def _expected(rows: FloatArray, clusters: Clusters) -> Clusters:
+def _expected(
+    rows: FloatArray, clusters: Clusters
+) -> tuple[FloatArray, FloatArray, FloatArray, float]:
     """Return, for each cluster, its chance of each row, the filled rows, and their summed doubt.
+
+    Last comes the log-likelihood, without its constant.
 
     Given a row's other cells, its gaps have as precision their own block of the whole precision.
     So only systems of the size of the gaps are solved.
@@ -90,16 +102,17 @@ def _expected(rows: FloatArray, clusters: Clusters) -> Clusters:
     logs = np.sum((errors @ precisions) * errors, axis=2) + np.linalg.slogdet(blocks)[1]
     logs = (np.log(shares) - np.linalg.slogdet(covariances)[1] / 2)[:, None] - logs / 2
     chances = np.exp(logs - logs.max(axis=0))
+    likelihood = float(np.sum(logs.max(axis=0) + np.log(chances.sum(axis=0))))
     chances /= chances.sum(axis=0)
     cells = (gaps[:, :, None] * rows.shape[1] + gaps[:, None]).ravel()
     weighted = chances[..., None, None] * doubts
     sums = [np.bincount(cells, own.ravel(), rows.shape[1] ** 2) for own in weighted]
-    return chances, means[:, None] + errors, np.reshape(sums, covariances.shape)
+    return chances, means[:, None] + errors, np.reshape(sums, covariances.shape), likelihood
 
 
 def _fitted(rows: FloatArray, clusters: Clusters, prior: FloatArray, weight: float) -> Clusters:
     for _ in range(_SWEEPS):
-        chances, filled, doubts = _expected(rows, clusters)
+        chances, filled, doubts, _ = _expected(rows, clusters)
         sizes = chances.sum(axis=1)
         means = np.einsum("kn,knc->kc", chances, filled) / (sizes[:, None] + 1e-9)
         errors = filled - means[:, None]

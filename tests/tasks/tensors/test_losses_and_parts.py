@@ -5,10 +5,12 @@ import polars as pl
 import pytest
 from scipy.stats import multivariate_normal
 
-from coembed import InputError, TensorCompleter, TensorRegressor, load
+from coembed import DataWarning, InputError, TensorCompleter, TensorRegressor, load
 from coembed.cli.main import run
+from coembed.losses.elements.linked import Poisson
 from coembed.models.mixture import Mixture
 from coembed.report.completion import plot_components
+from coembed.storage.model_file import read_model, write_model
 
 RANDOM = np.random.default_rng(0)
 SIGNAL = np.outer(RANDOM.normal(size=50), RANDOM.normal(size=40)).clip(-2.5, 2.5)
@@ -32,6 +34,8 @@ def test_a_linked_loss_predicts_rates_and_shares(loss, tmp_path):
     for whole in model.complete(), model.transform(data):
         assert rmse(whole, means) < 0.7 * means.std()
         assert whole[~SEEN].min() > 0
+    with pytest.raises(InputError, match="negative value"):
+        model.transform(data - 1)
 
 
 def test_a_regressor_takes_counts():
@@ -88,14 +92,16 @@ def test_a_mixture_fills_a_row_by_its_clusters_conditional_means():
     table = random.normal(size=(60, 4)) @ random.normal(size=(4, 4))
     table[random.random(table.shape) < 0.3] = np.nan
     own, row, seen = Mixture.of(table, 0), np.array([0.5, np.nan, -1, np.nan]), [0, 2]
-    given, expected = ((row - own.centres) / own.spreads)[seen], []
+    given, expected, logs = ((row - own.centres) / own.spreads)[seen], [], []
     for shares, means, covariances in zip(own.shares, own.means, own.covariances, strict=True):
         pairs = [(m, c, c[np.ix_(seen, seen)]) for m, c in zip(means, covariances, strict=True)]
         chances = shares * [multivariate_normal.pdf(given, m[seen], c) for m, _, c in pairs]
         rows = [m + c[:, seen] @ np.linalg.solve(part, given - m[seen]) for m, c, part in pairs]
+        logs.append(np.log(chances.sum()))
         expected.append(np.average(rows, 0, chances))
     found = own.filled(np.vstack([row, table]))[0]
     assert found == pytest.approx(own.centres + own.spreads * np.mean(expected, axis=0))
+    assert own.loss(row[None]) == pytest.approx(-np.mean(logs))
 
 
 def test_a_narrow_table_gains_from_its_mixture(tmp_path):
@@ -107,12 +113,27 @@ def test_a_narrow_table_gains_from_its_mixture(tmp_path):
     data = np.where(random.random(truth.shape) < 0.15, np.nan, truth)
     TensorCompleter().fit(data[:150]).save(tmp_path / "m")
     model, gaps = load(tmp_path / "m"), np.isnan(data[:, 1])
-    assert "Gaussian mixture, outside any certificate" in model.guarantee_
+    assert model.guarantee_.startswith("Not certified")
+    with pytest.warns(DataWarning, match="without the Gaussian mixture"):
+        model.to_tensorly()
     assert model.race_["penalty"][-1] == "latent"
     for whole in model.transform(data), model.update(data[150:]).complete():
         assert np.std((whole - truth)[gaps, 1]) < 0.6 * truth[:, 1].std()  # No line could do that.
     assert model.predict(np.nonzero(np.isnan(data))) == pytest.approx(whole[np.isnan(data)], 1e-4)
     assert model.verify(data)
+    own = model.certificate_
+    assert (own.status, own.gap, own.parts["low_rank"].status) == ("local", None, "optimal")
+    model.save(file := tmp_path / "m")
+    header, arrays = read_model(file)
+    write_model(file, header, {**arrays, "row_model/part_3": arrays["row_model/part_3"] + 1})
+    assert "The objective is" in load(file).verify(data).reason
+
+
+def test_a_narrow_matrix_of_low_rank_keeps_its_certificate():
+    random = np.random.default_rng(0)
+    data = random.normal(size=(60, 2)) @ random.normal(size=(2, 8))
+    data[random.random(data.shape) < 0.3] = np.nan
+    assert TensorCompleter().fit(data).certificate_.status == "optimal"
 
 
 def test_components_find_planted_parts(tmp_path, capsys):
@@ -146,3 +167,12 @@ def test_components_find_planted_parts(tmp_path, capsys):
 def test_what_cannot_be_fitted_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         TensorCompleter(lam=1, **arguments).fit(SIGNAL)
+
+
+@pytest.mark.parametrize("count", [1e6, 1e10, 1e14])
+def test_large_counts_do_not_cancel_in_the_poisson_loss(count):
+    values, loss = np.array([count]), Poisson(np.log(count))
+    score = np.array([count**-0.5])  # One standard deviation off.
+    slope = loss.derivative(score, values)
+    assert loss.value(score, values) == pytest.approx(0.5, 1e-3)
+    assert loss.conjugate(slope, values) == pytest.approx(0.5, 1e-3)

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from coembed import DataWarning, InputError, TensorCompleter, load
+from coembed import DataWarning, InputError, TensorCompleter, export, load
 from coembed.cli.main import run
 from coembed.report.completion import plot_series
 from coembed.storage.model_file import read_model, write_model
@@ -139,6 +139,34 @@ def test_an_update_takes_a_new_day(model, tmp_path):
     assert updated.lam_ == model.lam_
     assert updated.verify(np.concatenate([DATA, TOMORROW], axis=1))
     assert updated.forecast(5)[:, 4].std() < 0.5 * updated.forecast(5)[:, 3].std()
+
+
+def test_what_leaves_out_the_time_term_says_so(model):
+    for ask in model.to_tensorly, lambda: model.transform(DATA[:1]), lambda: export(model):
+        with pytest.warns(DataWarning, match="without the time term"):
+            ask()
+
+
+@pytest.mark.usefixtures("_rough")
+def test_a_wide_table_may_repeat_the_hour_when_the_clocks_go_back():
+    times = [f"{each:%Y-%m-%d %H:%M}" for each in hours(96, datetime(2024, 10, 25))]
+    values = PAST[:2].reshape(2, -1)[:, :97]
+    table = pl.DataFrame({"when": [*times[:51], *times[50:]], "a": values[0], "b": values[1]})
+    model = quick(table)
+    assert model.complete()[50] == pytest.approx(values[:, 50:52].mean(axis=1))
+    assert np.array_equal(model.complete()[51:], values.T[52:])
+    assert model.verify(table)
+    assert model.update(table, replace=True).forecast()["when"][0] == "2024-10-29 00:00"
+    with pytest.raises(InputError, match="its own name"):
+        quick(table.with_columns(when=pl.Series([*times[:61], *times[60:]])), index="when")
+
+
+@pytest.mark.usefixtures("_rough")
+def test_a_sensor_with_one_reading_gets_a_wide_band():
+    data = np.concatenate([DATA[:3, :8], np.full((1, 8, 24), np.nan)])
+    data[3, 7, 3] = 20
+    _, lower, upper = quick(data, time_modes=[1, 2]).forecast(level=0.9)
+    assert (upper - lower)[3].min() > (upper - lower)[:3].max()
 
 
 def test_the_report_draws_a_series_with_its_band(model):

@@ -36,8 +36,12 @@ class Poisson(ElementLoss):
 
     def value(self, scores: FloatArray, values: FloatArray) -> FloatArray:
         logs = scores + self.offset
-        rates = self.mean(scores) * (1 + (logs - _MOST_LOG).clip(min=0))
-        return np.asarray(rates - values * (1 + logs) + _times_log(values))
+        beyond, rates = (logs - _MOST_LOG).clip(min=0), self.mean(scores)
+        # Near a large count the plain formula cancels, to an error far above the loss.
+        ratios = logs - beyond - np.log(np.where(values > 0, values, 1))
+        near = values * (np.expm1(ratios.clip(max=1)) - ratios)
+        own = np.where((values > 0) & (ratios < 1), near, rates - values * (1 + ratios))
+        return np.asarray(own + (rates - values) * beyond)
 
     def derivative(self, scores: FloatArray, values: FloatArray) -> FloatArray:
         return self.mean(scores) - values
@@ -52,7 +56,11 @@ class Poisson(ElementLoss):
         return np.asarray(aims - wrightomega(aims + self.offset + np.log(step)))
 
     def conjugate(self, slopes: FloatArray, values: FloatArray) -> FloatArray:
-        return _times_log(slopes + values) - _times_log(values) - slopes * (1 + self.offset)
+        rates, near = slopes + values, np.abs(slopes) < values / 2
+        counts = np.where(near, values, 1)
+        own = rates * np.log1p(slopes * near / counts) + slopes * np.log(counts)
+        far = _times_log(rates) - _times_log(values)
+        return np.where(near, own, far) - slopes * (1 + self.offset)
 
 
 @dataclass(frozen=True)

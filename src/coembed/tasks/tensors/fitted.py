@@ -72,7 +72,8 @@ class FittedTensor:
         else:
             words = "Bounded: the problem is convex, but the gap is above tol."
         if len(certificate.parts) > 1:
-            words += " That is for each part; their variances and their mix are only estimated."
+            words += " That is for each part." * settings.is_convex(len(self.shape))
+            words += " The time term's variances, the mix and forecasts are only estimated."
         if self.gain != 1:
             words += f" Predictions are then rescaled by {self.gain:g}, outside any certificate."
         return words
@@ -224,6 +225,11 @@ class TensorState:
     @property
     def guarantee(self) -> str:
         return self.fit.guarantee
+
+    @property
+    def mixed_with(self) -> str | None:
+        """What shares in the predictions, besides the low-rank part."""
+        return None
 
     @property
     def path_columns(self) -> tuple[str, ...]:

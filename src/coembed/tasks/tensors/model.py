@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
-from coembed.core.arrays import Arrays
+from coembed.core.arrays import Arrays, FloatArray
 from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.linalg.unfolding import Modes, Shape
@@ -100,3 +100,14 @@ def loss_named(name: str) -> ElementLoss:
     if (loss := ELEMENT_LOSSES.get(name)) is None:
         raise InputError(f"This version has no loss={name!r}. Upgrade coembed.")
     return loss
+
+
+def check_values(values: FloatArray, loss: str) -> None:
+    """Refuse values that the loss has no meaning for."""
+    low, high = loss_named(loss).allowed
+    if (odd := values[(values < low) | (values > high)]).size:
+        raise InputError(
+            f"loss={loss!r} needs values from {low:g} to {high:g}, and {odd.size:,} are not, such "
+            f"as the {'negative ' * bool(odd[0] < 0)}value {odd[0]:g}. "
+            "Correct them, list them in missing_values, or choose another loss."
+        )

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import BoolArray, FloatArray
-from coembed.core.errors import InputError
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.evaluation.values import measure_values
 from coembed.linalg.unfolding import balanced_factors, unfold
 from coembed.models.measurements import Measurement
@@ -100,7 +100,8 @@ class TensorPredictor(Predictor[State]):
     def to_tensorly(self) -> Any:
         """Return the low-rank part as a decomposition in TensorLy's form.
 
-        It is in the values' units, but without offsets such as the mean and biases.
+        It is in the values' units, but without offsets such as the mean and biases. Under a
+        Poisson or logistic loss it adds to the logarithm or the log-odds.
 
         Returns
         -------
@@ -108,6 +109,11 @@ class TensorPredictor(Predictor[State]):
             `(weights, factors)` for the penalty `"nuclear"`, a list of cores for `"train"` and
             `"ring"`, and otherwise Tucker's `(core, factors)`. `factors` has a matrix of shape
             (mode's size, rank) for each mode.
+
+        Warns
+        -----
+        DataWarning
+            If predictions also come from a time term or a Gaussian mixture, which this leaves out.
 
         Examples
         --------
@@ -120,6 +126,12 @@ class TensorPredictor(Predictor[State]):
         [(3, 1), (4, 1)]
         """
         fit = self._fitted.fit
+        if other := self._fitted.mixed_with:
+            warn(
+                f"This is the low-rank part alone, without {other}. For factors of the whole "
+                "completed tensor, use `components`.",
+                DataWarning,
+            )
         estimate, scale = fit.estimate, fit.unit
         if not isinstance(estimate, Network):
             self._check_dense("A Tucker form")

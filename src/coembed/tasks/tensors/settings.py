@@ -24,17 +24,6 @@ _MOST_PAIRED_ORDER = 6
 _BOUNDED = ("overlapped", *LATENT, "kp_support")
 
 
-def check_values(values: FloatArray, loss: str) -> None:
-    """Refuse values that the loss has no meaning for."""
-    low, high = loss_named(loss).allowed
-    if (odd := values[(values < low) | (values > high)]).size:
-        raise InputError(
-            f"loss={loss!r} needs values from {low:g} to {high:g}, and {odd.size:,} are not, such "
-            f"as the {'negative ' * bool(odd[0] < 0)}value {odd[0]:g}. "
-            "Correct them, list them in missing_values, or choose another loss."
-        )
-
-
 def scaled_mode(
     measurement: Measurement, values: FloatArray, arguments: Arguments, names: Sequence[str]
 ) -> int | None:

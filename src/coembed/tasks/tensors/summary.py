@@ -164,8 +164,8 @@ class CompleterSummary(TensorSummary[FittedCompleter]):
         ]
 
     def beyond_vectors(self) -> str | None:
-        if self.state.series or self.state.row_model:
-            return "Inner products are the low-rank part alone, without what is mixed with it."
+        if other := self.state.mixed_with:
+            return f"Inner products are the low-rank part alone, without {other}."
         if self.state.fit.loss.linked:
             return "Inner products are the logarithms, or the log-odds, of the predictions."
         if self.state.fit.limits is None:

@@ -20,10 +20,16 @@ from coembed.models.units import Units
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Problem, Solution
 from coembed.tasks.tensors.fitted import FittedTensor, standardized, units_of
-from coembed.tasks.tensors.model import TensorSettings, estimate_from, loss_named, modes_named
+from coembed.tasks.tensors.model import (
+    TensorSettings,
+    check_values,
+    estimate_from,
+    loss_named,
+    modes_named,
+)
 from coembed.tasks.tensors.objective import default_rank
 from coembed.tasks.tensors.search_space import TensorFits, TensorSpace
-from coembed.tasks.tensors.settings import candidate_settings, check_values, scaled_mode
+from coembed.tasks.tensors.settings import candidate_settings, scaled_mode
 from coembed.tasks.tensors.values import Values
 from coembed.training.checks import as_list
 from coembed.training.parameters import Arguments

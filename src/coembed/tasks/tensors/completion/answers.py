@@ -17,7 +17,7 @@ from coembed.linalg.unfolding import Shape
 from coembed.models.measurements import Probes
 from coembed.models.time_term import Grid
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
-from coembed.tasks.tensors.completion.row_model import RowModel, table_of
+from coembed.tasks.tensors.completion.row_model import MIXTURE_PART, RowModel, table_of
 from coembed.tasks.tensors.intervals import Calibration, check_level
 from coembed.tasks.tensors.series.fitted import (
     TIME_PART,
@@ -53,8 +53,10 @@ class Answers:
     def __init__(self, state: FittedCompleter) -> None:
         self.state, self.fit, self.observed = state, state.fit, state.observed
 
-    def time_certificate(self, cells: Probes, values: FloatArray) -> dict[str, Certificate]:
-        """Recompute the certificate of any time term, if these could be the training values."""
+    def other_parts(self, cells: Probes, values: FloatArray) -> dict[str, Certificate]:
+        """Recompute the certificate of any mixture or time term, from the training values."""
+        if (rows := self.state.row_model) is not None:
+            return {MIXTURE_PART: rows.certificate(self.observed)}
         if (series := self.state.series) is None or not self.fit.could_be_training(cells):
             return {}
         from coembed.solvers.multilinear.time_problem import TimeProblem  # Answering needs none.

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import Arrays, BoolArray, FloatArray, IntArray
+from coembed.core.certificate import LOW_RANK
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.header import Expectation
 from coembed.data.reader import as_table
@@ -31,7 +32,7 @@ from coembed.tasks.tensors.dataset.observations import (
     read_observations,
 )
 from coembed.tasks.tensors.fitted import FittedTensor, TensorState
-from coembed.tasks.tensors.model import OVERLAPPED
+from coembed.tasks.tensors.model import OVERLAPPED, check_values
 from coembed.tasks.tensors.series.fitted import Series
 from coembed.training.memory import check_memory
 
@@ -72,11 +73,17 @@ class FittedCompleter(TensorState):
 
     @property
     def guarantee(self) -> str:
-        return (
-            self.fit.guarantee
-            if self.row_model is None
-            else f"{self.fit.guarantee} {self.row_model.remark}"
-        )
+        if self.row_model is None:
+            return self.fit.guarantee
+        own = self.record.certificate.parts[LOW_RANK].status
+        return f"Not certified: {self.row_model.remark} The low-rank part alone is {own!r}."
+
+    @property
+    def mixed_with(self) -> str | None:
+        """What shares in the predictions, besides the low-rank part."""
+        if self.series is not None:
+            return "the time term"
+        return None if self.row_model is None else "the Gaussian mixture"
 
     @cached_property
     def answers(self) -> "Answers":
@@ -153,7 +160,8 @@ class FittedCompleter(TensorState):
     ) -> Observations:
         """Read more cells of the same tensor, in any form. A `grown` one may have another shape."""
         own, order = self.observed, len(self.names)
-        reading = Reading((), None, missing_values, order == 2, self.known_columns, grown)
+        earlier = self.known_columns, grown, bool(own.row_names)
+        reading = Reading((), None, missing_values, order == 2, *earlier)
         given, what = load_tensor(
             data, what, Reading(self.names, own.value_name) if own.value_name else reading
         )
@@ -189,6 +197,14 @@ class FittedCompleter(TensorState):
             raise InputError(
                 f"X has slices of the shape {given.shape[1:]}, but TensorCompleter is expecting "
                 f"{shape}. Give an array of slices, even for one."
+            )
+        check_values(given.values, fit.record.settings.loss)
+        if self.series is not None and given.values.size < math.prod(given.shape):
+            warn(
+                "transform fills gaps by the low-rank part alone, without the time term. To use "
+                "that too, `update` with the new readings and ask `complete`. To do without it, "
+                "fit with time_modes=False.",
+                DataWarning,
             )
         check_memory(
             8.0 * math.prod(shape) * (fit.rank + 3 * given.shape[0]), "Filling in", "Use `predict`."
@@ -262,6 +278,8 @@ class FittedCompleter(TensorState):
         state = cls.of(fit, observed, backend, header.get("batches", ()), series)
         if "row_model" not in header:
             return state
+        if LOW_RANK not in fit.record.certificate.parts:
+            raise ValueError("The certificate has no part for the mixture.")
         _, width = fit.shape
         rows = RowModel.from_file(header["row_model"], inside("row_model", arrays), width)
         return replace(state, row_model=rows)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.certificate import ProgressCallback
+from coembed.core.certificate import LOW_RANK, ProgressCallback, joined
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
 from coembed.io.frostt import is_frostt
@@ -15,7 +15,7 @@ from coembed.tables.ids import IdMap, some_of
 from coembed.tables.table import NoRows
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
 from coembed.tasks.tensors.completion.row_fitting import row_model
-from coembed.tasks.tensors.completion.row_model import table_of
+from coembed.tasks.tensors.completion.row_model import MIXTURE_PART, RowModel, table_of
 from coembed.tasks.tensors.dataset.observations import Observations, Reading, read_observations
 from coembed.tasks.tensors.fitted import FittedTensor
 from coembed.tasks.tensors.model import modes_named
@@ -30,10 +30,13 @@ from coembed.training.checks import as_list
 from coembed.training.parameters import Arguments
 
 
-def read_cells(data: Any, mask: Any, arguments: Arguments, wide: bool = False) -> Observations:
+def read_cells(
+    data: Any, mask: Any, arguments: Arguments, wide: bool = False, named_rows: bool = False
+) -> Observations:
     """Read the observed cells. If `wide`, a table is a matrix unless it is plainly a long one."""
     index, missing = as_list(arguments.index), as_list(arguments.missing_values)
-    read = read_observations(data, "data", Reading(index, arguments.value, missing, wide), mask)
+    reading = Reading(index, arguments.value, missing, wide, named_rows=named_rows)
+    read = read_observations(data, "data", reading, mask)
     _require_cells(read)
     return _ordered(read, arguments)
 
@@ -59,7 +62,7 @@ def fit(
         data_log.info(f"Took {names} as time, in {n_cycles:,} cycles of {n_slots:,} slots.")
         found, series = SeriesFit(read, timeline, arguments, report).fit(start)
         data_log.info(series.verdict(arguments.metric))
-    return replace(FittedCompleter.of(found, read, read.backend, batches, series), row_model=rows)
+    return _with_rows(FittedCompleter.of(found, read, read.backend, batches, series), rows)
 
 
 def update(
@@ -67,7 +70,8 @@ def update(
 ) -> FittedCompleter:
     """Refit with `batch`. An empty one changes nothing."""
     if batch.is_whole:
-        read = read_cells(batch.rows, mask, arguments, wide=state.observed.is_wide)
+        own = state.observed
+        read = read_cells(batch.rows, mask, arguments, own.is_wide, bool(own.row_names))
         if len(read.shape) != len(state.names):
             raise InputError(
                 f"{read.source}: it has {len(read.shape)} modes, and the model "
@@ -99,7 +103,16 @@ def update(
         found, series = SeriesFit(read, timeline, arguments, report).refit(start, series)
     if (rows := state.row_model) is not None:
         rows = replace(rows, mixture=Mixture.of(table_of(read), arguments.seed))
-    return replace(FittedCompleter.of(found, read, state.backend, batches, series), row_model=rows)
+    return _with_rows(FittedCompleter.of(found, read, state.backend, batches, series), rows)
+
+
+def _with_rows(state: FittedCompleter, rows: RowModel | None) -> FittedCompleter:
+    """Add any mixture. It shares in every answer, so the model is then no longer "optimal"."""
+    if rows is None:
+        return state
+    parts = {LOW_RANK: state.record.certificate, MIXTURE_PART: rows.certificate(state.observed)}
+    record = replace(state.record, certificate=joined(parts))
+    return replace(state, fit=replace(state.fit, record=record), row_model=rows)
 
 
 def _task(read: Observations, arguments: Arguments, start: FittedTensor | None) -> TensorTask:

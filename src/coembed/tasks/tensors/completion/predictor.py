@@ -259,6 +259,11 @@ class CompleterPredictor(TensorPredictor[FittedCompleter]):
         ndarray of shape (n_slices, ...)
             The slices with their gaps filled. Observed cells are kept.
 
+        Warns
+        -----
+        DataWarning
+            If the model has a time term, which new slices do not get. Use `update` for that.
+
         Examples
         --------
         >>> import numpy as np
@@ -388,9 +393,7 @@ class CompleterPredictor(TensorPredictor[FittedCompleter]):
         own, given = state.observed, (state.cells(read.indices()), read.values)
         kept = Probes(own.places, own.shape), own.values
         with self._threads():
-            return verified(
-                state.fit, given, kept, self.clip, state.answers.time_certificate(*given)
-            )
+            return verified(state.fit, given, kept, self.clip, state.answers.other_parts(*given))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Name the columns of a completed matrix, as scikit-learn's pipelines need.

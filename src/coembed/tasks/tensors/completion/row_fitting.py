@@ -17,6 +17,7 @@ _MOST_COLUMNS = 50
 _ROWS_PER_COLUMN, _LEAST_ROWS = 5, 50
 _LEAST_OBSERVED = 0.4
 _WORTH_IT = 0.995  # Of the low-rank part's error.
+_CLIFF = 4.0  # Of one singular value over the next.
 
 
 def _suits(read: Observations, arguments: Arguments) -> bool:
@@ -31,10 +32,18 @@ def _suits(read: Observations, arguments: Arguments) -> bool:
     return narrow and full and free and not bound
 
 
+def _has_low_rank(fit: FittedTensor) -> bool:
+    """Say whether the singular values fall off a cliff within their first half."""
+    sizes = np.linalg.svd(fit.estimate.dense(), compute_uv=False)[: fit.shape[1] // 2 + 1]
+    return bool(np.any(sizes[:-1] > _CLIFF * sizes[1:]))
+
+
 def row_model(read: Observations, task: TensorTask, fit: FittedTensor) -> RowModel | None:
     """Return the mixture, if the table suits one and it helps the low-rank `fit` of `task`."""
     arguments, cells, parts = task.arguments, Probes(read.places, read.shape), []
     if not (task.trial_fits and _suits(read, arguments)) or fit.record.settings.smooth_modes:
+        return None
+    if _has_low_rank(fit):  # The convex model then suits it, and keeps its certificate.
         return None
     folds = task.folds(arguments.seed) or []
     others = held_out_fits(fit, cells, read.values, folds, task.trial_fits, Options())

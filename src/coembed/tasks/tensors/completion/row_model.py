@@ -9,11 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray, IntArray
+from coembed.core.certificate import Certificate
 from coembed.core.codec import from_plain, to_plain
 from coembed.models.mixture import Mixture
 from coembed.models.time_term import Grid
 from coembed.tasks.tensors.dataset.observations import Observations
 from coembed.tasks.tensors.intervals import Calibration
+
+MIXTURE_PART = "gaussian_mixture"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +31,13 @@ class RowModel:
     @property
     def remark(self) -> str:
         return (
-            f"Of each prediction, {self.weight:.0%} comes from a Gaussian mixture, outside any "
-            "certificate; certified=True leaves that out."
+            f"{self.weight:.0%} of each prediction comes from a Gaussian mixture, which is not "
+            "convex; certified=True leaves it out."
         )
+
+    def certificate(self, read: Observations) -> Certificate:
+        """Return the mixture's part of the certificate, which has no bound."""
+        return Certificate(self.mixture.loss(table_of(read)), None, None, "local", None)
 
     def mixed(self, table: FloatArray, low_rank: FloatArray) -> FloatArray:
         """Predict the rows of `table`, which has NaN in its gaps."""

@@ -57,6 +57,7 @@ class Reading:
     wide: bool = False  # A table is a matrix, unless it is plainly long.
     columns: Sequence[str] = ()  # Of an earlier matrix.
     grown: bool = False  # That matrix may have gained columns.
+    named_rows: bool = False  # That matrix had names for its rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +222,8 @@ def _of_frostt(file: TableFile) -> Observations:
 
 def _of_wide(table: Table, reading: Reading) -> Observations | None:
     label = next(iter(reading.index), None)
-    if (wide := read_wide(table, reading.wide, reading.columns, reading.grown, label)) is None:
+    wide = read_wide(table, reading.wide, reading.columns, reading.grown, label, reading.named_rows)
+    if wide is None:
         return None
     matrix, unused = wide.matrix, wide.unused
     if wide.columns is None and _opens_with_counts(matrix, reading):
@@ -231,7 +233,11 @@ def _of_wide(table: Table, reading: Reading) -> Observations | None:
             DataWarning,
         )
     read = _of_array(matrix, table.source)
-    rows = read.levels[0] if wide.rows is None else IdMap(wide.rows.alias("id"))
+    rows = read.levels[0]
+    if wide.rows is not None:  # The cells of an hour that repeats are listed twice.
+        rows = IdMap(wide.rows.unique(maintain_order=True).alias("id"))
+        at = rows.find(wide.rows).astype(np.int32)[read.places[0]]
+        read = replace(read, places=(at, read.places[1]))
     heads = read.levels[1] if wide.columns is None else IdMap(pl.Series("id", wide.columns))
     names = [wide.row_name, "column"]
     named_by = [table.places[name] for name in wide.roles.values()]

@@ -18,6 +18,8 @@ from coembed.tasks.tensors.dataset.levels import index_column
 
 _WIDEST_LONG_TABLE = 8
 _ROW_NAMES = ("column0", "id", "row", "time", "timestamp", "date", "day", "year")
+_NIGHT = r"\d[ T](?:23|0?[0-3]):\d\d"  # When clocks are put back.
+_LEAST_ROWS_PER_REPEAT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +122,25 @@ def _known_places(table: Table, known: Sequence[str], n_labels: int, grown: bool
     return [table.places[name] for name in known if name in table.places] + further
 
 
+def _repeats_an_hour(rows: pl.Series) -> bool:
+    """Say whether these are local times that repeat only as when the clocks go back."""
+    again = rows.filter(~rows.is_first_distinct()).cast(pl.String)
+    rare = _LEAST_ROWS_PER_REPEAT * len(again) <= len(rows) and again.is_unique().all()
+    return bool(rare and again.str.contains(_NIGHT).all() and could_be_times(rows.cast(pl.String)))
+
+
 def read_wide(
-    table: Table, certain: bool, known: Sequence[str], grown: bool, label: Column | None
+    table: Table,
+    certain: bool,
+    known: Sequence[str],
+    grown: bool,
+    label: Column | None,
+    named_rows: bool,
 ) -> Wide | None:
     """Read a matrix, unless the table could be a list of cells and that is not `certain`.
 
-    `known` are the columns of an earlier matrix, and `label` is one that names the rows.
+    `known` are the columns of an earlier matrix, and `label` is one that names the rows. If that
+    matrix had `named_rows`, or this one is not `certain`, an hour may repeat among the names.
     """
     if label is not None:
         first = locate(table, "index", label)
@@ -151,6 +166,8 @@ def read_wide(
             else parts.select(pl.concat_str(pl.all(), separator="/")).to_series()
         )
     distinct = rows is not None and bool(rows.is_unique().all())
+    if rows is not None and not distinct and (named_rows or not certain):
+        distinct = _repeats_an_hour(rows)
     if not (certain or label is not None or width > _WIDEST_LONG_TABLE):
         columns = [numbers_or_none(table, k) for k in places]
         numeric = [own for own in columns if own is not None]

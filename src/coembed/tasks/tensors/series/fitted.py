@@ -24,6 +24,7 @@ SHORT, LONG, CYCLES, FORECAST = "short gaps", "long gaps", "whole cycles", "fore
 DEEPEST_SHORT = 2  # Steps from a reading.
 
 _OUTLIER_REACH = 3.0
+_LEAST_READINGS = 4  # Fewer say next to nothing of how much a series varies.
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +142,8 @@ class Methods:
             out = np.sqrt(noise * slopes + local * slopes**2)
         else:
             out = np.sqrt(noise * scales**2 + local)
-        silent = ~self.seen.any(axis=(1, 2), keepdims=True)
-        out = np.where(silent, np.maximum(out, self.values[self.seen].std()), out)
+        unknown = self.seen.sum(axis=(1, 2), keepdims=True) < _LEAST_READINGS
+        out = np.where(unknown, np.maximum(out, self.values[self.seen].std()), out)
         return np.broadcast_to(out, estimates.shape)
 
     def in_gaps(self, mixes: dict[str, Mix]) -> FloatArray:
