@@ -154,7 +154,7 @@ class Dataset:
             return InputError(f"{new.source}, together with the model's pairs: {problem}")
 
         def shared(basket: str, *owners: int) -> InputError:
-            return error("basket", 0, of_two_users(basket, *users.ids.gather(owners)))
+            return error("basket", 0, of_two_users(basket, *users.ids.gather(list(owners))))
 
         if not whole:
             users, items = (
