@@ -1,6 +1,5 @@
 """`coembed verify`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from coembed.cli import cluster, options, saved
 from coembed.cli.summary import print_summary
 from coembed.cli.terminal import busy, note
+from coembed.core.certificate import flattened
 
 
 @options.with_options(options.JOBS, cluster.OPTIONS, options.READING)
@@ -24,10 +24,8 @@ def verify(
     with busy("verifying"):
         file = options.table_file(context.params, data)
         result = estimator.verify(file, **saved.features_for(estimator, context))
-    claimed = asdict(result.claimed)
-    found = dict.fromkeys(claimed) if result.recomputed is None else asdict(result.recomputed)
-    if not as_json:
-        found |= {f"{name}.gap": part["gap"] for name, part in (found.pop("parts") or {}).items()}
+    claimed = flattened(result.claimed)
+    found = dict.fromkeys(claimed) if result.recomputed is None else flattened(result.recomputed)
     summary = {"holds": result.holds, **found, "rank": estimator.rank_, "lam": estimator.lam_}
     more = {"claimed": claimed, "reason": result.reason} if as_json else {}
     print_summary(summary | more, as_json)

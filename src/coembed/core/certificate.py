@@ -1,8 +1,8 @@
 """What a fit says about itself, while it runs and when it ends."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias
 
 from coembed.core.codec import saved_as
 
@@ -63,6 +63,12 @@ class Certificate:
 
 
 LOW_RANK = "low_rank"
+
+
+def flattened(certificate: Certificate) -> dict[str, Any]:
+    """Return a certificate's fields for printing, with each part's gap as ``part.gap``."""
+    own = {name: value for name, value in asdict(certificate).items() if name != "parts"}
+    return own | {f"{name}.gap": part.gap for name, part in certificate.parts.items()}
 
 
 def joined(parts: Mapping[str, Certificate]) -> Certificate:

@@ -27,6 +27,8 @@ class TraceRecorder:
         self.steps: list[Step] = []
 
     def __call__(self, progress: Progress) -> None:
+        if self.steps and progress.lam > self._lam:  # It was raised, to lower the rank.
+            self._lam, self._stride, self.steps = progress.lam, 1, []
         # A solver may pass through larger values of lam, whose objectives are other functions.
         if progress.lam == self._lam and math.isfinite(progress.objective):
             self._keep(progress)

@@ -43,5 +43,5 @@ def affordable_rank(n_rows: int, n_columns: int) -> int:
 def certified_ranks(n_rows: int, n_columns: int) -> tuple[int, int]:
     """Return the rank cap of trials, and the higher one of a last fit that is to end optimal."""
     usual = affordable_rank(n_rows, n_columns)
-    last = max(min(2 * usual, (1 << 26) // (n_rows + n_columns) // 32 * 32), 32)
+    last = max(min(2 * usual, (1 << 26) // (n_rows + n_columns) // 32 * 32), usual)
     return min(usual, last * 2 // 3 // 8 * 8), last

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import polars as pl
 
 from coembed.core.arrays import FloatArray, SparseRows
+from coembed.core.certificate import flattened
 from coembed.core.errors import InputError
 from coembed.models.parameters import Factors
 from coembed.tables.ids import IdMap
@@ -67,10 +68,7 @@ class Summary(ABC, Generic[State]):
         about = {"tol": record.tol, "rank": self.state.rank, "lam": record.lam}
         settings = flat_settings(record.settings) | {"n_trials": len(record.trials)}
         settings |= {"accuracy_given_up": round(record.given_up, 4)} if record.given_up else {}
-        certificate, parts = asdict(record.certificate), record.certificate.parts
-        del certificate["parts"]
-        certificate |= {f"{name}.gap": part.gap for name, part in parts.items()}
-        return {**certificate, **about, **settings, **self.state.sizes()}
+        return {**flattened(record.certificate), **about, **settings, **self.state.sizes()}
 
     @property
     def id_columns(self) -> dict[str, IdMap]:

@@ -85,7 +85,8 @@ def _choose(
     if choice.given_up:
         data_log.info(
             "The most accurate settings need too high a rank to certify. Those chosen score "
-            f"{choice.given_up:.1%} less in validation. For the former, set certified=False."
+            f"{choice.given_up:.1%} less in validation. For the former, give a max_rank, or "
+            "to a recommender certified=False."
         )
     start = task.adopt(space, choice.state, candidate.settings, options)
     return candidate, start, choice.trials, choice.given_up

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from coembed import NotOptimalWarning, Recommender, load
+from coembed import DataWarning, NotOptimalWarning, Recommender, load
 from coembed.solvers.grow import rank_needed
 from coembed.tasks.pairs import task
 from coembed.training import factored
@@ -31,7 +31,7 @@ def small_budget(monkeypatch):
 def test_the_default_gives_up_accuracy_for_a_certificate_and_says_so(
     likes, small_budget, caplog, tmp_path
 ):
-    with pytest.warns(NotOptimalWarning, match="max_rank=12"):
+    with pytest.warns(NotOptimalWarning, match="max_rank=24"):
         free = Recommender(item_to_item=0, certified=False).fit(likes)
     with caplog.at_level(logging.INFO, "coembed"):
         model = Recommender(item_to_item=0).fit(likes)
@@ -48,8 +48,21 @@ def test_the_last_fit_raises_lam_if_the_trials_misjudged_the_rank(likes, monkeyp
     monkeypatch.setattr(task, "certified_ranks", lambda *_: (64, 10))
     model = Recommender(item_to_item=0, confidence=4, frequency_exponent=0).fit(likes)
     assert model.certificate_.status == "optimal"
+    assert model._fitted.record.trace[-1].objective == pytest.approx(model.certificate_.objective)
     assert model.lam_ > 1.2 * model.path_.sort("score")["lam"][-1]
     assert model.verify(likes)
+    monkeypatch.setattr(task, "certified_ranks", lambda *_: (64, 4))
+    with pytest.warns(DataWarning, match="so it was raised"):
+        assert model.update([(500, 0)]).certificate_.status == "optimal"
+
+
+def test_an_update_keeps_the_lam_of_a_model_that_was_not_optimal(likes, small_budget):
+    fixed = {"item_to_item": 0, "confidence": 4, "frequency_exponent": 0}
+    with pytest.warns(NotOptimalWarning):
+        model = Recommender(**fixed, max_rank=6).fit(likes).set_params(max_rank="auto")
+        lam = model.lam_
+        model.update([(500, 0)])
+    assert model.lam_ == lam
 
 
 def test_a_users_own_cap_is_not_bought_with_accuracy(likes):

@@ -56,9 +56,9 @@ class PairSummary(Summary[FittedPairs]):
         if any(self.state.terms[name].of_events for name in names):
             remedy += " and time=False (--no-time), and without sequential or repeats"
         return (
-            f"This model adds {_in_words(names)}, which the export holds as sparse vectors. An "
-            "index of the dense ones alone ranks differently. Add the inner products of both, or "
-            f"fit with {remedy}."
+            f"This model adds {_in_words(names)}, which is exported as sparse vectors, except "
+            "to .tsv. An index of the dense ones alone ranks differently. Add the inner products "
+            f"of both, or fit with {remedy}."
         )
 
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:

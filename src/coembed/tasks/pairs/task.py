@@ -59,19 +59,24 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         return self.data.pairs, self.data.ledger, log
 
     @property
-    def _keeps_to_budget(self) -> bool:
-        """Whether `lam` is the search's, and may be raised for the sake of the certificate."""
+    def _chooses_rank(self) -> bool:
+        """Whether neither `lam` nor the rank cap is the user's."""
         own = self.arguments
-        wanted = own.certified or self.data.source.of_links
-        return self._searched and wanted and own.one_rank is None and own.solver == "auto"
+        return self._searched and own.one_rank is None and own.solver == "auto"
+
+    @property
+    def _keeps_to_budget(self) -> bool:
+        """Whether `lam` may be raised for the sake of the certificate."""
+        return self._chooses_rank and (self.arguments.certified or self.data.source.of_links)
 
     def _settings(self) -> tuple[PairSettings, list[str]]:
         fixed, searched = settings_of(self.data, self.arguments)
         model = PairObjective(self.data.pairs, fixed).model
         self._max_rank = self._trial_rank = rank_cap(self.arguments, model)
-        if self._keeps_to_budget:
+        if self._chooses_rank:
             (block,) = model.zero(DOUBLE).blocks
-            self._trial_rank, self._max_rank = certified_ranks(len(block.left), len(block.right))
+            trial_rank, self._max_rank = certified_ranks(len(block.left), len(block.right))
+            self._trial_rank = trial_rank if self._keeps_to_budget else self._trial_rank
         return replace(fixed, **self._kept), searched
 
     def settings(self, options: Options) -> PairSettings:
@@ -90,6 +95,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         if "basket" in own.term_weights and not TERMS["basket"].suits(self.data, own.loss, False):
             self._kept["term_weights"] = own.term_weights | {"basket": 0.0}  # None are left.
         self._searched = bool(previous.record.trials)
+        if previous.record.certificate.status != "optimal":  # Its `lam` was not chosen to be.
+            self._searched &= not self._keeps_to_budget
         self._cut = previous.cut if previous.record.trials else None
 
     def search_space(self, options: Options) -> PairSpace | None:
@@ -170,6 +177,12 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         while self._keeps_to_budget and solution.certificate.status == "rank_limit":
             lam = rounded(lam * _RAISE_OF_LAM)
             solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
+        if solution.raised_lam and not self.arguments.is_auto("lam"):
+            warn(
+                f"With the new data, lam={self.arguments.lam:g} needs too high a rank to certify, "
+                f"so it was raised to {lam:g}. Fit again to choose all settings anew.",
+                DataWarning,
+            )
         certificate = joined({LOW_RANK: solution.certificate, **parts})
         late = solution.out_of_time or options.late
         solution = replace(solution, certificate=certificate, out_of_time=late)
