@@ -36,6 +36,7 @@ from coembed import NotOptimalWarning
 
 PARTS = {
     "accuracy": accuracy.run,
+    "certified": accuracy.certified,
     "implicit": accuracy.implicit,
     "lightfm": accuracy.lightfm,
     "item-peers": item_peers.run,
@@ -63,6 +64,7 @@ PARTS = {
     "life": life.run,
     "serving": serving.run,
     "growth": scale.growth,
+    "large-optimum": scale.optimum,
     "cluster": scale.cluster,
     "command": command.run,
 }
@@ -106,4 +108,5 @@ def main() -> None:
     readme.main()
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
-"""NDCG on test pairs that no method's tuning has seen. Nothing here is timed."""
+"""NDCG on test pairs that no method's tuning has seen. Only `certified` is timed."""
 
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,14 @@ _splits = cache(splits_in)
 
 
 @cache
+def _timed_fit(folder: Path, name: str, certified: bool) -> tuple[Recommender, float]:
+    train, began = _splits(folder)[name].train, time.perf_counter()
+    model = Recommender(certified=certified, n_jobs=peers.THREADS).fit(train)
+    return model, time.perf_counter() - began
+
+
 def _fitted(folder: Path, name: str) -> Recommender:
-    return Recommender(n_jobs=peers.THREADS).fit(_splits(folder)[name].train)
+    return _timed_fit(folder, name, True)[0]
 
 
 def _choices(model: Recommender) -> dict[str, str]:
@@ -45,6 +52,23 @@ def run(folder: Path) -> dict[str, Table]:
         tables["choices"].append({"Data": name} | _choices(model))
         print(tables["accuracy"][-1], tables["choices"][-1], flush=True)
     return tables
+
+
+def certified(folder: Path) -> dict[str, Table]:
+    """Return what the certificate costs on Gowalla, in accuracy and in fits of implicit."""
+    if (split := _splits(folder).get("gowalla")) is None:
+        return {}
+    began, table = time.perf_counter(), []
+    peers.by_implicit(split.train, peers.Job(256, 20, 30))
+    peer = time.perf_counter() - began
+    for wanted in (True, False):
+        model, seconds = _timed_fit(folder, "gowalla", wanted)
+        score = ndcg(model.user_embeddings_, model.item_embeddings_, split, model.item_weights_)
+        row = {"`certified`": str(wanted), "NDCG@20": f"{score:.4f}"} | _choices(model)
+        times = {"Time": f"{seconds:.0f} s", "In fits of implicit": f"{seconds / peer:.1f}"}
+        table.append({key: row[key] for key in (*list(row)[:3], "Rank", "Status", "Gap")} | times)
+        print(table[-1], flush=True)
+    return {"certified": table}
 
 
 def _by_data(folder: Path, row_of: Callable[[str, Split], dict[str, str]]) -> Table:

@@ -162,6 +162,18 @@ def growth(_: Path) -> dict[str, Table]:
     return {"growth": rows}
 
 
+def optimum(_: Path) -> dict[str, Table]:
+    """Return the cost of the largest size at a `lam` whose optimum fits under the default cap."""
+    with tempfile.TemporaryDirectory() as folder:
+        fit = measure("Recommender", scale_data.interactions(Path(folder), _LARGEST), {"lam": 330})
+    row = {"Pairs": f"{_LARGEST:,}", "Rank": str(fit.rank), "File to model": f"{fit.seconds:.0f} s"}
+    ending = {
+        "Peak memory": _gigabytes(fit.peak_bytes),
+        "Status, gap": f"`{fit.status}`, {fit.gap:.1g}",
+    }
+    return {"large-optimum": [row | ending]}
+
+
 def _objects(n_pairs: int) -> int:
     return n_pairs // scale_data.PAIRS_PER_USER + n_pairs // scale_data.PAIRS_PER_ITEM
 

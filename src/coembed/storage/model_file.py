@@ -18,7 +18,7 @@ from coembed.core.arrays import Arrays
 from coembed.core.errors import InputError
 from coembed.storage.atomic import atomic_writer
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "coembed.json"
 _CHECKSUM = "checksum.txt"
 _ALIGNMENT = 64
