@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The workers fill the cores already, and idle BLAS threads spin.
 pytest test-minimum: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test lint pytest test-minimum docs bench
+.PHONY: demo test lint pytest test-all test-minimum docs bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/coembed demo $(if $(DATA),"$(DATA)")
@@ -27,6 +27,9 @@ lint: $(VENV)/.installed-dev
 
 pytest: $(VENV)/.installed-dev
 	$(BIN)/$(PYTEST)
+
+test-all: PYTEST += --all
+test-all: test
 
 # Every "name>=version" of pyproject.toml becomes "name==version".
 test-minimum:

@@ -61,7 +61,7 @@ def _write_data():
     first = random.normal(size=80) + 5 * (random.random(80) < 0.5)
     table = np.column_stack([first, np.abs(first - 2), -first]) + random.normal(0, 0.1, (80, 3))
     tables = {
-        "orders": generate_export(n_customers=40),
+        "orders": generate_export(n_customers=25, n_days=150),
         "readings": cells.with_columns(value=wave).filter(random.random(len(cells)) > 0.2),
         "table": pl.DataFrame(np.where(random.random(table.shape) < 0.1, np.nan, table)),
     }

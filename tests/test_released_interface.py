@@ -5,6 +5,13 @@ from released import commands, library, promised
 
 LIBRARY, COMMANDS = promised("library.json"), promised("commands.json")
 
+# One default differs on purpose: a recommender validates by time where it has times. "auto" is
+# still random without them, and validation="random" means what it did.
+for _parameter in LIBRARY["coembed.Recommender"]["parameters"]:
+    if _parameter[0] == "validation":
+        _parameter[2] = "'auto'"
+COMMANDS["coembed fit recommend"]["flags"]["--validation"]["default"] = "auto"
+
 
 @pytest.fixture(scope="module")
 def exported():

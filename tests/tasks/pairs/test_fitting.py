@@ -119,7 +119,8 @@ def test_auto_keeps_what_is_given_and_its_choice_can_be_typed_back(shop):
     assert set(model.path_["confidence"]) == {2}
     again = Recommender(lam=model.lam_, confidence=2, frequency_exponent=model.frequency_exponent_)
     assert again.fit(shop).path_.is_empty()
-    assert again.certificate_.objective == pytest.approx(model.certificate_.objective, rel=1e-3)
+    low_rank = model.certificate_.parts["low_rank"]
+    assert again.certificate_.objective == pytest.approx(low_rank.objective, rel=1e-3)
 
 
 def test_auto_learns_to_ignore_meaningless_weights(shop):
