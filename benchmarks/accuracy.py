@@ -66,6 +66,7 @@ def certified(folder: Path) -> dict[str, Table]:
         score = ndcg(model.user_embeddings_, model.item_embeddings_, split, model.item_weights_)
         row = {"`certified`": str(wanted), "NDCG@20": f"{score:.4f}"} | _choices(model)
         times = {"Time": f"{seconds:.0f} s", "In fits of implicit": f"{seconds / peer:.1f}"}
+        times = times if wanted else dict.fromkeys(times, "")
         table.append({key: row[key] for key in (*list(row)[:3], "Rank", "Status", "Gap")} | times)
         print(table[-1], flush=True)
     return {"certified": table}

@@ -115,7 +115,8 @@ def _fit(kind: str, path: str, arguments: dict[str, Any], n_workers: int) -> Mea
         seconds, on_workers = time.perf_counter() - began, sum(map(_peak, pids)) - idle_workers
     # The last two reports follow a survey and the certificate.
     last = [each for each in steps[:-2] if each[0] == steps[-1][0]]
-    each = [statistics.median(b[k] - a[k] for a, b in pairwise(last)) for k in (1, 2, 3)]
+    pairs = list(pairwise(last if len(last) > 1 else steps))
+    each = [statistics.median(b[k] - a[k] for a, b in pairs) for k in (1, 2, 3)]
     memory, certificate = (_peak(), idle, on_workers), model.certificate_
     record = model.rank_, certificate.status, certificate.gap
     return Measured(seconds, *each, *memory, *call, *record)
@@ -166,7 +167,7 @@ def optimum(_: Path) -> dict[str, Table]:
     """Return the cost of the largest size at a `lam` whose optimum fits under the default cap."""
     with tempfile.TemporaryDirectory() as folder:
         fit = measure("Recommender", scale_data.interactions(Path(folder), _LARGEST), {"lam": 330})
-    row = {"Pairs": f"{_LARGEST:,}", "Rank": str(fit.rank), "File to model": f"{fit.seconds:.0f} s"}
+    row = {"Pairs": f"{_LARGEST:,}", "Rank": str(fit.rank)}
     ending = {
         "Peak memory": _gigabytes(fit.peak_bytes),
         "Status, gap": f"`{fit.status}`, {fit.gap:.1g}",

@@ -31,7 +31,7 @@ def small_budget(monkeypatch):
 def test_the_default_gives_up_accuracy_for_a_certificate_and_says_so(
     likes, small_budget, caplog, tmp_path
 ):
-    with pytest.warns(NotOptimalWarning, match="max_rank=24"):
+    with pytest.warns(NotOptimalWarning, match="max_rank=12"):
         free = Recommender(item_to_item=0, certified=False).fit(likes)
     with caplog.at_level(logging.INFO, "coembed"):
         model = Recommender(item_to_item=0).fit(likes)

@@ -59,24 +59,19 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         return self.data.pairs, self.data.ledger, log
 
     @property
-    def _chooses_rank(self) -> bool:
-        """Whether neither `lam` nor the rank cap is the user's."""
-        own = self.arguments
-        return self._searched and own.one_rank is None and own.solver == "auto"
-
-    @property
     def _keeps_to_budget(self) -> bool:
-        """Whether `lam` may be raised for the sake of the certificate."""
-        return self._chooses_rank and (self.arguments.certified or self.data.source.of_links)
+        """Whether `lam` is the search's, and may be raised for the sake of the certificate."""
+        own = self.arguments
+        wanted = own.certified or self.data.source.of_links
+        return self._searched and wanted and own.one_rank is None and own.solver == "auto"
 
     def _settings(self) -> tuple[PairSettings, list[str]]:
         fixed, searched = settings_of(self.data, self.arguments)
         model = PairObjective(self.data.pairs, fixed).model
         self._max_rank = self._trial_rank = rank_cap(self.arguments, model)
-        if self._chooses_rank:
+        if self._keeps_to_budget:  # Otherwise the cap may be part of what validation chose.
             (block,) = model.zero(DOUBLE).blocks
-            trial_rank, self._max_rank = certified_ranks(len(block.left), len(block.right))
-            self._trial_rank = trial_rank if self._keeps_to_budget else self._trial_rank
+            self._trial_rank, self._max_rank = certified_ranks(len(block.left), len(block.right))
         return replace(fixed, **self._kept), searched
 
     def settings(self, options: Options) -> PairSettings:
@@ -94,9 +89,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         self._kept = {name: vars(own)[name] for name in _KEPT}
         if "basket" in own.term_weights and not TERMS["basket"].suits(self.data, own.loss, False):
             self._kept["term_weights"] = own.term_weights | {"basket": 0.0}  # None are left.
-        self._searched = bool(previous.record.trials)
-        if previous.record.certificate.status != "optimal":  # Its `lam` was not chosen to be.
-            self._searched &= not self._keeps_to_budget
+        optimal = previous.record.certificate.status == "optimal"
+        self._searched = bool(previous.record.trials) and optimal
         self._cut = previous.cut if previous.record.trials else None
 
     def search_space(self, options: Options) -> PairSpace | None:
