@@ -60,7 +60,8 @@ class Poisson(ElementLoss):
         counts = np.where(near, values, 1)
         own = rates * np.log1p(slopes * near / counts) + slopes * np.log(counts)
         far = _times_log(rates) - _times_log(values)
-        return np.where(near, own, far) - slopes * (1 + self.offset)
+        found: FloatArray = np.where(near, own, far) - slopes * (1 + self.offset)
+        return found
 
 
 @dataclass(frozen=True)
