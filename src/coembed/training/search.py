@@ -30,6 +30,7 @@ _ERRORS_TO_MOVE = 1.0
 _LEAST_RANK, _WANTED_RANK, _MOST_RANK = 0.8, 1.1, 1.3
 _POWER_OF_LAM = -3.0  # That the rank follows, until trials show better.
 _MAX_LIFTS = 8
+_COSTLY_RANK = 64  # From here on, a trial is left out if its neighbours show that it cannot gain.
 
 
 def rounded(value: float) -> float:
@@ -151,7 +152,8 @@ def search(
     state.tune_lam(math.sqrt(2))
     for axis in space.axes:
         state.climb(axis)
-    state.tune_lam(2**0.25)
+    if not state.is_at_peak():
+        state.tune_lam(2**0.25)
     most = state.best.score
     if budget is not None and state.leader.overflow > _MOST_RANK:
         state.keep_to(budget)
@@ -210,6 +212,28 @@ class _Search(Generic[Settings, State]):
             elif last.rank > last_rank:  # A plateau in the rank says nothing of what lies beyond.
                 misses += 1
             best += max(gain, 0)
+            if step > 1 and last.rank >= _COSTLY_RANK and not last.full and self._turns_down():
+                return
+
+    def _turns_down(self) -> bool:
+        """Say whether a parabola through the last three scores clearly falls at the next step."""
+        first, second, third = (trial.score for trial in self.trials[-3:])
+        return 2 * (third - second) - (second - first) < -_CLEAR_DROP * abs(third)
+
+    def is_at_peak(self) -> bool:
+        """Say whether a parabola through the best and its neighbours in `lam` promises nothing."""
+        best = self.best
+        near = {
+            math.log2(each.lam / best.lam): each.score - best.score
+            for each in self.trials
+            if each.settings == best.settings and 0 < abs(math.log2(each.lam / best.lam)) < 0.6
+        }
+        if best.rank < _COSTLY_RANK or not min(near, default=0) < 0 < max(near, default=0):
+            return False
+        (low, at_low), (high, at_high) = min(near.items()), max(near.items())
+        bend = (at_high / high - at_low / low) / (high - low)
+        slope = at_high / high - bend * high
+        return bend < 0 and slope**2 / (-4 * bend) < _CLEAR_GAIN * abs(best.score)
 
     def climb(self, axis: str, budget: RankBudget | None = None) -> None:
         """Walk along `axis` one way, and if that gains nothing, the other."""
