@@ -27,6 +27,7 @@ from coembed.training.search import Trial
 Settings = TypeVar("Settings")
 
 _AGREEMENT = 1e-9  # Relative; another machine's float64 arithmetic differs by far less.
+_SINGLE_AGREEMENT = 1e-4  # Processors round sums and powers in float32 differently.
 
 
 @saved_as("settings lam tol seed certificate trials stage trace altered? given_up?")
@@ -116,14 +117,16 @@ def first_difference(pairs: Mapping[str, tuple[Any, Any]]) -> str | None:
             return name
         if math.prod(np.shape(stored)):
             size = np.max(abs(recomputed))
-            if not np.max(abs(stored - recomputed)) <= _AGREEMENT * size:
+            single = getattr(recomputed, "dtype", None) == np.float32
+            allowed = _SINGLE_AGREEMENT if single else _AGREEMENT
+            if not np.max(abs(stored - recomputed)) <= allowed * size:
                 return name
     return None
 
 
 def same_cut(stored: float, recomputed: float) -> tuple[float, float]:
     """Pair two thresholds, as equal if they are to the rounding of scores in float32."""
-    close = math.isclose(stored, recomputed, rel_tol=1e-4, abs_tol=1e-4)
+    close = math.isclose(stored, recomputed, rel_tol=_SINGLE_AGREEMENT, abs_tol=_SINGLE_AGREEMENT)
     return stored, stored if close else recomputed
 
 
