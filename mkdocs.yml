@@ -59,6 +59,7 @@ nav:
       - long-tail.md
       - context.md
       - multilabel.md
+      - text.md
       - links.md
       - graphs.md
       - tensors.md

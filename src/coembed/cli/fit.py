@@ -61,7 +61,7 @@ def multilabel(
     label_features: Features = None,
     closer: Closer = None,
 ) -> None:
-    """Fit a tagger to rows of features with labels."""
+    """Fit a tagger to texts or rows of features with labels."""
     further = {"sample_weight": weight, "label_features": label_features, "closer": closer}
     _fit(Kind.MultiLabelClassifier, command, data, label or None, **further)
 

@@ -29,6 +29,9 @@ def predict(
         list[str] | None,
         Option("--user", "--id", metavar="ID", help="An id, never a file. May be repeated."),
     ] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A text to tag. May be repeated.")
+    ] = None,
     k: options.Count = None,
     output: options.Output = None,
     allow: Annotated[
@@ -71,7 +74,9 @@ def predict(
             options.refuse(context, ["k"], "a tensor")
             table = summary.scored(one_file("rows"))
         elif summary.kind == "MultiLabelClassifier":
-            table = estimator.predict_labels(one_file("rows"), k, **given)
+            if text and queries:
+                raise InputError("Give either a file of rows or --text.")
+            table = estimator.predict_labels(list(text or ()) or one_file("rows"), k, **given)
         elif pairs:
             others = ["k", "user", "allow", "block", "side", "above_threshold"]
             options.refuse(context, [*others, *rules.RULES, "popularity_discount"], "--pairs")

@@ -28,7 +28,7 @@ _OWN_OPTIONS = {
         *("source_features", "target_features", "relation_features"),
     ),
     "ContextRecommender": (*_OF_PAIRS, "above_threshold", "features"),
-    "MultiLabelClassifier": ("label_features",),
+    "MultiLabelClassifier": ("label_features", "text"),
     "TensorCompleter": ("mask", "mode"),
     "TensorRegressor": ("mode",),
 }

@@ -1,10 +1,11 @@
 """From whatever the user passes as X and Y to examples."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from coembed.core.codec import saved_as
@@ -17,12 +18,21 @@ from coembed.io.libsvm import is_libsvm, read_libsvm
 from coembed.io.sources import TableFile, as_file
 from coembed.tables.column_kinds import kind_of
 from coembed.tables.columns import Column, locate, only_candidate
-from coembed.tables.examples import Examples, Labels, checked_matrix, labels_in_columns, labels_of
+from coembed.tables.examples import (
+    Examples,
+    Labels,
+    checked_matrix,
+    evident_separator,
+    labels_in_columns,
+    labels_of,
+)
 from coembed.tables.names import plain
 from coembed.tables.numbers import number_column
 from coembed.tables.table import NoRows, Table, is_frame
+from coembed.tables.vectors import spread_out
 
 _LABEL_NAMES = {"label", "labels", "tag", "tags", "class", "target", "y"}
+_TEXT_NAMES = ("text", "sentence", "review", "comment", "message", "title", "body", "content")
 
 
 @saved_as("names separator weight")
@@ -67,6 +77,45 @@ def read_features(
     return Examples(checked_matrix(data, what))
 
 
+def read_texts(data: Any, column: str | None) -> Examples | None:
+    """Take a list, an array or a series of strings as one `column`. A missing one is empty."""
+    series = nw.from_native(data, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
+        cells = [None if null else cell for cell, null in pairs]
+    elif isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 1):
+        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in data]
+    else:
+        return None
+    if not any(isinstance(cell, str) for cell in cells) and (
+        not cells or any(c is not None for c in cells)
+    ):
+        return None
+    for row, cell in enumerate(cells):
+        if not (cell is None or isinstance(cell, str)):
+            raise InputError(
+                f"X, row {row} (from 0): this is of type {type(cell).__name__}, and other rows are "
+                "texts. Give a string for each row."
+            )
+    backend = series.implementation.value if isinstance(series, nw.Series) else "polars"
+    table = Table([column or "text"], [[cell or "" for cell in cells]], "X", backend)
+    return Examples(table, of_texts=True)
+
+
+def is_path(text: str) -> bool:
+    """Say whether there is a file or a folder of this name, which may be any text."""
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111  (Path's would raise)
+
+
+def with_vectors(
+    examples: Examples, known: Collection[str], settled: Collection[Any] = ()
+) -> Examples:
+    """Give each entry of a table's vectors a column. The arguments are as for `spread_out`."""
+    if not isinstance(examples.features, Table):
+        return examples
+    return replace(examples, features=spread_out(examples.features, known, settled))
+
+
 def _has_no_rows(data: Any) -> bool:
     return not data if isinstance(data, list | tuple) else getattr(data, "shape", ())[:1] == (0,)
 
@@ -99,11 +148,13 @@ def read_examples(
     columns: LabelColumns,
     known: Sequence[str] = (),
     label_names: list[str] | None = None,
+    text_column: str | None = None,
 ) -> tuple[Examples, Labels, LabelColumns]:
     """Read labelled rows, and say which columns of a table held what.
 
     `labels` and `weights` are values or names of columns; labels that are None are looked for in
-    `columns`. `known` and `label_names` are the features and labels of an earlier fit.
+    `columns`. `known` and `label_names` are the features and labels of an earlier fit, and
+    `text_column` is the one that plain texts stand for.
     """
     if isinstance(labels, str | int) or _are_column_names(labels, data):
         names = [labels] if isinstance(labels, str | int) else list(labels)
@@ -115,9 +166,11 @@ def read_examples(
     classes = label_names or ()
     if labels is not None or len(columns.names) == 1:
         label_names = []  # So that an ARFF file keeps all its attributes, as a table does.
-    expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES)))
+    expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES), *_TEXT_NAMES))
     try:
-        examples = read_features(data, "X", expected, asked if len(asked) > 1 else label_names)
+        examples = read_texts(data, text_column) or read_features(
+            data, "X", expected, asked if len(asked) > 1 else label_names
+        )
         if not len(examples):
             source = examples.features.source if isinstance(examples.features, Table) else "X"
             raise NoRows(f"{source}: it has no rows. Give at least one.")
@@ -127,8 +180,9 @@ def read_examples(
         raise InputError("X has no rows, but Y has. Give one row of Y for each of X.") from None
     if labels is not None:
         examples = replace(examples, labels=labels_of(labels, columns.separator, classes))
-    if isinstance(examples.features, Table):
+    if isinstance(examples.features, Table) and not examples.of_texts:
         examples, columns = _split_table(examples, examples.features, columns, classes)
+        examples = with_vectors(examples, known) if known else examples
     elif columns.weight is not None:
         raise InputError("sample_weight names a column, but X is not a table. Give the weights.")
     if examples.labels is None:
@@ -155,7 +209,16 @@ def _split_table(
         places = places or [
             only_candidate(table, "label", _label_candidates(table), "--label (Y in Python)")
         ]
-        labels = labels_in_columns(table, places, columns.separator, classes)
+        try:
+            labels = labels_in_columns(table, places, columns.separator, classes)
+        except InputError:
+            is_open = len(places) == 1 and columns.separator is None and not classes
+            if not (is_open and (mark := evident_separator(table, places[0]))):
+                raise
+            columns, labels = (
+                replace(columns, separator=mark),
+                labels_in_columns(table, places, mark),
+            )
         examples = replace(examples, labels=labels)
         columns = replace(columns, names=[table.names[k] for k in places])
     if columns.weight is not None:
@@ -174,6 +237,9 @@ def _label_candidates(table: Table) -> list[int]:
     if "x" in names and [names[k] for k in found] == ["y"]:  # It may be a coordinate.
         others = (k for k, name in enumerate(names) if name not in ("x", "y"))
         found += [k for k in others if kind_of(table, k, None) in ("category", "list")]
+    if not found and len(names) == 2:  # Beside a text, the other column is all there is to learn.
+        rest = [k for k in (0, 1) if kind_of(table, k, None) != "text"]
+        found = rest if len(rest) == 1 and kind_of(table, rest[0], None) != "ignore" else []
     return found
 
 

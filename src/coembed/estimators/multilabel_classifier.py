@@ -21,14 +21,15 @@ from coembed.training.parameters import Auto
 class MultiLabelClassifier(
     LabelPredictor, ClassifierMixin, TransformerMixin, Estimator[FittedLabels]  # type: ignore[misc]
 ):  # fmt: skip
-    """Tags rows of features with labels, by embedding both in one space.
+    """Tags texts or rows of features with labels, by embedding both in one space.
 
     With x a row's features and y a label's (by default its indicator), it minimises
 
         sum of loss(scores) + lam * trace_norm(M) + ridge / 2 * |M|^2 + |R|^2 / (2 residual),
 
     where a score is `x' M y` or minus a squared distance, plus `x' R` and a bias for the label. The
-    manual's page "Objectives" defines each loss.
+    manual's page "Objectives" defines each loss. For text, and for very many features or labels,
+    each label is fitted apart instead, as the page "Tagging text" states.
 
     Parameters
     ----------
@@ -60,6 +61,12 @@ class MultiLabelClassifier(
         The `ridge` of the final fit.
     residual_ : float
         The `residual` of the final fit.
+    per_label_ : bool
+        Whether each label was fitted apart.
+    decision_ : str
+        What the thresholds of `predict` were tuned for.
+    thresholds_ : ndarray of shape (n_labels,)
+        The probability above which each label is predicted.
     n_features_in_ : int
         The number of columns of `X`, without its labels and weights.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -83,6 +90,9 @@ class MultiLabelClassifier(
         lam: float | Auto = "auto",
         ridge: float | Auto = "auto",
         residual: float | Auto = "auto",
+        per_label: bool | Auto = "auto",
+        negatives: int | str = "auto",
+        decision: str = "auto",
         kernel: str = "auto",
         gamma: float | Auto = "auto",
         geometry: str = "auto",
@@ -124,9 +134,9 @@ class MultiLabelClassifier(
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Features of shape (n_rows, n_features): a dense or sparse matrix, a table, or a table,
-            ARFF or LIBSVM file.
+            ARFF or LIBSVM file. Or a list or series of strings.
         Y : matrix, list or str, optional
             An indicator matrix of shape (n_rows, n_labels), with NaN for unknown; a label or a set
             of labels for each row; or the name or names of columns of `X`. It may be left out
@@ -188,7 +198,7 @@ class MultiLabelClassifier(
 
         Parameters
         ----------
-        new_rows : matrix, table or path
+        new_rows : matrix, texts, table or path
             More rows of features, in any form that `fit` takes as `X`. A batch without rows changes
             nothing.
         Y : matrix, list or str, optional

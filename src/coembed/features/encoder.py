@@ -39,26 +39,36 @@ class Encoder:
 
     @classmethod
     def of(
-        cls, examples: Examples, standardize: bool, kinds: Mapping[Any, str], separator: str | None
+        cls,
+        examples: Examples,
+        standardize: bool,
+        kinds: Mapping[Any, str],
+        separator: str | None,
+        ngrams: bool = False,
     ) -> Self:
-        """Fit an encoder. With `standardize`, rows come out with a mean squared length of 1."""
+        """Fit an encoder. With `standardize`, rows come out with a mean squared length of 1.
+
+        With `ngrams`, text gives pairs of words and character n-grams besides its words.
+        """
         data, columns = examples.features, None
         if isinstance(data, Table):
             given = {locate_exact_first(data, "feature_types", n): k for n, k in kinds.items()}
             earlier = {code.name: code for code in examples.codes}
             columns = []
             for k, name in enumerate(data.names):
-                kind = given.get(k) or kind_of(data, k, separator)
+                kind = "text" if examples.of_texts else given.get(k) or kind_of(data, k, separator)
                 if name in earlier and earlier[name].kind == kind:
                     columns.append(earlier[name].refitted(data, k, standardize))
                 else:
-                    columns.append(ColumnCode.of(data, k, kind, separator, standardize))
+                    columns.append(ColumnCode.of(data, k, kind, separator, standardize, ngrams))
+            if examples.of_texts and columns[0].kind == "ignore":
+                raise InputError("X: every text is empty, or shares no word. Give other texts.")
             matrix = _encode_table(data, columns)
         elif kinds:
             raise InputError("feature_types names columns, but X is not a table. Leave it out.")
         else:
             matrix = data
-        scaling = _scaling(matrix, standardize, columns is not None)
+        scaling = _scaling(matrix, standardize, columns)
         return cls(columns, *scaling, not isinstance(matrix, np.ndarray))
 
     def follows_from(self, examples: Examples, standardize: bool) -> bool:
@@ -70,7 +80,7 @@ class Encoder:
                 and code.follows_from(table, _place_of(table, code.name), standardize)
             ):
                 return False
-        own = _scaling(self._unscaled(examples, "the model"), standardize, bool(self.columns))
+        own = _scaling(self._unscaled(examples, "the model"), standardize, self.columns)
         return are_same_moments((self.centre, self.spread), own, own[1])
 
     @property
@@ -81,6 +91,16 @@ class Encoder:
     def kinds(self) -> dict[str, str]:
         """The kind that each column of a table was taken for; empty for a matrix."""
         return {code.name: code.kind for code in self.columns or ()}
+
+    @property
+    def has_ngrams(self) -> bool:
+        return any(code.has_ngrams for code in self.columns or ())
+
+    @property
+    def text_column(self) -> str | None:
+        """The name of the only column that is used, if that is text."""
+        used = [code for code in self.columns or () if code.kind != "ignore"]
+        return used[0].name if len(used) == 1 and used[0].kind == "text" else None
 
     @property
     def unused(self) -> list[str]:
@@ -145,7 +165,9 @@ class Encoder:
         return cls(columns, centre, spread, header["is_sparse"])
 
 
-def _scaling(matrix: Matrix, standardize: bool, of_table: bool) -> tuple[FloatArray, FloatArray]:
+def _scaling(
+    matrix: Matrix, standardize: bool, columns: list[ColumnCode] | None
+) -> tuple[FloatArray, FloatArray]:
     """Return the centre and the spread. A table's numbers were standardised by their codes."""
     centre: FloatArray = np.zeros(matrix.shape[1])
     spread: FloatArray = np.ones(matrix.shape[1])
@@ -153,9 +175,13 @@ def _scaling(matrix: Matrix, standardize: bool, of_table: bool) -> tuple[FloatAr
         return centre, spread
     if isinstance(matrix, np.ndarray):
         centre, own = moments(matrix)
-        spread = spread if of_table else own
-    elif not of_table:
+        spread = spread if columns else own
+    elif not columns:
         spread = _sparse_spreads(matrix)
+    elif any(code.has_ngrams for code in columns):
+        # All numbers together weigh as much as one text, which a long vector would else drown.
+        is_number = np.repeat([c.kind == "number" for c in columns], [c.width for c in columns])
+        spread[is_number] = np.sqrt(np.count_nonzero(is_number))
     rows = _rescaled(matrix, centre, spread)
     return centre, spread * (np.sqrt((rows * rows).sum() / matrix.shape[0]) or 1.0)
 
@@ -189,6 +215,6 @@ def _encode_table(table: Table, codes: list[ColumnCode]) -> Matrix:
     if not len(table):
         raise InputError(f"{table.source}: it has no rows. Give at least one.")
     parts: list[Any] = [code.encode(table, _place_of(table, code.name)) for code in used]
-    if sum(len(code.terms) for code in used) > _WIDEST_DENSE:
+    if sum(len(c.terms) for c in used) > _WIDEST_DENSE or any(c.has_ngrams for c in used):
         return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts]))
     return np.hstack([to_dense(part) for part in parts])

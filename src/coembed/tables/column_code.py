@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +15,17 @@ from coembed.core.errors import InputError
 from coembed.tables.column_kinds import KINDS, numbers_of, separator_of, text_of
 from coembed.tables.ids import flag_lookalikes
 from coembed.tables.lists import read_list, spelled_lists, stripped
+from coembed.tables.ngrams import Ngrams
 from coembed.tables.table import Table
 from coembed.tables.tokens import tokens_of
 
 _MAX_WORDS = 50_000
-_VERSIONS = (1, 2)
+_USUAL, _WITH_NGRAMS = 2, 3
+_VERSIONS = (1, _USUAL, _WITH_NGRAMS)
 
 
 @saved_as("name kind terms numbers separator version")
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ColumnCode:
     """How one column is encoded. Values that training did not see are left out."""
 
@@ -32,10 +35,18 @@ class ColumnCode:
     numbers: list[float] = field(default_factory=list)  # Mean and spread, or each word's idf.
     separator: str = ";"
     # Of the rules by which cells become terms. A model file that does not say has version 1.
-    version: int = _VERSIONS[-1]
+    version: int = _USUAL
 
     @classmethod
-    def of(cls, table: Table, index: int, kind: str, separator: str | None, scaled: bool) -> Self:
+    def of(
+        cls,
+        table: Table,
+        index: int,
+        kind: str,
+        separator: str | None,
+        scaled: bool,
+        ngrams: bool = False,
+    ) -> Self:
         if kind == "list" and not table.column(index).dtype.is_nested():
             cells = text_of(table, index)
             lists = spelled_lists(cells, separator)
@@ -43,16 +54,25 @@ class ColumnCode:
                 problem = f"{odd[0]!r} is no list, as the other cells are. Correct it."
                 raise table.error(index, (cells == odd[0]).arg_max(), problem)
             separator = separator or separator_of(cells, None)
-        own = cls(table.names[index], kind, separator=separator or ";")
+        version = _WITH_NGRAMS if ngrams and kind == "text" else _USUAL
+        own = cls(table.names[index], kind, separator=separator or ";", version=version)
         own = own._fitted_to(table, index, scaled)
         if kind != "text":
             flag_lookalikes(pl.Series(own.terms, dtype=pl.String))
         return own
 
+    @property
+    def has_ngrams(self) -> bool:
+        return self.kind == "text" and self.version == _WITH_NGRAMS
+
+    @cached_property
+    def ngrams(self) -> Ngrams:
+        return Ngrams(self.terms, np.array(self.numbers))
+
     def refitted(self, table: Table, index: int, scaled: bool) -> Self:
         """Return the code for an update, which keeps the tokeniser and the separator."""
         # A model file keeps lists without blank entries or the space around one, as version 2 does.
-        version = _VERSIONS[-1] if table.column(index).dtype.is_nested() else self.version
+        version = _USUAL if table.column(index).dtype.is_nested() else self.version
         return replace(self, version=version)._fitted_to(table, index, scaled)
 
     def _fitted_to(self, table: Table, index: int, scaled: bool) -> Self:
@@ -68,6 +88,10 @@ class ColumnCode:
             known = values[~np.isnan(values), None]
             mean, spread = moments(known if known.size else np.zeros((1, 1)))
             return replace(self, numbers=[float(mean[0]), float(spread[0]) if scaled else 0.0])
+        if self.has_ngrams:
+            found = Ngrams.of(text_of(table, index))
+            kind = self.kind if found.terms else "ignore"
+            return replace(self, kind=kind, terms=found.terms, numbers=found.idf.tolist())
         if self.kind == "text":
             return self._with_words(table, index, None)
         rows = [] if self.kind == "ignore" else self.entries(table, index)
@@ -91,7 +115,7 @@ class ColumnCode:
             mean, spread = self._fitted_to(table, index, True).numbers
             return are_same_moments(self.numbers, (mean, spread * scaled), spread)
         # Which of equally rare words make the cut may depend on the machine.
-        cut = self.kind == "text" and len(self.terms) == _MAX_WORDS
+        cut = self.kind == "text" and not self.has_ngrams and len(self.terms) == _MAX_WORDS
         own = self._with_words(table, index, self.terms) if cut else None
         own = own or self._fitted_to(table, index, scaled)
         return own.terms == self.terms and np.allclose(own.numbers, self.numbers, 1e-9, 0)
@@ -111,6 +135,8 @@ class ColumnCode:
             mean, spread = self.numbers
             values = np.nan_to_num(numbers_of(table, index), nan=mean)
             return ((values - mean) / spread if spread else values)[:, None]
+        if self.has_ngrams:
+            return self.ngrams.encode(text_of(table, index))
         from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.preprocessing import normalize
 

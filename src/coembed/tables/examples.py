@@ -73,6 +73,7 @@ class Examples:
     weights: FloatArray | None = None
     open_width: bool = False  # The format does not say how many features there are.
     codes: Sequence[ColumnCode] = ()  # Of an earlier fit, whose way to read each column stays.
+    of_texts: bool = False  # They were given as plain texts, which are the table's one column.
 
     def __len__(self) -> int:
         return len(self.features) if isinstance(self.features, Table) else self.features.shape[0]
@@ -204,6 +205,20 @@ def labels_in_columns(
     return _of_joined(table, columns[0], separator, known) or _of_single(
         id_column(table, columns[0]).to_numpy()
     )
+
+
+def evident_separator(table: Table, column: int) -> str | None:
+    """Return the mark that joins labels, if the same labels clearly recur in many combinations."""
+    if (cells := table.column(column)).dtype != pl.String:
+        return None
+    cells = cells.drop_nulls().unique()
+    marks = [mark for mark in ";|," if cells.str.contains(mark, literal=True).any()]
+    if len(marks) != 1 or cells.str.contains(r"^\s*[\[{(]").any():
+        return None
+    lists = cells.str.split(marks[0])
+    sizes, parts = lists.list.len(), lists.explode().str.strip_chars()
+    varied = (sizes > 1).sum() >= 3 and sizes.n_unique() > 1
+    return marks[0] if varied and parts.is_duplicated().sum() > 2 * len(parts) / 3 else None
 
 
 def _of_joined(

@@ -11,6 +11,7 @@ _LETTER = r"[[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tai_Tham}\p{Javanese}]&&[\p{
 # Python's \w, which unlike that of Polars has fractions and lacks marks.
 _SPACED = rf"[[\p{{L}}\p{{N}}_]--[{_SYLLABLE}{_LETTER}]]"
 _WORD = rf"{_SPACED}(?:[\u200c\u200d]?[{_SPACED}[[\p{{Mn}}\p{{Mc}}]--{_LETTER}]])+"
+_RUN = rf"{_SPACED}(?:[\u200c\u200d']?[{_SPACED}[[\p{{Mn}}\p{{Mc}}]--{_LETTER}]])*"
 _OTHER_FORMS = r"[\ufb1d-\ufdff\ufe70-\ufefc\uff01-\uffee]"  # Full width, or shaped for display.
 _RELEASED_WORD = re.compile(r"\b\w\w+\b")
 _BATCH_ROWS = 10_000
@@ -29,6 +30,15 @@ def tokens_of(cells: pl.Series, version: int) -> Iterator[list[str]]:
         found = (text.str.extract_all(p).to_list() for p in (_WORD, f"{_SYLLABLE}+", f"{_LETTER}+"))
         for words, syllables, letters in zip(*found, strict=True):
             yield words + _ngrams(syllables, (1, 2)) + _ngrams(letters, (2, 3))
+
+
+def words_and_signs(cells: pl.Series) -> pl.Series:
+    """Return a list for each cell: its words of any length, and each other sign, such as an emoji.
+
+    A Chinese, Japanese or Korean character is a sign. A run of a script such as Thai is a word.
+    """
+    text = _normalised(cells).str.replace_all("\u2019", "'", literal=True)
+    return text.str.extract_all(rf"{_RUN}|{_LETTER}+|[^\s\p{{Cc}}\p{{Cf}}]")
 
 
 def _normalised(cells: pl.Series) -> pl.Series:

@@ -287,6 +287,16 @@ class Arguments(Table):
         "How freely each label may depart from the low-rank model, like C in logistic regression. "
         "0, which is no residual, if not searched.",
     )
+    per_label: bool | Auto = parameter(
+        LABELS, "auto", _AUTO_SWITCH,
+        "Fit each label apart, on shared directions and features of its own, and read text as word "
+        'and character n-grams. "auto" does so for text, and for very many features or labels.',
+    )
+    decision: str = parameter(
+        LABELS, "auto", word("auto", "hamming", "micro_f1", "macro_f1"),
+        "What the thresholds of `predict` are tuned for: hamming, micro_f1 or macro_f1. "
+        '"auto" is micro_f1 where a search fits the labels apart, and otherwise hamming.',
+    )
     geometry: str = parameter(
         EMBEDDERS, "auto", word("auto", "alignment", "distance"),
         'Scores are inner products (alignment) or minus squared distances (distance). "auto" is '
@@ -343,9 +353,10 @@ class Arguments(Table):
         absent=False,
     )
     negatives: int | str = parameter(
-        EVENTS, "auto", also(whole(1, 100_000), "auto", "all"),
+        EVENTS | LABELS, "auto", also(whole(1, 100_000), "auto", "all"),
         'How many targets are drawn, once, to stand for a query\'s negatives; or all. "auto" draws '
         "only beyond 30 million cells.",
+        on(LABELS, help="With `per_label`, how many other rows a label lists for each of its own."),
     )
     mode_weights: Sequence[float] | Auto | None = parameter(
         EVENTS | TENSORS, "auto", or_list(auto_or(1e-6, 1e6)),

@@ -10,7 +10,7 @@ import polars as pl
 
 from coembed.core.errors import DataWarning, warn
 from coembed.core.text import data_log
-from coembed.data.example_reader import LabelColumns, read_examples
+from coembed.data.example_reader import LabelColumns, read_examples, with_vectors
 from coembed.evaluation.labels import SELECTION_METRICS
 from coembed.evaluation.ranking import parse_metric
 from coembed.features.encoder import Encoder
@@ -45,8 +45,11 @@ def read_training(
     parse_metric(arguments.metric, SELECTION_METRICS)
     wanted = LabelColumns(separator=arguments.label_separator)
     examples, labels, columns = read_examples(X, Y, weights, wanted)
-    _check_for_copies(examples, labels, columns.names, arguments.feature_types or {})
+    if not examples.of_texts:
+        _check_for_copies(examples, labels, columns.names, arguments.feature_types or {})
+    examples = with_vectors(examples, (), arguments.feature_types or ())
     where = f", in {', '.join(map(str, columns.names[:12]))}" if columns.names else ""
+    where += f", split at {columns.separator!r}" * (columns.separator != wanted.separator)
     data_log.info(f"Read {len(examples):,} rows with {len(labels.classes):,} labels{where}.")
     return TrainingData(examples, labels, columns, label_features, closer)
 

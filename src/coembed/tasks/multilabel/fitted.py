@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray, Matrix, SparseRows
+from coembed.core.arrays import DOUBLE, Arrays, FloatArray, IntArray, Matrix, SparseRows, to_dense
 from coembed.core.codec import from_plain, to_plain
 from coembed.core.errors import InputError
 from coembed.data.example_reader import LabelColumns
-from coembed.evaluation.labels import Calibration
+from coembed.evaluation.labels import Calibration, label_levels
 from coembed.features.encoder import Encoder
 from coembed.features.feature_table import FeatureMap, read_feature_table
 from coembed.features.kernel_map import KernelMap
@@ -23,11 +24,16 @@ from coembed.models.parameters import Factors, Parameters
 from coembed.storage.packing import inside, nested, packed, unpacked
 from coembed.tables.examples import Examples, label_ids
 from coembed.tasks.multilabel.labelled_rows import LabelledRows
-from coembed.tasks.multilabel.objective import LabelSettings, Targets, label_model, label_scores
-from coembed.tasks.multilabel.settings import FIXED
+from coembed.tasks.multilabel.objective import (
+    FIXED,
+    LabelSettings,
+    Targets,
+    label_model,
+    label_scores,
+    row_blocks,
+)
+from coembed.training.memory import check_memory
 from coembed.training.record import FitRecord
-
-_BATCH_ROWS = 4096  # Bounds the kernel features held at once.
 
 
 def targets_of(features: "Matrix | None", n_labels: int, closer: IntArray | None) -> Targets:
@@ -68,6 +74,9 @@ class FittedLabels:
     record: FitRecord[LabelSettings]
     training_rows: LabelledRows | None  # None for an early model file, or a precomputed kernel.
     batches: tuple[str, ...]
+    own_weights: "SparseRows | None" = None  # (labels, features), if each label was fitted apart.
+    decision: str = "hamming"
+    cutoffs: FloatArray | None = None  # The margin above which each label is predicted, if not 0.
 
     @property
     def rank(self) -> int:
@@ -90,25 +99,66 @@ class FittedLabels:
         return tuple(FIXED)
 
     def sizes(self) -> dict[str, Any]:
-        sizes = {"n_rows": self.n_rows, "n_features": self.encoder.n_inputs}
+        sizes: dict[str, Any] = {"n_rows": self.n_rows, "n_features": self.encoder.n_inputs}
         sizes |= {"n_labels": len(self.classes), "single_label": self.calibration.single}
+        sizes |= {} if self.decision == "hamming" else {"decision": self.decision}
         return {**sizes, "columns": self.columns.chosen, "unused_columns": self.encoder.unused}
 
     def features(self, examples: Examples) -> Matrix:
         return self.encoder.encode(examples, "MultiLabelClassifier")
 
-    def models(self, examples: Examples, targets: Targets) -> Iterator[Model]:
-        """Yield the score model of each batch of rows."""
-        rows = self.features(examples)
-        for first in range(0, rows.shape[0], _BATCH_ROWS):
-            mapped = self.kernel_map.apply(rows[first : first + _BATCH_ROWS])
-            yield label_model(centred(mapped, self.mean), targets, self.record.settings)
+    @property
+    def levels(self) -> FloatArray:
+        return label_levels(self.frequencies, self.n_rows)
 
-    def margins(self, examples: Examples, targets: Targets) -> FloatArray:
-        """Return calibrated (rows, labels) margins, in float64 so that batching changes nothing."""
-        parameters, settings = self.parameters.astype(DOUBLE), self.record.settings
-        parts = [label_scores(m, parameters, settings) for m in self.models(examples, targets)]
-        return self.calibration.margins(np.vstack(parts))
+    @cached_property
+    def _doubles(self) -> tuple[Parameters, "SparseRows | None"]:
+        """The weights in float64, so that batching changes nothing."""
+        own = None if self.own_weights is None else self.own_weights.T.tocsr().astype(DOUBLE)
+        return self.parameters.astype(DOUBLE), own
+
+    def models(self, rows: Matrix, targets: Targets) -> Iterator[tuple[slice, Model]]:
+        """Yield the score model of each block of encoded rows."""
+        for block in row_blocks(rows.shape[0], targets.own.shape[0]):
+            mapped = self.kernel_map.apply(rows[block])
+            yield block, label_model(centred(mapped, self.mean), targets, self.record.settings)
+
+    def scores(self, rows: Matrix, targets: Targets) -> Iterator[tuple[slice, FloatArray]]:
+        """Yield the (rows, labels) scores of each block of encoded rows."""
+        parameters, own = self._doubles
+        for block, model in self.models(rows, targets):
+            scores = label_scores(model, parameters, self.record.settings)
+            yield block, scores if own is None else scores + to_dense(rows[block] @ own)
+
+    def blocks(self, rows: Matrix, targets: Targets) -> Iterator[tuple[slice, FloatArray]]:
+        """Yield calibrated `scores`. A text without a known term gets the base rates."""
+        for block, scores in self.scores(rows, targets):
+            margins = self.calibration.margins(scores, self.levels)
+            if self.encoder.has_ngrams:
+                empty = sparse.csr_array(rows[block]).count_nonzero(axis=1) == 0
+                margins[empty] = self.base_margins(targets)
+            yield block, margins
+
+    def margins_of(self, rows: Matrix, targets: Targets) -> FloatArray:
+        """Return the margins of all `blocks` as one array."""
+        shape = rows.shape[0], targets.own.shape[0]
+        what = f"An array of {shape[0]:,} rows by {shape[1]:,} labels"
+        check_memory(16.0 * shape[0] * shape[1], what, "Use predict_labels, or give fewer rows.")
+        margins = np.empty(shape)
+        for block, own in self.blocks(rows, targets):
+            margins[block] = own
+        return margins
+
+    def base_margins(self, targets: Targets) -> FloatArray:
+        """Return the margins that give the labels' frequencies in training."""
+        chances = np.clip(targets.own @ self.frequencies, 1e-9, 1 - 1e-9)
+        margins: FloatArray = np.log(
+            chances if self.calibration.single else chances / (1 - chances)
+        )
+        return margins
+
+    def cutoffs_for(self, targets: Targets) -> FloatArray | None:
+        return None if self.cutoffs is None else targets.own @ self.cutoffs
 
     def label_points(self) -> FloatArray:
         """Return the labels' embeddings, without the null object's."""
@@ -172,6 +222,7 @@ class FittedLabels:
         arrays |= {f"parameters_{k}": part for k, part in enumerate(self.parameters.arrays())}
         arrays |= packed("labels", self.targets.features) | packed("mean", self.mean)
         arrays["frequencies"] = self.frequencies
+        arrays |= packed("own_weights", self.own_weights) | packed("cutoffs", self.cutoffs)
         arrays |= (
             {} if self.training_rows is None else nested("rows", self.training_rows.to_arrays())
         )
@@ -186,6 +237,7 @@ class FittedLabels:
             "columns": to_plain(self.columns),
             "outcome": to_plain(self.record),
         }
+        header |= {} if self.decision == "hamming" else {"decision": self.decision}
         of_labels, own = self.label_encoder.to_file() if self.label_encoder else (None, {})
         return header | maps | {"label_encoder": of_labels}, arrays | nested("label_encoder", own)
 
@@ -201,6 +253,12 @@ class FittedLabels:
         # Kernels do not check their indices, so every shape is held against the model's own.
         like = _blank_model(feature_map, targets, record.settings).zero(DOUBLE)
         parts = [arrays[f"parameters_{k}"] for k in range(len(like.arrays()))]
+        own, cutoffs = unpacked("own_weights", arrays), arrays.get("cutoffs")
+        wanted = (classes.size, feature_map.width) if record.settings.per_label else ()
+        if np.shape(own) != wanted or isinstance(own, np.ndarray):
+            raise ValueError("The labels' own weights do not fit the model.")
+        if cutoffs is not None and cutoffs.shape != classes.shape:
+            raise ValueError("The cut-offs do not fit the labels.")
         return cls(
             feature_map.encoder,
             feature_map.kernel_map,
@@ -217,4 +275,7 @@ class FittedLabels:
             record,
             LabelledRows.from_arrays(inside("rows", arrays), feature_map.encoder, classes),
             tuple(header.get("batches", ())),
+            own,
+            header.get("decision", "hamming"),
+            cutoffs,
         )

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows
 from coembed.core.codec import saved_as
+from coembed.evaluation.labels import Calibration, calibration_stride
 from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.features import (
     Centred,
@@ -36,24 +38,38 @@ from coembed.objective.by_features import LossByFeatures
 from coembed.objective.kronecker import Kronecker
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import sharded_loss
+from coembed.tables.examples import Labels
+
+# What "auto" means when nothing is searched.
+FIXED: dict[str, Any] = {"kernel": "linear", "gamma": 1.0, "ridge": 0.0, "residual": 0.0}
+FIRST_RESIDUAL = 3.0  # For rows of length 1.
 
 _RANK_PER_ENTRY = 4  # How far the largest rank must exceed a row's entries for those to cost less.
 _MOST_WEIGHTS = 1 << 22
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 1 << 22  # Bound the kernel features and scores held at once.
 _MOST_AXES = 1000  # More would take longer to find than they save.
 
 
-@saved_as("kernel gamma ridge residual")
+@saved_as("kernel gamma ridge residual per_label? negatives?")
 @dataclass(frozen=True, kw_only=True)
 class LabelSettings(ModelSpec):
     """Everything but `lam` that defines the objective for given rows.
 
-    The residual R adds ``|R|^2 / (2 residual)``, and is absent at 0.
+    The residual R adds ``|R|^2 / (2 residual)``, and is absent at 0. If `per_label`, the
+    objective is another, which that package states.
     """
 
     kernel: str
     gamma: float
     ridge: float
     residual: float
+    per_label: bool = False
+    negatives: int | str = "all"
+
+    @property
+    def keeps_threshold(self) -> bool:
+        """Whether calibration must leave a score of 0 where it is."""
+        return self.thresholded and not self.per_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +96,11 @@ def _model(
     settings: LabelSettings,
 ) -> Model:
     terms = []
-    if settings.biases:
+    if settings.biases or settings.per_label:
         scaled = DenseFeatures(FREE_SCALE * constant)
         terms.append(FreeTerm(scaled, with_null(features_of(targets.own), settings)))
     terms += threshold_terms(queries, targets.own.shape[0], settings)
-    if settings.residual:
+    if settings.residual and not settings.per_label:
         own = with_null(features_of(targets.own * math.sqrt(settings.residual)), settings)
         terms.append(FreeTerm(queries, own, resident=resident))
     return two_set_model(queries, features_of(targets.features), terms, settings)
@@ -151,3 +167,29 @@ def label_scores(model: Model, parameters: Parameters, settings: LabelSettings) 
         return scores[:, :-1] - scores[:, -1:]
     scores -= scores.mean(axis=1, keepdims=True)
     return scores
+
+
+def row_blocks(n_rows: int, n_labels: int) -> list[slice]:
+    """Cut rows into blocks whose scores may be written out."""
+    height = min(max(_BLOCK_CELLS // n_labels, 1), _BLOCK_ROWS)
+    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+
+
+def calibration_of(
+    rows: Rows,
+    targets: Targets,
+    parameters: Parameters,
+    labels: Labels,
+    weights: FloatArray,
+    settings: LabelSettings,
+) -> Calibration:
+    """Calibrate on the training rows, for want of held-out ones."""
+    single, n_labels = labels.single, len(labels.classes)
+    if settings.per_label and single:  # Of two classes, each one's log-odds is the whole margin.
+        return Calibration(1 - 1 / n_labels, 0.0, single)
+    if settings.loss == ("softmax" if single else "logistic"):
+        return Calibration(1.0, 0.0, single)  # The scores are log-odds already.
+    counted = np.flatnonzero(weights > 0)
+    counted = counted[:: calibration_stride(counted.size * n_labels)]
+    scores = label_scores(label_model(rows[counted], targets, settings), parameters, settings)
+    return Calibration.of(scores, labels.signs(counted), single, settings.thresholded)

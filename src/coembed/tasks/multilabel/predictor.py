@@ -1,21 +1,31 @@
 """A classifier's answers and fitted attributes."""
 
+from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import logit
 
-from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray
 from coembed.core.certificate import Verification
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.example_reader import read_examples, read_features
+from coembed.data.example_reader import (
+    is_path,
+    read_examples,
+    read_features,
+    read_texts,
+    with_vectors,
+)
 from coembed.data.header import Expectation
-from coembed.evaluation.labels import by_row, measure_labels, predicted
+from coembed.evaluation.label_measures import LabelMeasures, inverse_propensities
+from coembed.evaluation.labels import Judged, places_within, predicted
 from coembed.ranking.scorer import nearest
 from coembed.tables.examples import Examples, Labels, label_ids
+from coembed.tasks.multilabel.explanation import explain
 from coembed.tasks.multilabel.fitted import FittedLabels
+from coembed.tasks.multilabel.objective import Targets
 from coembed.tasks.multilabel.summary import LabelSummary
 from coembed.tasks.multilabel.verification import verify
 from coembed.tasks.predictor import Predictor, ranking_frame
@@ -36,20 +46,45 @@ class LabelPredictor(Predictor[FittedLabels]):
         fitted = self._fitted
         if isinstance(X, Examples):
             return X
-        names = tuple(code.name for code in fitted.encoder.columns or ())
-        return read_features(X, "X", Expectation(names), fitted.label_names)
+        names, text = tuple(fitted.encoder.kinds), fitted.encoder.text_column
+        if text is not None and isinstance(X, str) and not is_path(X):
+            raise InputError(
+                f"X: there is no file {X[:80]!r}. Give the path of one, or texts in a list."
+            )
+        if (texts := read_texts(X, text)) is not None:
+            if text is None:
+                raise InputError(
+                    "X is a list of texts, but the model was not fitted on one text for each row. "
+                    "Give rows in the form that fit had."
+                )
+            return texts
+        examples = read_features(X, "X", Expectation(names), fitted.label_names)
+        return with_vectors(examples, names) if names else examples
 
     def _margins(self, X: Any, label_features: Any) -> tuple[FloatArray, NDArray[Any]]:
         targets, names = self._fitted.asked_labels(label_features)
         with self._threads():
-            return self._fitted.margins(self._rows(X), targets), names
+            return self._fitted.margins_of(self._fitted.features(self._rows(X)), targets), names
+
+    def _judged(self, examples: Examples, labels: Labels, targets: Targets) -> Iterator[Judged]:
+        fitted = self._fitted
+        how = fitted.calibration.single, fitted.cutoffs_for(targets)
+        for rows, margins in fitted.blocks(fitted.features(examples), targets):
+            yield Judged(margins, labels.signs(rows), *how)
+
+    def _places(self, labels: Any) -> IntArray:
+        wanted = np.atleast_1d(labels).tolist()
+        places = label_ids(self.classes_).find(label_ids(np.array(wanted, object)).ids)
+        if np.any(places < 0):
+            raise InputError(f"{wanted[places.argmin()]!r} is not a label. See classes_ for them.")
+        return places
 
     def decision_function(self, X: Any, *, label_features: Any = None) -> FloatArray:
         """Return the log-odds of each label for each row.
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         label_features : table, path or matrix, optional
             Replaces the model's labels by those that it describes, which may be new. The model must
@@ -78,7 +113,7 @@ class LabelPredictor(Predictor[FittedLabels]):
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         label_features : table, path or matrix, optional
             Replaces the model's labels by those that it describes, which may be new. The model must
@@ -106,7 +141,7 @@ class LabelPredictor(Predictor[FittedLabels]):
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         label_features : table, path or matrix, optional
             Replaces the model's labels by those that it describes, which may be new. The model must
@@ -126,18 +161,22 @@ class LabelPredictor(Predictor[FittedLabels]):
         >>> model.predict([[1, 0], [1, 1]]).tolist()
         [[1, 0], [1, 1]]
         """
-        margins, names = self._margins(X, label_features)
-        if self._fitted.calibration.single:
-            best: NDArray[Any] = names[margins.argmax(axis=1)]
-            return best
-        return np.where(margins > 0, 1, 0)
+        fitted = self._fitted
+        (targets, names), rows = fitted.asked_labels(label_features), fitted.features(self._rows(X))
+        single, cutoffs = fitted.calibration.single, fitted.cutoffs_for(targets)
+        with self._threads():
+            if not single:
+                return np.where(predicted(fitted.margins_of(rows, targets), False, cutoffs), 1, 0)
+            blocks = fitted.blocks(rows, targets)
+            best = [predicted(margins, True, cutoffs).argmax(axis=1) for _, margins in blocks]
+        return np.asarray(names[np.concatenate(best)])
 
     def predict_labels(self, X: Any, k: int | None = None, *, label_features: Any = None) -> Any:
         """List each row's labels by name, the most probable first.
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         k : int, optional
             List each row's best `k` labels. By default, those that are predicted.
@@ -160,26 +199,81 @@ class LabelPredictor(Predictor[FittedLabels]):
         [(0, 'law', 1), (0, 'art', 2)]
         """
         check_arguments(k=1 if k is None else k)
-        (margins, names), calibration = self._margins(X, label_features), self._fitted.calibration
-        counts = (
-            predicted(margins, calibration.single).sum(axis=1)
-            if k is None
-            else np.full(len(margins), min(k, len(names)))
-        )
-        rows, ranks = np.nonzero(np.arange(len(names)) < counts[:, None])
-        labels = np.argsort(-margins, axis=1, kind="stable")[rows, ranks]
-        scores = calibration.probabilities(margins)[rows, labels]
+        fitted, parts = self._fitted, []
+        (targets, names), rows = fitted.asked_labels(label_features), fitted.features(self._rows(X))
+        calibration, cutoffs = fitted.calibration, fitted.cutoffs_for(targets)
+        with self._threads():
+            for block, margins in fitted.blocks(rows, targets):
+                if k is None:
+                    listed = predicted(margins, calibration.single, cutoffs)
+                else:
+                    place = max(len(names) - k, 0)
+                    listed = margins >= np.partition(margins, place, axis=1)[:, [place]]
+                own, labels = np.nonzero(listed)
+                labels, ranks = labels[np.lexsort((-margins[own, labels], own))], places_within(own)
+                kept = ranks < (k or len(names))  # Ties may have let in more.
+                own, labels, ranks = own[kept], labels[kept], ranks[kept]
+                chances = calibration.probabilities(margins)[own, labels]
+                parts.append((block.start + own, labels, ranks + 1, chances))
+        own, labels, ranks, chances = map(np.concatenate, zip(*parts, strict=True))
         named = pl.Series(names.tolist()).gather(labels)
         return self._table(
-            pl.DataFrame({"row": rows, "label": named, "rank": ranks + 1, "score": scores})
+            pl.DataFrame({"row": own, "label": named, "rank": ranks, "score": chances})
         )
+
+    def explain(self, row: Any, label: Any, *, reasons: int | None = 5) -> Any:
+        """Name the words or features that carry one label's score for one row.
+
+        Parameters
+        ----------
+        row : str, dict, array-like, table or path
+            One row: a text, a dict of columns, a vector, or one row in any form that `fit` takes.
+            A string is the text itself if the model was fitted on text alone.
+        label : label
+            One of `classes_`.
+        reasons : int or None, default=5
+            How many parts to name, of those that weigh most for or against. One row adds up the
+            rest. None names them all.
+
+        Returns
+        -------
+        DataFrame
+            The columns `kind` (`"word"`, `"pair"` of words, `"feature"` or `"other"`), `name` and
+            `contribution`. The contributions add up to the log-odds. A word's includes those of
+            its character n-grams. The last, `"base"`, is what no feature accounts for.
+
+        Raises
+        ------
+        InputError
+            If there is not exactly one row, or the label is not among `classes_`.
+
+        Examples
+        --------
+        >>> from coembed import MultiLabelClassifier
+        >>> texts = ["a fine painting", "the court ruled", "a painting in court"]
+        >>> model = MultiLabelClassifier(lam=1).fit(texts, [["art"], ["law"], ["art", "law"]])
+        >>> model.explain("my new painting", "art").row(0)[:2]
+        ('word', 'painting')
+        """
+        is_text = isinstance(row, str) and self._fitted.encoder.text_column is not None
+        if isinstance(row, Mapping) or (is_text or _is_vector(row)):
+            row = [row]
+        elif getattr(row, "ndim", 2) == 1:  # As pandas or SciPy gives a row.
+            row = [row.to_dict()] if hasattr(row, "to_dict") else row.reshape(1, -1)
+        if len(examples := self._rows(row)) != 1 or np.ndim(label):
+            raise InputError(
+                f"explain takes one row and one label, and got {len(examples):,} and "
+                f"{np.size(label):,}. Give one of each."
+            )
+        with self._threads():
+            return self._table(explain(self._fitted, examples, self._places(label)[0], reasons))
 
     def transform(self, X: Any) -> FloatArray:
         """Embed rows in the space of `label_embeddings_`.
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
 
         Returns
@@ -198,9 +292,8 @@ class LabelPredictor(Predictor[FittedLabels]):
         fitted, examples = self._fitted, self._rows(X)
         parameters = fitted.parameters.astype(DOUBLE)
         with self._threads():
-            return np.vstack(
-                [m.points(parameters)[0] for m in fitted.models(examples, fitted.targets)]
-            )
+            models = fitted.models(fitted.features(examples), fitted.targets)
+            return np.vstack([model.points(parameters)[0] for _, model in models])
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Name the columns of `transform`, as scikit-learn's pipelines need.
@@ -256,10 +349,7 @@ class LabelPredictor(Predictor[FittedLabels]):
         """
         check_arguments(k=k)
         classes = self.classes_
-        wanted = classes.tolist() if labels is None else np.atleast_1d(labels).tolist()
-        places = label_ids(classes).find(label_ids(np.array(wanted, object)).ids)
-        if np.any(places < 0):
-            raise InputError(f"{wanted[places.argmin()]!r} is not a label. See classes_ for them.")
+        places = np.arange(len(classes)) if labels is None else self._places(labels)
         geometry = self._fitted.record.settings.geometry
         with self._threads():
             ranking = nearest(self.label_embeddings_, places, min(k, len(classes)), geometry)[0]
@@ -273,7 +363,8 @@ class LabelPredictor(Predictor[FittedLabels]):
         """Read rows as in training. Also count their labels that are not among `classes`."""
         columns, names = self._fitted.columns, list(map(str, classes.tolist()))
         known = list(self.feature_types_)
-        examples, labels, _ = read_examples(X, Y, weights, columns, known, names)
+        text = self._fitted.encoder.text_column
+        examples, labels, _ = read_examples(X, Y, weights, columns, known, names, text)
         if labels.positional:
             if len(labels.classes) != len(names):
                 raise InputError(f"Y has {len(labels.classes)} columns for {len(names)} labels.")
@@ -287,14 +378,14 @@ class LabelPredictor(Predictor[FittedLabels]):
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         Y : matrix, list or str, optional
             An indicator matrix of shape (n_rows, n_labels), with NaN for unknown; a label or a set
             of labels for each row; or the name or names of columns of `X`. It may be left out
             if `X` holds the labels as the training data did.
         k : int, default=5
-            The cut-off of `precision@k`.
+            The cut-off of `precision@k` and `psp@k`.
         label_features : table, path or matrix, optional
             Replaces the model's labels by those that it describes, which may be new. The model must
             have been fitted with `label_features`.
@@ -303,9 +394,10 @@ class LabelPredictor(Predictor[FittedLabels]):
         -------
         dict
             The errors `hamming`, `log_loss`, `owa_error` and `owa_prediction_error`; `exact_match`,
-            `auc`, and `precision@k` for the given `k`; `precision`, `recall` and `f1`, each with
-            the endings `_micro`, `_macro` and `_row`; under `baseline`, a dict of the same for the
-            labels' frequencies; and the counts `n_rows` and `n_unknown_labels`.
+            `auc`, and `precision@k` and the propensity-scored `psp@k`, for 1 and the given `k`;
+            `precision`, `recall` and `f1`, each with the endings `_micro`, `_macro` and `_row`;
+            under `baseline`, a dict of the same for the labels' frequencies; and the counts
+            `n_rows` and `n_unknown_labels`.
 
         Warns
         -----
@@ -327,14 +419,21 @@ class LabelPredictor(Predictor[FittedLabels]):
         examples, labels, n_unknown = self._labelled(X, Y, None, classes)
         if n_unknown:
             warn(f"Left out {n_unknown:,} labels of rows that the model lacks.", DataWarning)
+        counts, base = (
+            targets.own @ fitted.frequencies * fitted.n_rows,
+            fitted.base_margins(targets),
+        )
+        worths = inverse_propensities(counts, fitted.n_rows)
+        own, usual = LabelMeasures(k, worths), LabelMeasures(k, worths)
         with self._threads():
-            margins, signs = fitted.margins(examples, targets), labels.signs()
-        single = fitted.calibration.single
-        chances = np.clip(targets.own @ fitted.frequencies, 1e-9, 1 - 1e-9)
-        usual = np.broadcast_to(np.log(chances) if single else logit(chances), margins.shape)
+            for block in self._judged(examples, labels, targets):
+                own.add(block)
+                usual.add(
+                    Judged(np.broadcast_to(base, block.signs.shape), block.signs, block.single)
+                )
         return {
-            **measure_labels(margins, signs, single, k),
-            "baseline": measure_labels(usual, signs, single, k),
+            **own.results(),
+            "baseline": usual.results(),
             "n_rows": len(examples),
             "n_unknown_labels": n_unknown,
         }
@@ -344,7 +443,7 @@ class LabelPredictor(Predictor[FittedLabels]):
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             Rows of features, of shape (n_rows, n_features), in the form that `fit` had.
         y : matrix, list or str, optional
             The true labels: an indicator matrix of shape (n_rows, n_labels), with NaN for unknown;
@@ -366,8 +465,9 @@ class LabelPredictor(Predictor[FittedLabels]):
         1.0
         """
         examples, labels, _ = self._labelled(X, y, sample_weight, self.classes_)
-        margins, single = self._margins(examples, None)[0], self._fitted.calibration.single
-        right = by_row("exact_match", margins, labels.signs(), single, 1)
+        with self._threads():
+            blocks = self._judged(examples, labels, self._fitted.targets)
+            right = np.concatenate([block.values("exact_match", 1) for block in blocks])
         return float(np.average(right, weights=examples.weights))
 
     def verify(self, X: Any, Y: Any = None, *, sample_weight: Any = None) -> Verification:
@@ -375,7 +475,7 @@ class LabelPredictor(Predictor[FittedLabels]):
 
         Parameters
         ----------
-        X : matrix, table or path
+        X : matrix, texts, table or path
             All the rows that the model was fitted and updated with.
         Y : matrix, list or str, optional
             An indicator matrix of shape (n_rows, n_labels), with NaN for unknown; a label or a set
@@ -454,3 +554,28 @@ class LabelPredictor(Predictor[FittedLabels]):
     def residual_(self) -> float:
         """The `residual` of the final fit."""
         return self._fitted.record.settings.residual
+
+    @property
+    def per_label_(self) -> bool:
+        """Whether each label was fitted apart."""
+        return self._fitted.record.settings.per_label
+
+    @property
+    def decision_(self) -> str:
+        """What the thresholds of `predict` were tuned for."""
+        return self._fitted.decision
+
+    @property
+    def thresholds_(self) -> FloatArray:
+        """The probability above which each label is predicted.
+
+        If each row has one label, it is the one with the highest probability over its threshold.
+        """
+        fitted = self._fitted
+        cutoffs = np.zeros(len(fitted.classes)) if fitted.cutoffs is None else fitted.cutoffs
+        return fitted.calibration.probabilities(cutoffs[None]).ravel()
+
+
+def _is_vector(row: Any) -> bool:
+    flat = isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim == 1)
+    return flat and len(row) > 0 and all(isinstance(entry, Real | np.bool_) for entry in row)

@@ -1,44 +1,48 @@
-"""The settings that `"auto"` may choose for rows with labels."""
+"""The settings that `"auto"` may choose for rows with labels, however they are then fitted."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Generic
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray, Matrix
+from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix, SparseRows, to_dense
 from coembed.core.certificate import ProgressCallback
+from coembed.evaluation.decisions import HeldOut
 from coembed.evaluation.folds import folds_of
-from coembed.evaluation.labels import LOWER_IS_BETTER, Calibration, by_row
+from coembed.evaluation.labels import LOWER_IS_BETTER, Calibration, Signs, label_levels
+from coembed.features.encoder import Encoder
 from coembed.features.kernel_map import KernelMap
-from coembed.linalg.features import Rows, centred
-from coembed.models.base import Model
+from coembed.linalg.features import Rows
 from coembed.models.parameters import Parameters
-from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options
+from coembed.solvers.problem import Point, Problem
 from coembed.tables.examples import Labels
+from coembed.tasks.multilabel.fitted import FittedLabels
 from coembed.tasks.multilabel.objective import (
+    FIRST_RESIDUAL,
     LabelSettings,
     Targets,
     label_model,
-    label_objective,
     label_scores,
+    row_blocks,
 )
-from coembed.training.search import LEAST_RIDGE, Candidate, TrialFit, rounded
+from coembed.training.parameters import Arguments
+from coembed.training.search import Candidate, TrialFit, rounded
 
 _ONE_FOLD_FROM = 2000  # With fewer rows, one held-out part is too small to judge by.
-_MAX_HELD_OUT = 3000
-_FIRST_RESIDUAL = 3.0  # For rows of length 1.
 _STEP = {"gamma": 2.0, "ridge": 5.0, "residual": 2.0}
 
 
 @dataclass(frozen=True, eq=False)
-class FoldFits:
-    """One candidate's parameters on each fold, and the calibration of its held-out scores."""
+class FoldFits(Generic[Point]):
+    """One candidate's fit on each fold, its held-out scores, and their calibration."""
 
     settings: LabelSettings
-    parameters: list[Parameters]
+    points: list[Point]
+    held_out: HeldOut
     calibration: Calibration
 
 
@@ -51,18 +55,8 @@ class MappedRows:
     rows: Rows
 
 
-def carried(start: Parameters, model: Model) -> Parameters | None:
-    """Return `start` as parameters of `model`, if their blocks have the same shape."""
-    like = model.zero(start.precision)
-    if [len(side) for side in start.arrays()[:-1]] != [len(side) for side in like.arrays()[:-1]]:
-        return None
-    # The residual is the last free term, so it may come or go.
-    like.free[: start.free.size] = start.free[: like.free.size]
-    return Parameters(start.blocks, like.free)
-
-
 @dataclass(eq=False)
-class LabelSpace:
+class LabelSpace(ABC, Generic[Point]):
     """Candidates that differ from `fixed` only in the `open_settings`."""
 
     rows: Matrix
@@ -75,56 +69,67 @@ class LabelSpace:
     max_rank: int
     seed: int
     deadline: float = math.inf  # Of the whole fit.
-    _mapped: dict[tuple[str, float], MappedRows] = field(default_factory=dict)
     unrelated_starts = False
     judged_on = None
+    most_held_out = 3000
+
+    @abstractmethod
+    def mapped(self, settings: LabelSettings) -> MappedRows:
+        """Return the rows as the model takes them."""
+
+    @abstractmethod
+    def starts(self) -> list[LabelSettings]:
+        """Return settings so different that each needs its own path in `lam`."""
+
+    @abstractmethod
+    def last_problem(self, settings: LabelSettings, arguments: Arguments) -> Problem[Point]:
+        """Return the problem on all the rows."""
+
+    @abstractmethod
+    def fold_problem(self, settings: LabelSettings, fold: int) -> Problem[Point]:
+        """Return the problem on the rows outside one of the `folds`."""
+
+    @abstractmethod
+    def fold_start(
+        self, start: FoldFits[Point], fold: int, settings: LabelSettings
+    ) -> Point | None:
+        """Return another candidate's fit as a start on the same fold, if it can be one."""
+
+    @abstractmethod
+    def parts(self, point: Point) -> tuple[Parameters, "SparseRows | None"]:
+        """Return a model's parameters, and any weights of the labels' own."""
+
+    def last_start(self, winner: FoldFits[Point], settings: LabelSettings) -> Point | None:
+        """Return a trial as a start on all the rows, if it can be one."""
+        return None
+
+    def later_start(
+        self, previous: FittedLabels, encoder: Encoder, settings: LabelSettings
+    ) -> Point | None:
+        """Return an earlier model as a start on these rows, if it can be one."""
+        return None
+
+    def restored(self, arrays: Arrays, settings: LabelSettings) -> Point:
+        """Return a checkpoint's iterate, or raise ValueError."""
+        raise ValueError("No iterate is kept.")
+
+    @property
+    def folds(self) -> list[IntArray]:
+        return folds_of(self.weights.size, self.seed, _ONE_FOLD_FROM, self.most_held_out)
+
+    def outside(self, fold: int) -> IntArray:
+        return np.setdiff1d(np.arange(self.weights.size), self.folds[fold])
 
     @property
     def growth(self) -> float:
         return self.weights.size / (self.weights.size - self.folds[0].size)
 
-    def mapped(self, settings: LabelSettings) -> MappedRows:
-        """Return the kernel's features. They use no labels, so all folds share them."""
-        key = settings.kernel, settings.gamma
-        if key not in self._mapped:
-            if len(self._mapped) > 2:
-                del self._mapped[next(iter(self._mapped))]
-            kernel_map = KernelMap.of(self.rows, *key, self.seed)
-            rows = kernel_map.apply_to_own(self.rows)
-            # A mean left in the features vies with the biases, and triples the solver's steps.
-            mean = np.asarray(rows.mean(axis=0)) if settings.biases else None
-            self._mapped[key] = MappedRows(kernel_map, mean, centred(rows, mean))
-        return self._mapped[key]
-
-    def problem(self, settings: LabelSettings, held_out: IntArray | None = None) -> FactoredProblem:
-        rows, marks, weights = self.mapped(settings).rows, self.labels.marks, self.weights
-        if held_out is not None:
-            rest = np.setdiff1d(np.arange(weights.size), held_out)
-            rows, marks, weights = rows[rest], marks[rest], weights[rest]
-        return FactoredProblem(label_objective(rows, marks, weights, self.targets, settings))
-
-    @property
-    def folds(self) -> list[IntArray]:
-        return folds_of(self.weights.size, self.seed, _ONE_FOLD_FROM, _MAX_HELD_OUT)
-
     @property
     def axes(self) -> list[str]:
         return [name for name in ("gamma", "residual", "ridge") if name in self.open_settings]
 
-    def starts(self) -> list[LabelSettings]:
-        """Dense rows try two kernels. Sparse ones, where a kernel seldom pays, two penalties."""
-        first = self.fixed
-        if "ridge" in self.open_settings:
-            first = replace(first, ridge=LEAST_RIDGE)
-        if not isinstance(self.rows, np.ndarray):
-            if "residual" in self.open_settings:
-                return [first, replace(first, residual=_FIRST_RESIDUAL)]
-        elif "kernel" in self.open_settings:
-            return [first, replace(first, kernel="rbf")]
-        return [first]
-
     def lam_max(self, settings: LabelSettings, seed: int) -> float:
-        return self.problem(settings, self.folds[0]).lam_max(seed, self.deadline)
+        return self.fold_problem(settings, 0).lam_max(seed, self.deadline)
 
     def walk(
         self, start: Candidate[LabelSettings], axis: str, sign: int
@@ -134,7 +139,7 @@ class LabelSpace:
         if unused or (sign < 0 and (value == 0 or axis == "ridge")):
             return
         for _ in range(3):
-            value = rounded(value * _STEP[axis] ** sign) or _FIRST_RESIDUAL
+            value = rounded(value * _STEP[axis] ** sign) or FIRST_RESIDUAL
             lam /= 1.2 if axis == "ridge" else 1  # The two penalties share the work.
             change: dict[str, Any] = {axis: value}
             yield Candidate(replace(start.settings, **change), lam)
@@ -142,26 +147,44 @@ class LabelSpace:
     def attempt(
         self,
         candidate: Candidate[LabelSettings],
-        start: FoldFits | None,
+        start: FoldFits[Point] | None,
         options: Options,
         report: ProgressCallback | None,
-    ) -> TrialFit[FoldFits]:
-        settings, fits, parts = candidate.settings, [], []
-        rows, options = self.mapped(settings).rows, replace(options, max_rank=self.max_rank)
-        for index, held_out in enumerate(self.folds):
-            problem, warm = self.problem(settings, held_out), None
-            if start is not None and start.settings.gamma == settings.gamma:
-                warm = carried(start.parameters[index], problem.objective.model)
-            fits.append(problem.approach(candidate.lam, warm, options, report))
-            model = label_model(rows[held_out], self.targets, settings)
-            parts.append(label_scores(model, fits[-1], settings))
-        judged = np.concatenate(self.folds)
-        counted = self.weights[judged] > 0
-        scores, signs = np.vstack(parts)[counted], self.labels.signs(judged[counted])
-        single, (name, k) = self.labels.single, self.metric
-        calibration = Calibration.of(scores, signs, single, settings.thresholded)
-        values = by_row(name, calibration.margins(scores), signs, single, k)
-        rank = fits[0].rank
-        full = rank >= min(options.max_rank, rows.shape[1], self.targets.features.shape[1] - 1)
-        oriented = -values if name in LOWER_IS_BETTER else values
-        return TrialFit(rank, full, oriented, FoldFits(settings, fits, calibration))
+    ) -> TrialFit[FoldFits[Point]]:
+        settings, options = candidate.settings, replace(options, max_rank=self.max_rank)
+        points = [
+            self.fold_problem(settings, fold).approach(
+                candidate.lam,
+                None if start is None else self.fold_start(start, fold, settings),
+                options,
+                report,
+            )
+            for fold in range(len(self.folds))
+        ]
+        held_out = self._scored(points, settings)
+        calibration = held_out.calibration(self.labels.single, settings.keeps_threshold)
+        values, rank = held_out.values(calibration, *self.metric), self.parts(points[0])[0].rank
+        widths = self.mapped(settings).rows.shape[1], self.targets.features.shape[1] - 1
+        oriented = -values if self.metric[0] in LOWER_IS_BETTER else values
+        fits = FoldFits(settings, points, held_out, calibration)
+        return TrialFit(rank, rank >= min(self.max_rank, *widths), oriented, fits)
+
+    def _scored(self, points: list[Point], settings: LabelSettings) -> HeldOut:
+        """Score each fold by its point. Rows without weight are left out."""
+        counted = [rows[self.weights[rows] > 0] for rows in self.folds]
+        mapped, n_labels = self.mapped(settings).rows, len(self.labels.classes)
+
+        def blocks() -> Iterator[tuple[FloatArray, Signs, FloatArray]]:
+            for fold, rows in enumerate(counted):
+                known = replace(self.labels, marks=self.labels.marks[self.outside(fold)])
+                levels = label_levels(known.frequencies, known.marks.shape[0])
+                parameters, own = self.parts(points[fold])
+                by_feature: Any = None if own is None else own.T.tocsr()
+                for block in row_blocks(rows.size, n_labels):
+                    model = label_model(mapped[rows[block]], self.targets, settings)
+                    scores = label_scores(model, parameters, settings)
+                    if own is not None:
+                        scores += to_dense(self.rows[rows[block]].astype(own.dtype) @ by_feature)
+                    yield scores, self.labels.signs(rows[block]), levels
+
+        return HeldOut.of(blocks(), (sum(map(len, counted)), n_labels), settings.per_label)

@@ -1,9 +1,11 @@
 """The summary of a multi-label classifier."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.evaluation.labels import LOWER_IS_BETTER
@@ -36,13 +38,31 @@ class LabelSummary(Summary[FittedLabels]):
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         state = self.state
         targets = self._folded(state.blank_model)[1]
-        labels = Objects("label", self._labels, targets)
+        own = None if state.own_weights is None else state.calibration.slope * state.own_weights
+        labels = Objects("label", self._labels, targets, sparse=own)
         if queries is None:
             return [labels]
         rows = self.model._rows(queries)
         check_memory(16.0 * len(rows) * targets.shape[1], "The rows' vectors", "Give fewer rows.")
-        parts = [self._folded(each)[0] for each in state.models(rows, state.targets)]
-        return [Objects.of_rows(np.vstack(parts)), labels]
+        encoded = state.features(rows)
+        parts = [self._folded(each)[0] for _, each in state.models(encoded, state.targets)]
+        more = None if state.own_weights is None else sparse.csr_array(encoded)
+        return [replace(Objects.of_rows(np.vstack(parts)), sparse=more), labels]
+
+    def beyond_vectors(self) -> str | None:
+        if self.state.own_weights is None:
+            return None
+        return (
+            "The dense vectors leave out each label's own weights, which carry most of a score. "
+            "Add the inner products of the sparse ones."
+        )
+
+    def remarks(self) -> list[str]:
+        remark = (
+            "Each label was fitted apart. The certificate is for the shared directions, the "
+            "features and the rows that were chosen for it."
+        )
+        return [remark] * self.record.settings.per_label
 
     def _folded(self, model: Model) -> tuple[FloatArray, FloatArray]:
         """Return the vectors of a batch of rows and of the labels, with calibration folded in."""
@@ -61,7 +81,9 @@ class LabelSummary(Summary[FittedLabels]):
             rows, labels = np.hstack([rows, features.product(left)]), np.hstack([labels, right])
         calibration = self.state.calibration
         labels = calibration.slope * labels
-        if calibration.offset:
+        if calibration.offset or calibration.tilt:
             rows = np.column_stack([rows, np.ones(len(rows))])
-            labels = np.column_stack([labels, np.full(len(labels), calibration.offset)])
+            labels = np.column_stack(
+                [labels, calibration.margins(np.zeros(len(labels)), self.state.levels)]
+            )
         return rows, labels

@@ -20,7 +20,12 @@ def update(
 ) -> FittedLabels:
     """Refit with `batch`, whose features are those of the labels. An empty one changes nothing."""
     weights, batches = fitted.columns.weight if weights is None else weights, tuple[str, ...]()
-    known = fitted.columns, list(fitted.encoder.kinds), fitted.label_names
+    known = (
+        fitted.columns,
+        list(fitted.encoder.kinds),
+        fitted.label_names,
+        fitted.encoder.text_column,
+    )
     try:
         examples, labels, columns = read_examples(batch.rows, batch.labels, weights, *known)
     except NoRows:

@@ -1,6 +1,6 @@
 """Holding a classifier against its training data, whose rows may come in any order."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,11 @@ from coembed.core.arrays import FloatArray, Matrix
 from coembed.core.certificate import Verification
 from coembed.features.raw_features import RawFeatures
 from coembed.linalg.features import centred
-from coembed.models.base import Model
 from coembed.solvers.factored import FactoredProblem
 from coembed.tables.examples import Examples, Labels
 from coembed.tasks.multilabel.fitted import FittedLabels, targets_of
-from coembed.tasks.multilabel.objective import label_model, label_objective
-from coembed.tasks.multilabel.task import calibration_of
+from coembed.tasks.multilabel.objective import calibration_of, label_objective
+from coembed.tasks.multilabel.per_label.problem import Design, LabelWeights, PerLabelProblem
 from coembed.training.record import first_difference, unless_altered
 
 
@@ -23,9 +22,13 @@ def verify(fitted: FittedLabels, examples: Examples, labels: Labels) -> Verifica
     weights = examples.row_weights
     encoded = fitted.features(examples)
     mapped, settings = fitted.kernel_map.apply_to_own(encoded), fitted.record.settings
-    rows = centred(mapped, fitted.mean)
-    objective = label_objective(rows, labels.marks, weights, fitted.targets, settings)
-    if not (result := fitted.record.verify(FactoredProblem(objective), fitted.parameters)):
+    if settings.per_label:
+        result = _verified_apart(fitted)
+    else:
+        rows = centred(mapped, fitted.mean)
+        objective = label_objective(rows, labels.marks, weights, fitted.targets, settings)
+        result = fitted.record.verify(FactoredProblem(objective), fitted.parameters)
+    if not result:
         return result
     kernel_map, scaled = fitted.kernel_map, settings.biases and settings.kernel != "precomputed"
     checks = {
@@ -40,6 +43,20 @@ def verify(fitted: FittedLabels, examples: Examples, labels: Labels) -> Verifica
     wrong = next((name for name, holds in checks.items() if not holds), None)
     frequencies = {"frequencies of labels": (fitted.frequencies, labels.frequencies)}
     return unless_altered(result, wrong or first_difference(frequencies))
+
+
+def _verified_apart(fitted: FittedLabels) -> Verification:
+    """Use the kept rows, as the shortlists depend on their order. `_has_rows` vouches for them."""
+    record, saved, own = fitted.record, fitted.training_rows, fitted.own_weights
+    failed = Verification(True, record.certificate, None, "")
+    if saved is None or own is None or fitted.mean is not None:
+        return unless_altered(failed, "kept rows")
+    rows = fitted.features(saved.rows.examples("the kept rows"))
+    how = record.settings.negatives, fitted.rank, record.seed
+    design = Design.of(rows, saved.labels.marks, saved.weights, *how)
+    if not (problem := PerLabelProblem(design, record.settings.residual)).has_pattern(own):
+        return unless_altered(failed, "features of each label")
+    return record.verify(problem, LabelWeights(fitted.parameters, own))
 
 
 def _has_mean(fitted: FittedLabels, mapped: Any) -> bool:
@@ -92,17 +109,17 @@ def _has_calibration(
 ) -> bool:
     stored, settings = fitted.calibration, fitted.record.settings
     if fitted.record.trials:  # It was fitted on held-out scores, which are gone.
-        return stored.slope > 0 and not (stored.offset and (stored.single or settings.thresholded))
-    model = label_model(centred(mapped, fitted.mean), fitted.targets, settings)
+        return stored.slope > 0 and not (
+            stored.offset and (stored.single or settings.keeps_threshold)
+        )
 
-    def agrees(model: Model, labels: Labels, weights: FloatArray) -> bool:
-        labels = replace(labels, single=stored.single)
-        own = calibration_of(model, fitted.parameters, labels, weights, settings)
-        return np.allclose((stored.slope, stored.offset), (own.slope, own.offset), 1e-3, 1e-3)
+    def agrees(mapped: Matrix, labels: Labels, weights: FloatArray) -> bool:
+        rows, labels = centred(mapped, fitted.mean), replace(labels, single=stored.single)
+        own = calibration_of(rows, fitted.targets, fitted.parameters, labels, weights, settings)
+        return np.allclose(astuple(stored), astuple(own), 1e-3, 1e-3)
 
-    if (holds := agrees(model, labels, weights)) or (saved := fitted.training_rows) is None:
+    if (holds := agrees(mapped, labels, weights)) or (saved := fitted.training_rows) is None:
         return holds
     # Of many rows only every nth counts, so it may take the order of training.
     rows = fitted.kernel_map.apply(fitted.features(saved.rows.examples("the kept rows")))
-    model = label_model(centred(rows, fitted.mean), fitted.targets, settings)
-    return agrees(model, saved.labels, saved.weights)
+    return agrees(rows, saved.labels, saved.weights)
