@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks import (
     accuracy,
     auto,
+    cluster,
     command,
     envelope,
     features,
@@ -65,7 +66,7 @@ PARTS = {
     "serving": serving.run,
     "growth": scale.growth,
     "large-optimum": scale.optimum,
-    "cluster": scale.cluster,
+    "cluster": cluster.run,
     "command": command.run,
 }
 

@@ -17,15 +17,17 @@ def _zipf(random: np.random.Generator, count: int, size: int) -> np.ndarray:
     return (10 * (1 + count / 10) ** random.random(size) - 10).astype(np.int64)
 
 
-def interactions(folder: Path, n_pairs: int) -> Path:
+def interactions(
+    folder: Path, n_pairs: int, per_user: int = PAIRS_PER_USER, n_items: int = 0
+) -> Path:
     """Write distinct pairs as a Parquet folder. Users' and items' counts follow power laws."""
     random, path = np.random.default_rng(0), folder / f"pairs-{n_pairs}"
-    n_users, n_items = n_pairs // PAIRS_PER_USER, n_pairs // PAIRS_PER_ITEM
+    n_users, n_items = n_pairs // per_user, n_items or n_pairs // PAIRS_PER_ITEM
     names = random.permutation(n_items)
     path.mkdir()
     for first in range(0, n_users, _USERS_PER_FILE):
         height = min(_USERS_PER_FILE, n_users - first)
-        wanted, activity = height * PAIRS_PER_USER, np.minimum(random.pareto(1.5, height) + 1, 50)
+        wanted, activity = height * per_user, np.minimum(random.pareto(1.5, height) + 1, 50)
         drawn = int(wanted * (2 + 2000 / n_items))  # Many draws repeat a pair.
         users = np.repeat(np.arange(height), random.multinomial(drawn, activity / sum(activity)))
         # Half of a user's picks are from the whole catalogue, and half from two tastes.

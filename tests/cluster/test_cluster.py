@@ -1,10 +1,14 @@
 """Fits on real worker processes, held against the same fits in this process."""
 
+import gc
 import pickle
 import shutil
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
+import cvxpy as cp
 import numpy as np
 import polars as pl
 import psutil
@@ -19,16 +23,29 @@ from coembed import (
     InputError,
     LinkPredictor,
     MultiLabelClassifier,
+    NotOptimalWarning,
     Recommender,
     TensorCompleter,
     TensorRegressor,
     load,
 )
 from coembed.cli.main import run
-from coembed.cluster.session import local_cluster, use_machines, workers_of
+from coembed.cluster import tasks
+from coembed.cluster.session import connected, local_cluster, use_machines, workers_of
 from coembed.cluster.tasks import DaskWorkers
+from coembed.core import parallel
 from coembed.data.shop import generate_shop
+from coembed.linalg.blocks import RowBlocks
+from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.spread import SpreadRows
+from coembed.linalg.stored import StoredRows
+from coembed.models.parameters import Factors, Parameters
 from coembed.objective.executor import equal_shares, use_workers
+from coembed.objective.placement import placed
+from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.options import Options
+from coembed.solvers.refine import refine
+from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
 from coembed.tasks.pairs.distributed import folder as folders
 from coembed.tasks.pairs.distributed import reading
 from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
@@ -47,9 +64,37 @@ def client():
 @pytest.fixture
 def calls(monkeypatch):
     """Every round of calls to the workers."""
-    made, results = [], DaskWorkers.results
-    monkeypatch.setattr(DaskWorkers, "results", lambda *own: made.append(own[1]) or results(*own))
+    made, build = [], DaskWorkers._build
+
+    def noted(workers, step, *how, **more):
+        made.append(step.calls)
+        return build(workers, step, *how, **more)
+
+    monkeypatch.setattr(DaskWorkers, "_build", noted)
     return made
+
+
+@contextmanager
+def never_whole():
+    """Fail if this process reads more than two thirds of the users' factors into one array."""
+
+    def checked(read):
+        def rows(self, which):
+            assert which.size <= 400 or not self.size
+            return read(self, which)
+
+        return rows
+
+    def nothing(self, *_, **__):
+        assert not self.size
+        return np.zeros(self.shape, self.dtype)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(RowBlocks, "piece_rows", 128)
+        patch.setattr(RowBlocks, "__array__", nothing)
+        for kind in (SpreadRows, StoredRows):
+            patch.setattr(kind, "_rows", checked(kind._rows))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -174,12 +219,16 @@ RATED |= {"lam": 25, "frequency_exponent": 0.25, "tol": 0.02}
 
 @pytest.fixture(scope="module")
 def from_folder(client, events, tmp_path_factory):
-    """The folder, and a model fitted by workers. This process may not read the pairs."""
+    """The folder, and a model fitted by workers. This process may not read pairs or factors."""
     path = write_folder(events, tmp_path_factory.mktemp("events") / "parts")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, never_whole():
         patch.setattr(folders, "read_part", None)
         model = Recommender(client=client, **RATED).fit(path)
         model.save(path.parent / "model")
+        model.save(path.parent / "shards", shards=3)
+        opened = load(path.parent / "shards").set_params(client=client)
+        assert opened.verify(path)
+        assert_frame_equal(opened.recommend(k=3), model.recommend(k=3))
         assert model.verify(path)
         return path, model.recommend(k=3)
 
@@ -204,9 +253,9 @@ def test_workers_read_a_folder_as_one_machine_does(from_folder, events):
 
 
 def test_a_model_says_when_its_folder_is_gone(from_folder, tmp_path):
-    path, model = from_folder[0], load(from_folder[0].parent / "model")
-    user, moved = model.user_ids_[0], shutil.move(path, tmp_path / "moved")
+    moved = shutil.move(path := from_folder[0], tmp_path / "moved")
     try:
+        user = (model := load(path.parent / "model")).user_ids_[0]
         with pytest.raises(InputError, match="missing or has changed"):
             model.recommend(user)
         assert len(model.recommend(user, exclude_seen=False)) == 10
@@ -244,7 +293,167 @@ def test_validation_hides_pairs_from_the_workers_too(client, events, tmp_path, m
     assert ours.objective().strong_convexity == theirs.objective().strong_convexity
     wanted = pytest.approx(theirs.loss().value(*vectors), rel=1e-12)
     assert ours.loss().value(*vectors) == wanted
-    assert ours.loss().transposed.value(*vectors[::-1]) == wanted
+
+
+def test_a_search_leaves_the_factors_on_the_workers(client, events, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_SAMPLED_USERS", 200)
+    model = Recommender(client=client, confidence=3, weight_exponent=1, tol=0.05)
+    with never_whole(), pytest.warns(NotOptimalWarning, match="max_rank=2"):
+        model.set_params(frequency_exponent=0.25, max_rank=2).fit(write_folder(events, tmp_path))
+    assert len(model.path_) > 2
+    assert model.set_params(client=None).verify(events)
+
+
+def test_factors_on_disk_answer_as_those_in_memory(from_folder, events, tmp_path):
+    whole, sharded = (load(from_folder[0].parent / name) for name in ("model", "shards"))
+    assert isinstance(sharded._fitted.parameters.blocks[0].left, StoredRows)
+    user, some = events[0, "user"], events[:200]
+
+    def answers(model):
+        yield model.user_embeddings_
+        yield model.score_pairs(some["user", "item"])
+        yield model.recommend([user], history=some[:1], popularity_discount=0.3)["score"]
+        yield model.recommend(some["user"], allow=some["user", "item"], exclude_seen=False)["score"]
+        yield model.recommend(some["user"][:3], diversity=0.5)["score"]
+        yield model.evaluate(some, exclude_seen=False)["auc"]
+        yield pickle.loads(pickle.dumps(model)).user_embeddings_
+
+    for ours, theirs in zip(answers(sharded), answers(whole), strict=True):
+        assert np.size(ours)
+        assert_allclose(ours, theirs, rtol=1e-6)
+    sharded.save(tmp_path / "model")
+    assert (tmp_path / "model").read_bytes() == (from_folder[0].parent / "model").read_bytes()
+    assert sharded.update(events, replace=True).certificate_.status == "optimal"
+
+
+def weighted_pairs(shape, **settings):
+    random = np.random.default_rng(0)
+    marks = np.where(random.random(shape) < 0.3, random.uniform(0.2, 3, shape), 0)
+    settings = PairSettings(loss="squared", confidence=2, **settings)
+    return marks, PairObjective(Pairs(sparse.csr_array(marks)), settings)
+
+
+def here_and_there(assembly, client):
+    with use_workers(workers_of(client)):
+        there = FactoredProblem(assembly.objective())
+    return FactoredProblem(assembly.objective()), there
+
+
+@pytest.mark.parametrize("shape", [(40, 9), (9, 40)])
+def test_sweeps_on_workers_are_those_of_one_machine(shape, client):
+    assembly = weighted_pairs(shape, frequency_exponent=0.5, ridge=0.1)[1]
+    sides = [np.random.default_rng(size).normal(size=(size, 3)) for size in shape]
+    start, found = Parameters((Factors(*sides),), np.zeros(0)), []
+    for objective in (each.objective for each in here_and_there(assembly, client)):
+        gains, at = [], placed(objective, start)
+        end = refine(objective, at, 2.0, lambda gain, own=gains: own.append(gain) or len(own) < 3)
+        lost = objective.value(at, 2.0) - objective.value(end, 2.0)
+        assert sum(gains) == pytest.approx(lost, rel=1e-2)
+        found.append((gains, np.asarray(end.blocks[0].left) @ end.blocks[0].right.T))
+    assert isinstance(at.blocks[0].left, SpreadRows) == (shape[0] > shape[1])
+    for ours, theirs in zip(*found, strict=True):
+        assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def known_optimum():
+    """A problem with scaled indicators and a ridge, and CVXPY's value at lam = 2."""
+    marks, assembly = weighted_pairs((30, 10), frequency_exponent=0.5, ridge=0.1)
+    scales = np.outer(*(side.indicators.scale for side in assembly.sides))
+    block, weights = cp.Variable(marks.shape), np.where(marks > 0, 2 * marks, 1)
+    errors = cp.multiply(np.sqrt(weights), cp.multiply(scales, block) - (marks > 0))
+    smooth = cp.sum_squares(errors) / 2 + 0.1 * cp.sum_squares(block) / 2
+    return assembly, cp.Problem(cp.Minimize(smooth + 2 * cp.normNuc(block))).solve("SCS", eps=1e-9)
+
+
+@pytest.mark.parametrize("bound", ["exact", "probabilistic"])
+def test_the_certificate_is_that_of_one_machine_and_holds_cvxpys(bound, known_optimum, client):
+    (assembly, optimum), iterates = known_optimum, []
+    here, there = here_and_there(assembly, client)
+    options = Options(tol=1e-4, bound=bound)
+    here.solve(2.0, None, replace(options, keep=iterates.append))
+    solution = there.solve(2.0, None, options)
+    assert solution.certificate.status == "optimal"
+    assert solution.certificate.objective == pytest.approx(optimum, rel=1e-4)
+    for at in (iterates[0], iterates[len(iterates) // 2], solution.point):
+        ours, theirs = (each.certify(2.0, at, options, "budget") for each in (there, here))
+        assert ours.objective == pytest.approx(theirs.objective, rel=1e-12)
+        assert ours.lower_bound == pytest.approx(theirs.lower_bound, rel=1e-9)
+        assert ours.lower_bound <= optimum * (1 + 1e-7) <= ours.objective * (1 + 2e-7)
+    assert ours == solution.certificate
+
+
+@pytest.mark.parametrize("period", [17])
+def test_stores_lost_at_any_time_leave_a_true_certificate(
+    period, known_optimum, client, monkeypatch
+):
+    (assembly, optimum), ask_all, asked = known_optimum, DaskWorkers._ask_all, iter(range(1, 10**6))
+
+    def losing(workers, method, arguments):
+        if (number := next(asked)) % period == 0:  # As if a new worker had the old one's address.
+            workers._shares[number % 2].actor = client.submit(int, pure=False)
+        return ask_all(workers, method, arguments)
+
+    monkeypatch.setattr(tasks, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(DaskWorkers, "_ask_all", losing)
+    (here, there), options = here_and_there(assembly, client), Options(bound="probabilistic")
+    solution = there.solve(2.0, None, options)
+    ours, theirs = solution.certificate, here.certify(2.0, solution.point, options, "budget")
+    assert there.objective.loss.held.workers.n_lost > 3
+    assert ours.status == "optimal"
+    assert ours.lower_bound <= optimum <= ours.objective
+    assert ours.objective == pytest.approx(theirs.objective, rel=1e-12)
+    assert ours.lower_bound == pytest.approx(theirs.lower_bound, rel=1e-9)
+
+
+def test_a_driver_that_was_cut_off_resumes_from_the_items_alone(client, from_folder, tmp_path):
+    path, file, steps = from_folder[0], tmp_path / "progress", []
+    model = Recommender(client=client, checkpoint=file, **RATED)
+
+    def cut_off(step):
+        if file.exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(path, progress=cut_off)
+    users, items = (np.load(file)[f"iterate/array_{k}"] for k in (0, 1))
+    assert users.size == 0 < items.size
+    with never_whole(), connected(client.scheduler.address) as other:
+        model.set_params(client=other).fit(path, progress=steps.append)
+        gc.collect()
+        other.nthreads()  # The client has then dealt with the futures that were dropped.
+        assert not other.futures, "The fit left its stores on the workers."
+    fresh = load(path.parent / "model")
+    assert steps[0].rank == items.shape[1]
+    assert steps[0].objective < 1.05 * fresh.certificate_.objective
+    assert_agree(model, fresh)
+
+
+def test_sparse_terms_are_split_by_target_and_change_no_bit(client, calls, monkeypatch):
+    monkeypatch.setattr(parallel, "_MIN_CHUNK_WORK", 1000)
+    likes = SparseMatrix.of(sparse.csr_array(weighted_pairs((60, 30))[0]))
+    problem, settings, found = SparseRegression(likes, likes), RegressionSettings(ridge=2), []
+    for workers in (None, workers_of(client)):
+        with use_workers(workers):
+            weights = problem.solve(settings, problem.nearest_sources(5), 1e-6)
+            bounds = problem.certify(settings, weights)
+        found.append((weights.to_scipy().toarray().tolist(), bounds))
+    assert [len(each) for each in calls] == [2, 2, 2]
+    assert found[0] == found[1]
+    assert bounds.gap < 1e-5
+
+
+def test_stores_trade_large_arrays_and_drop_what_is_not_needed(client):
+    workers = workers_of(client)
+    workers._shares.append(tasks._Share(workers._shares[0].worker))
+    shared = np.arange(200_002.0).reshape(-1, 2)
+    held = workers.hold([partial(np.multiply, shared, k) for k in (1, 2, 4)])
+    assert np.array_equal(held.derive([np.negative] * 3).total(), -7 * shared)
+    assert held.map([np.size] * 3) == [shared.size] * 3
+    assert [len(share.present) for share in workers._shares] == [2] * 3
+    del held
+    workers.run([int] * 3)
+    assert [len(share.present) for share in workers._shares] == [1] * 3
 
 
 def test_a_workers_error_names_the_part(client, tmp_path):
@@ -328,5 +537,6 @@ def test_a_killed_worker_costs_only_time(client, from_folder):
     model = Recommender(client=client, **RATED)
     model.fit(path, progress=progress)
     assert killed
-    assert model.certificate_ == load(path.parent / "model").certificate_
+    assert_agree(model, load(path.parent / "model"))
+    assert model.set_params(client=None).verify(path)
     assert scaled.map([partial(np.dot, shared)] * 2) == products

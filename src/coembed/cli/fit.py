@@ -31,7 +31,8 @@ def _fit(kind: Kind, command: Context, data: Path, *labels: Any, **further: Any)
     if given.get("item_name"):
         file, further["catalog"] = with_catalog(file, given)
     said = with_progress("Fitted", given["verbose"], model.fit, file, *labels, **further)
-    finish(model, Path(given["output"]).expanduser(), given["as_json"], said)
+    form = options.given(command, "shards") if "shards" in given else {}
+    finish(model, Path(given["output"]).expanduser(), given["as_json"], said, **form)
 
 
 @_task(Kind.Recommender)
@@ -43,6 +44,9 @@ def recommend(
     item_features: Features = None,
     catalog: rules.Catalog = None,
     item_name: ItemName = None,
+    shards: Annotated[
+        int | None, Option(metavar="N", help="Write a folder, with the users in N files.")
+    ] = None,
 ) -> None:
     """Fit a recommender to a table of who liked what."""
     further = {"user_features": user_features, "item_features": item_features, "catalog": catalog}

@@ -49,7 +49,7 @@ def with_progress(
     return said
 
 
-def finish(model: Any, output: Path, as_json: bool, said: Sequence[str] = ()) -> None:
+def finish(model: Any, output: Path, as_json: bool, said: Sequence[str] = (), **form: Any) -> None:
     """Save the model and describe it. What was `said` of its columns is not said again."""
     summary = summary_of(model).describe()
     if columns := summary.get("columns"):
@@ -60,7 +60,7 @@ def finish(model: Any, output: Path, as_json: bool, said: Sequence[str] = ()) ->
     for kind, count in Counter(kinds.values()).items():
         names = ", ".join([name for name in kinds if kinds[name] == kind][:8])
         note(f"Columns taken as {kind}: {names}{f', ... ({count:,} in all)' if count > 8 else ''}.")
-    model.save(output)
+    model.save(output, **form)
     note(f"Wrote {output}.")
     noted = () if as_json else ("columns", "unused_columns")
     print_summary({name: value for name, value in summary.items() if name not in noted}, as_json)

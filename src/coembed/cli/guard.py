@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from enum import Enum, auto
-from functools import wraps
+from functools import partial, wraps
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -31,14 +31,16 @@ class Use(Enum):
 _inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 
 
-def check_destination(path: Path, *inputs: Path | None) -> None:
+def check_destination(
+    path: Path, *inputs: Path | None, check: Callable[[Path], None] = check_writable
+) -> None:
     """Refuse a file that cannot be written, or that is an input of the command or among `inputs`.
 
     `guarded` does this for parameters. Call it for a file whose name the command works out.
     """
     if path == STANDARD_INPUT:
         raise InputError("-o needs the name of a file. Without it, tables go to standard output.")
-    check_writable(path := path.expanduser())
+    check(path := path.expanduser())
     refuse_overwrite(path, *dict.fromkeys((*_inputs.get(), *inputs)))
 
 
@@ -62,7 +64,10 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         with ExitStack() as held:
             held.callback(_inputs.reset, _inputs.set(inputs))
             for name, path in written.items():
-                check_destination(path, None if uses[name] is Use.WRITE_MODEL else source)
+                if uses[name] is Use.WRITE_MODEL:
+                    check_destination(path, check=partial(_check_model, given.get("shards")))
+                else:
+                    check_destination(path, source)
             for one, other in combinations(written.values(), 2):
                 if same_file(one, other) and not is_stream(one):
                     raise InputError(f"{other}: two outputs would go to this file. Give two names.")
@@ -79,6 +84,12 @@ def _paths(value: Any, may_read: bool) -> Iterator[Path]:
             yield each
         elif may_read and each:
             yield from map(Path, filter(None, (each, each.partition("=")[2])))
+
+
+def _check_model(n_shards: int | None, path: Path) -> None:
+    from coembed.storage.shards import check_savable
+
+    check_savable(path, n_shards)
 
 
 def _lock(model: Path) -> Any:

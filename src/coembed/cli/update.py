@@ -56,7 +56,10 @@ def update(
         return
     # There were no rows. Saving anew could change the bytes of an older release's file.
     if not same_file(model := model.expanduser(), output):
-        with atomic_writer(output) as copy:
-            copy.write(model.read_bytes())
+        if model.is_dir() or output.is_dir():
+            estimator.save(output)
+        else:
+            with atomic_writer(output) as copy:
+                copy.write(model.read_bytes())
         note(f"Wrote {output}.")
     print_summary(before.describe(), params["as_json"])

@@ -7,7 +7,8 @@ from typing import Any
 
 from coembed.core.errors import InputError
 from coembed.core.parallel import thread_count, use_threads
-from coembed.objective.executor import Workers, use_workers
+from coembed.core.remote import Workers
+from coembed.objective.executor import use_workers
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
@@ -17,7 +18,9 @@ _LOCAL_SETTINGS: dict[str, Any] = {
     # Dask always opens a port for HTTP. Leave nothing behind it.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # Watching themselves would take time from the work.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
 }
 
 

@@ -1,74 +1,48 @@
-"""How calls reach workers, and how their results and errors come back.
+"""Steps of work, and how those that a result needs become the workers' orders."""
 
-An array that all calls share leaves the driver only once: each worker is sent one piece, and
-fetches the other pieces from its peers. So the driver's link does not carry it once a worker.
-"""
-
-import asyncio
 import pickle
-import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
-from distributed import get_worker
-from numpy.typing import NDArray
 
-from coembed.core.errors import InputError
-from coembed.core.parallel import use_threads
+from coembed.cluster.store import SMALL_BYTES, Bytes, Call
 
-Bytes = NDArray[np.uint8]
+_ORDER_BYTES = 1 << 22  # No further step joins an order that carries this much.
+_keys = count()
 
-_INLINE_BYTES = 1 << 19  # More than this is sent as data, of which the scheduler keeps no copy.
-_ABSENT_SECONDS = 0.5  # How long to wait for a worker that has gone. A transfer has no limit.
+Place = tuple[int, int]
 
 
-@cache
-def _version() -> str:
-    return next((each.version for each in metadata.distributions(name="coembed")), "uninstalled")
+@dataclass(eq=False)
+class Step:
+    """Share k of its object is ``calls[k](*share k of the sources)``."""
+
+    calls: Sequence[Callable[..., Any]]
+    sources: Sequence["Step"]
+    key: int = field(default_factory=_keys.__next__)
 
 
-@dataclass(frozen=True, eq=False)
-class Reply:
-    """A call's own error comes back as a value, so that it is never taken for a lost worker."""
-
-    value: Any = None
-    error: Exception | None = None
-
-    def opened(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.value
-
-
-@dataclass(frozen=True, eq=False)
-class _Parcel:
-    """A pickled call with its arrays apart. None stands for one that comes in pieces."""
-
-    pickled: bytes
-    arrays: Sequence[Bytes | None]
-    version: str
+def _lineage(steps: Iterable[Step], ends: Callable[[Step], bool]) -> list[Step]:
+    """Return the steps, each after its sources, without those of a step at which it `ends`."""
+    found: dict[Step, None] = {}
+    waiting = [(step, False) for step in steps]
+    while waiting:
+        step, ready = waiting.pop()
+        if ready:
+            found[step] = None
+        elif step not in found:
+            waiting.append((step, True))
+            waiting += [] if ends(step) else [(each, False) for each in reversed(step.sources)]
+    return list(found)
 
 
-def _perform(parcel: _Parcel, pieces: list[list[Bytes]], *inputs: Reply) -> Reply:
-    try:
-        if parcel.version != _version():
-            raise InputError(
-                f"A worker has coembed {_version()}, and this machine {parcel.version}. "
-                "Install the same version on all."
-            )
-        # Copies are aligned and writable, as BLAS and the compiled kernels want them.
-        joined = map(np.concatenate, pieces)
-        arrays = [next(joined) if each is None else each.copy() for each in parcel.arrays]
-        call = pickle.loads(parcel.pickled, buffers=arrays)
-        with use_threads(get_worker().state.nthreads):
-            return Reply(call(*(each.opened() for each in inputs)))
-    except Exception as error:
-        return Reply(error=error)
+def still_needed(wanted: Iterable[Step], present: Collection[int]) -> set[int]:
+    """Return the keys of the objects that are `wanted`, or that those not yet `present` need."""
+    return {step.key for step in _lineage(wanted, lambda step: step.key in present)}
 
 
 def _packed(call: Callable[..., Any]) -> tuple[bytes, list[Bytes]]:
@@ -78,47 +52,52 @@ def _packed(call: Callable[..., Any]) -> tuple[bytes, list[Bytes]]:
     return pickled, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
 
 
-def _place(array: Bytes) -> tuple[int, int]:
+def _place(array: Bytes) -> Place:
     return array.ctypes.data, array.size
 
 
 class Shipment:
-    """One call for each of the first `homes`, which are the addresses of workers."""
+    """The next steps towards `target`, for stores that have the objects `present`.
 
-    def __init__(self, client: Any, homes: list[str], calls: Sequence[Callable[..., Any]]) -> None:
-        self._client, self._homes = client, homes
-        self._packed = list(map(_packed, calls))
-        uses = Counter(place for _, own in self._packed for place in set(map(_place, own)))
-        self._shared = {place for place, n in uses.items() if n > 1 and place[1] > _INLINE_BYTES}
-        self._pieces: dict[tuple[int, int], asyncio.Future[list[Any]]] = {}
-        self._unsent = set(range(len(calls)))
+    A large array that several stores need is `shared`: it leaves the driver once, in pieces.
+    """
 
-    def __len__(self) -> int:
-        return len(self._packed)
+    def __init__(self, target: Step, present: Sequence[set[int]]) -> None:
+        lacking = [still_needed([target], own) - own for own in present]
+        anywhere, sizes = set[int]().union(*lacking), [0] * len(present)
+        self._packed: list[list[tuple[Step, bytes, list[Bytes]]]] = [[] for _ in present]
+        self.is_last = True
+        for step in _lineage([target], lambda step: step.key not in anywhere):
+            if max(sizes) >= _ORDER_BYTES and step.key in anywhere:
+                self.is_last = False
+                break
+            for share in (share for share, own in enumerate(lacking) if step.key in own):
+                pickled, arrays = _packed(step.calls[share])
+                self._packed[share].append((step, pickled, arrays))
+                sizes[share] += len(pickled) + sum(each.size for each in arrays)
+        self._arrays = [{_place(a): a for *_, own in calls for a in own} for calls in self._packed]
+        uses = Counter(place for own in self._arrays for place in own)
+        self._shared = {
+            place: array
+            for own in self._arrays
+            for place, array in own.items()
+            if uses[place] > 1 and array.size > SMALL_BYTES
+        }
 
-    async def _stored(self, value: Any, home: str) -> Any:
-        stored = await self._client.scatter([value], [home], hash=False, timeout=_ABSENT_SECONDS)
-        return stored[0]
+    @property
+    def shares_arrays(self) -> bool:
+        return bool(self._shared)
 
-    def _in_pieces(self, array: Bytes) -> "asyncio.Future[list[Any]]":
-        if (place := _place(array)) not in self._pieces:
-            pieces = np.array_split(array, len(self))
-            self._pieces[place] = asyncio.gather(*map(self._stored, pieces, self._homes))
-        return asyncio.shield(self._pieces[place])  # Other calls wait for it, too.
+    def pieces(self, share: int) -> list[Bytes]:
+        """Return the part of each shared array that this store is sent."""
+        return [np.array_split(each, len(self._packed))[share] for each in self._shared.values()]
 
-    async def submit(self, share: int, home: str, inputs: list[Any]) -> Any:
-        """Start a call on the Dask futures `inputs`, and return its own."""
-        pickled, arrays = self._packed[share]
-        # A call that is repeated comes whole, since a piece may have been lost.
-        shared = self._shared if share in self._unsent else set()
-        waiting = [self._in_pieces(each) for each in arrays if _place(each) in shared]
-        self._unsent.discard(share)
-        if not self._unsent:
-            self._pieces.clear()
-        own = [None if _place(each) in shared else each for each in arrays]
-        parcel = _Parcel(pickled, own, _version())
-        pieces = await asyncio.gather(*waiting)
-        if len(pickled) + sum(each.size for each in own if each is not None) > _INLINE_BYTES:
-            parcel = await self._stored(parcel, home)
-        key = f"coembed-{uuid.uuid4().hex}"
-        return self._client.submit(_perform, parcel, pieces, *inputs, key=key, workers=[home])
+    def calls(self, share: int) -> tuple[list[Call], list[Bytes]]:
+        """Return a store's calls, and the arrays that it alone needs."""
+        own = {at: each for at, each in self._arrays[share].items() if at not in self._shared}
+        places = {at: k for k, at in enumerate([*self._shared, *own])}
+        calls = [
+            Call(step.key, [s.key for s in step.sources], code, [places[_place(a)] for a in arrays])
+            for step, code, arrays in self._packed[share]
+        ]
+        return calls, list(own.values())

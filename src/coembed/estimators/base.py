@@ -21,7 +21,8 @@ from coembed.core.arrays import Arrays
 from coembed.core.certificate import Progress, ProgressCallback
 from coembed.core.version import __version__
 from coembed.data.ages import seconds_of
-from coembed.storage.model_file import read_archive, write_archive, write_model
+from coembed.storage.model_file import read_archive, write_archive
+from coembed.storage.shards import save_model
 from coembed.tasks.predictor import Predictor
 from coembed.tasks.summary import State
 from coembed.training.parameters import Arguments
@@ -107,7 +108,7 @@ class Estimator(Predictor[State], BaseEstimator):  # type: ignore[misc]
         >>> load("shop.coembed").lam_
         0.5
         """
-        write_model(Path(path).expanduser(), *self._to_file())
+        save_model(Path(path).expanduser(), *self._to_file(), None)
 
     def _to_file(self) -> tuple[dict[str, Any], Arrays]:
         header, arrays = self._fitted.to_file()

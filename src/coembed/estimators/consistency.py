@@ -14,6 +14,7 @@ import numpy as np
 from coembed.core.arrays import Arrays
 from coembed.features.feature_table import FeatureMap
 from coembed.features.side_features import EncodedFeatures
+from coembed.linalg.blocks import pieces_of
 from coembed.models.offsets import Offsets
 from coembed.models.splits import Split
 from coembed.storage.field_types import checked_parts
@@ -63,7 +64,8 @@ def _is_sound(name: str, array: Any) -> bool:
     if array.dtype.kind != "f":
         return True
     may_have_gaps = not _AS_GIVEN.isdisjoint(name.split("/")[:-1])
-    return array.itemsize in (4, 8) and (may_have_gaps or not np.isnan(array).any())
+    has_gaps = (np.isnan(piece).any() for piece in pieces_of(array))
+    return array.dtype.itemsize in (4, 8) and (may_have_gaps or not any(has_gaps))
 
 
 def _events_agree(state: "FittedEvents") -> bool:

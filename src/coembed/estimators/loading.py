@@ -10,7 +10,7 @@ import coembed
 from coembed.core.arrays import Arrays
 from coembed.core.errors import InputError
 from coembed.estimators.mapped import MappedRecommender
-from coembed.storage.model_file import read_model
+from coembed.storage.shards import open_model
 from coembed.tasks.pairs.lists import RecommenderLists
 from coembed.tasks.pairs.single.answers import SingleAnswers
 
@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     path : str or path-like
-        The model file.
+        The model file, or a folder of shards.
 
     Returns
     -------
@@ -64,7 +64,7 @@ def load_predictor(path: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     path : str or path-like
-        The model file.
+        The model file, or a folder of shards.
 
     Returns
     -------
@@ -86,7 +86,7 @@ def load_predictor(path: str | os.PathLike[str]) -> Any:
     ['jam']
     """
     file = Path(path).expanduser()
-    header, arrays = read_model(file, mapped=True)
+    header, arrays = open_model(file, mapped=True)
     whole = partial(_opened, file, header, arrays, False)
     return MappedRecommender.of(file, header, arrays, whole) or whole()
 
@@ -102,7 +102,7 @@ def open_file(path: str | os.PathLike[str], trainable: bool, backend: str | None
     `backend` overrides the kind of frame that it answers with.
     """
     file = Path(path).expanduser()
-    model = _opened(file, *read_model(file), trainable)
+    model = _opened(file, *open_model(file), trainable)
     if backend:
         model._backend = backend
     return model

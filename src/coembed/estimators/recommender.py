@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from coembed.core.arrays import Arrays
@@ -10,6 +11,7 @@ from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import InputError
 from coembed.core.parallel import use_threads
 from coembed.estimators.base import Estimator, by_keyword
+from coembed.storage.shards import save_model
 from coembed.tasks.pairs.catalog_reading import read_catalog
 from coembed.tasks.pairs.predictor import RecommenderPredictor
 from coembed.tasks.pairs.reading import read_dataset
@@ -279,6 +281,30 @@ class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
             if refitted is not fitted or catalog is not None:
                 self._state = FittedRecommender.of(refitted, kept)
         return self
+
+    def save(self, path: str | os.PathLike[str], *, shards: int | None = None) -> None:
+        """Write the fitted model, which `coembed.load` and the command open.
+
+        It is written whole or not at all. It leaves out `n_jobs`, `verbose`, `validation`,
+        `checkpoint` and `client`, which belong to one machine or one fit.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, or with `shards` the folder. A model that is there is replaced.
+        shards : int, optional
+            Write a folder, with the users' factors in this many files, up to 200. By default the
+            model is one file, unless `path` is already such a folder.
+
+        Examples
+        --------
+        >>> from coembed import Recommender, load
+        >>> likes = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale")]
+        >>> Recommender(lam=0.5).fit(likes).save("shop-model", shards=2)
+        >>> load("shop-model").lam_
+        0.5
+        """
+        save_model(Path(path).expanduser(), *self._to_file(), shards)
 
     def _derived(self, members: Arrays) -> tuple[dict[str, Any], Arrays]:
         if not self._fitted.holds_pairs:

@@ -12,6 +12,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.kernels.compile import helper, kernel
 from coembed.kernels.lanes import WIDTH, load, multiply_add, spread, store, total
+from coembed.kernels.prefetch import LINE_BYTES, prefetch
 
 Four: TypeAlias = tuple[Any, Any, Any, Any]
 Cells: TypeAlias = tuple[IntArray, IntArray]  # Row starts, columns.
@@ -220,3 +221,43 @@ def improve_rows(
         for k in range(width):
             moving[row, k] += real(relaxation) * work[_STEP, k]
     return decrease * relaxation * (2 - relaxation)
+
+
+_AHEAD = 12  # Entries. With one pass over a row, fetching is most of the work.
+
+
+@kernel
+def fill_pulls(
+    confidence: Entries,
+    moving: FloatArray,
+    fixed: FloatArray,
+    goal: float,
+    out: tuple[FloatArray, FloatArray],
+    first: int,
+    last: int,
+) -> None:
+    """Make one pass of `improve_rows` over each row's entries, and write down its sums.
+
+    They are ``sum_j (goal c_j - (c_j - 1) t_j.x) t_j``, unless the first of `out` has no columns,
+    and ``sum_j (c_j - 1) (t_j.x)^2``.
+    """
+    starts, columns, values = confidence
+    pulls, bends = out
+    g: Any = moving.dtype.type(goal)
+    for row in range(first, last):
+        end, bend = starts[row + 1], 0.0
+        for k in range(pulls.shape[1]):
+            pulls[row, k] = 0
+        for entry in range(starts[row], end, 4):
+            for later in range(entry + _AHEAD, min(min(entry + 4, end) + _AHEAD, columns.size)):
+                for k in range(0, fixed.shape[1], LINE_BYTES // fixed.itemsize):
+                    prefetch(fixed, columns[later], k)
+            picks = _next_columns(columns, entry, end)
+            c, e = _next_values(values, entry, end, 0.0), _next_values(values, entry, end, -1.0)
+            s = _dot_four(moving, row, fixed, picks)
+            p = (e[0] * s[0], e[1] * s[1], e[2] * s[2], e[3] * s[3])
+            bend += p[0] * s[0] + p[1] * s[1] + p[2] * s[2] + p[3] * s[3]
+            if pulls.shape[1]:
+                weights = (g * c[0] - p[0], g * c[1] - p[1], g * c[2] - p[2], g * c[3] - p[3])
+                _add_four(pulls, row, fixed, picks, weights)
+        bends[row] = bend

@@ -1,4 +1,4 @@
-"""Products of tall matrices, shared between threads by rows."""
+"""Products of tall matrices, shared by rows between threads, or for `SpreadRows` workers."""
 
 import warnings
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray, aligned
 from coembed.core.parallel import even_chunks, run_chunks
+from coembed.linalg.spread import SpreadRows
 
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
 _FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
@@ -24,6 +25,8 @@ def _chunks(n_rows: int, left_width: int, right_width: int) -> list[slice]:
 def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
     """Return ``tall @ small`` in the precision of `tall`."""
     small = small.astype(tall.dtype, copy=False)
+    if isinstance(tall, SpreadRows):
+        return tall.apply(multiply, tall, small)
     if len(tall) * small.size < _FEW_PRODUCTS:
         return tall @ small
     out = aligned((len(tall), small.shape[1]), tall.dtype)
@@ -36,6 +39,9 @@ def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
 def add_multiple(out: FloatArray, tall: FloatArray, small: FloatArray) -> None:
     """Do ``out += tall @ small`` without a temporary as large as `out`."""
     small = small.astype(tall.dtype, copy=False)
+    if isinstance(out, SpreadRows):
+        out.become(out.apply(_plus_multiple, out, tall, small).held)
+        return
 
     def add(rows: slice) -> None:
         out[rows] += tall[rows] @ small
@@ -43,8 +49,16 @@ def add_multiple(out: FloatArray, tall: FloatArray, small: FloatArray) -> None:
     run_chunks(add, _chunks(len(tall), *small.shape))
 
 
+def _plus_multiple(base: FloatArray, tall: FloatArray, small: FloatArray) -> FloatArray:
+    out = multiply(tall, small)
+    out += base
+    return out
+
+
 def cross(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return ``left.T @ right``, with the chunks added in float64."""
+    if isinstance(left, SpreadRows):
+        return left.sum_of(cross, left, right)
     if left.size * right.shape[1] < _FEW_PRODUCTS:
         return (left.T @ right).astype(DOUBLE, copy=False)
     out = np.zeros((left.shape[1], right.shape[1]), DOUBLE)
@@ -65,6 +79,8 @@ def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
 
 def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return the diagonal of ``left.T @ right``, with the chunks added in float64."""
+    if isinstance(left, SpreadRows):
+        return left.sum_of(column_dots, left, right)
     if left.size < _FEW_CELLS:
         return np.asarray((left * right).sum(axis=0, dtype=DOUBLE))
     out = np.zeros(left.shape[1], DOUBLE)
@@ -76,7 +92,7 @@ def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:
 
 def squared_norm(tall: FloatArray) -> float:
     """Return the sum of the squared entries."""
-    if tall.size < _FEW_CELLS:
+    if tall.size < _FEW_CELLS and not isinstance(tall, SpreadRows):
         flat = tall.astype(DOUBLE, copy=False).ravel()
         return float(flat @ flat)
     return float(column_dots(tall, tall).sum())

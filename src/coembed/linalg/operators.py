@@ -114,14 +114,12 @@ class LowRankPlusSparse(Operator):
             return super().between(rows, columns)
         if rows.unscaled and columns.unscaled:
             return self
-        pattern = self.sparse.pattern
-        values = self.sparse.values * rows.scale[pattern.rows] * columns.scale[pattern.columns]
-        scaled = self.sparse.with_values(values.astype(self.left.dtype))
+        scaled = self.sparse.scaled(rows.scale, columns.scale, self.left.dtype)
         return LowRankPlusSparse(rows.product(self.left), columns.product(self.right), scaled)
 
     @property
     def gram_work(self) -> float:
-        return float(min(self.shape)) * self.sparse.values.size
+        return float(min(self.shape)) * self.sparse.size
 
     def small_gram(self) -> FloatArray:
         left, right, sparse = self.left, self.right, self.sparse

@@ -187,6 +187,11 @@ class SparseMatrix:
     def shape(self) -> tuple[int, int]:
         return self.pattern.shape
 
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.values.size
+
     @cached_property
     def squared(self) -> "SparseMatrix":
         return self.with_values(self.values**2)
@@ -223,6 +228,11 @@ class SparseMatrix:
 
     def with_values(self, values: FloatArray) -> "SparseMatrix":
         return SparseMatrix(self.pattern, values)
+
+    def scaled(self, rows: FloatArray, columns: FloatArray, precision: Precision) -> "SparseMatrix":
+        """Return ``diag(rows) @ self @ diag(columns)``."""
+        values = self.values * rows[self.pattern.rows] * columns[self.pattern.columns]
+        return self.with_values(values.astype(precision))
 
     def rows_in(self, rows: slice) -> "SparseMatrix":
         """Return a range of rows."""

@@ -63,8 +63,20 @@ class ShardLoss(Protocol):
         """Return the gradient in the scores. It is built anew for each product, so be lazy."""
 
 
+class RowSteps(Protocol):
+    """Descent on each query's vector, with the targets' held fixed."""
+
+    def improve_queries(
+        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> float:
+        """Lower ``loss + sum_i penalties[i]/2 |queries[i]|^2`` in place, and return by how much.
+
+        ``targets.T @ targets`` must be ``diag(gram)``.
+        """
+
+
 @runtime_checkable
-class QuadraticLoss(Loss, Protocol):
+class QuadraticLoss(Loss, RowSteps, Protocol):
     """A weighted sum of squared errors over every pair.
 
     That gives tighter bounds, and lets each row be solved on its own.
@@ -75,13 +87,10 @@ class QuadraticLoss(Loss, Protocol):
         """The smallest weight of any pair, which is the loss's strong convexity in the scores."""
 
     @property
-    def transposed(self) -> "QuadraticLoss":
-        """The same loss, with queries and targets exchanged."""
+    def transposed(self) -> RowSteps:
+        """The steps of the same loss, with queries and targets exchanged."""
 
-    def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
-    ) -> float:
-        """Lower ``loss + sum_i penalties[i]/2 |queries[i]|^2`` in place, and return by how much.
-
-        ``targets.T @ targets`` must be ``diag(gram)``.
-        """
+    def solved_queries(
+        self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> FloatArray:
+        """Return nearly the queries that `improve_queries` tends to."""

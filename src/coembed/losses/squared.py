@@ -5,16 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, aligned
 from coembed.core.parallel import run_chunks
-from coembed.kernels.sparse import improve_rows
+from coembed.kernels.sparse import fill_pulls, improve_rows
 from coembed.linalg.dense import column_dots, gram
-from coembed.linalg.operators import LowRankPlusSparse, Operator
+from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 
 # The other side moves next, so solving a row exactly is wasted, and overshooting saves sweeps.
-_CONJUGATE_GRADIENT_STEPS = 2
-_OVER_RELAXATION = 1.6
+CONJUGATE_GRADIENT_STEPS = 2
+OVER_RELAXATION = 1.6
+_STEPS_TO_SOLVE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,9 @@ class SquaredLoss:
         value, gradient = self.linearise(queries, targets)
         return value, gradient.product(targets), gradient.transposed_product(queries)
 
-    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+    def linearise(
+        self, queries: FloatArray, targets: FloatArray
+    ) -> tuple[float, LowRankPlusSparse]:
         scores = self.confidence.pattern.scores(queries, targets)
         confidence = self.confidence.entries(scores.dtype)[2]
         listed = self.confidence.with_values(confidence * (scores - 1) - scores)
@@ -61,9 +64,9 @@ class SquaredLoss:
         return float(listed + max(others, 0.0)) / 2
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return self._query_curvature(targets), self.transposed._query_curvature(queries)
+        return self.query_curvature(targets), self.transposed.query_curvature(queries)
 
-    def _query_curvature(self, targets: FloatArray) -> FloatArray:
+    def query_curvature(self, targets: FloatArray) -> FloatArray:
         everywhere = column_dots(targets, targets).astype(targets.dtype)
         out = np.tile(everywhere, (self.confidence.shape[0], 1))
         return self._excess.add_product(targets * targets, out)
@@ -71,11 +74,45 @@ class SquaredLoss:
     def improve_queries(
         self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
     ) -> float:
+        effort = CONJUGATE_GRADIENT_STEPS, OVER_RELAXATION
+        return self._improve(queries, targets, (gram, penalties), effort)
+
+    def solved_queries(
+        self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> FloatArray:
+        queries = np.zeros((self.confidence.shape[0], targets.shape[1]), targets.dtype)
+        self._improve(queries, targets, (gram, penalties), (_STEPS_TO_SOLVE, 1.0))
+        return queries
+
+    def _improve(
+        self,
+        queries: FloatArray,
+        targets: FloatArray,
+        diagonal: tuple[FloatArray, FloatArray],
+        effort: tuple[int, float],
+    ) -> float:
         entries = self.confidence.entries(queries.dtype)
-        diagonal = (gram, penalties)
-        effort = (_CONJUGATE_GRADIENT_STEPS, _OVER_RELAXATION)
 
         def improve(rows: slice) -> float:
             return improve_rows(entries, queries, targets, diagonal, effort, rows.start, rows.stop)
 
         return sum(run_chunks(improve, self.confidence.pattern.chunks(2 * queries.shape[1])))
+
+    def pulls(self, queries: FloatArray, targets: FloatArray, goal: float) -> FloatArray:
+        """Return ``sum (goal c - (c - 1) s) t`` over each query's pairs, with t their targets."""
+        return self._sums(queries, targets, goal, queries.shape[1])[0]
+
+    def bends(self, queries: FloatArray, targets: FloatArray) -> FloatArray:
+        """Return ``sum (c - 1) s^2`` over each query's pairs."""
+        return self._sums(queries, targets, 0.0, 0)[1]
+
+    def _sums(
+        self, queries: FloatArray, targets: FloatArray, goal: float, width: int
+    ) -> tuple[FloatArray, FloatArray]:
+        entries = self.confidence.entries(precision := queries.dtype)
+        out = aligned((len(queries), width), precision), np.empty(len(queries), precision)
+        run_chunks(
+            lambda rows: fill_pulls(entries, queries, targets, goal, out, rows.start, rows.stop),
+            self.confidence.pattern.chunks(queries.shape[1]),
+        )
+        return out

@@ -7,6 +7,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray, Precision, with_numbers
 from coembed.linalg.balance import balance
+from coembed.linalg.blocks import RowBlocks, contiguous, pieces_of
 from coembed.linalg.dense import column_dots, gram, multiply, squared_norm
 
 
@@ -80,7 +81,7 @@ class Parameters:
 
     def truncated(self, max_rank: int) -> "Parameters":
         """Keep the first directions of each block: the largest, if the blocks are balanced."""
-        sides = [np.ascontiguousarray(side[:, :max_rank]) for side in self.arrays()[:-1]]
+        sides = [contiguous(side[:, :max_rank]) for side in self.arrays()[:-1]]
         return self.with_arrays([*sides, self.free])
 
     def arrays(self) -> list[FloatArray]:
@@ -98,7 +99,9 @@ class Parameters:
         return self.with_arrays(pieces)
 
     def to_arrays(self) -> Arrays:
-        return with_numbers("array", self.arrays())
+        """Return the arrays. Factors that are elsewhere come without their rows."""
+        here = [each[:0] if isinstance(each, RowBlocks) else each for each in self.arrays()]
+        return with_numbers("array", here)
 
     def checked(self, arrays: list[FloatArray]) -> "Parameters":
         """Return `with_arrays`, or raise ValueError unless they fit these but for their rank."""
@@ -106,9 +109,10 @@ class Parameters:
         shapes = [*((len(side), rank) for side in self.arrays()[:-1]), self.free.shape]
         same_type = {each.dtype for each in arrays} in ({SINGLE}, {DOUBLE})
         fitting = same_type and [each.shape for each in arrays] == shapes
-        if not (fitting and all(np.isfinite(each).all() for each in arrays)):
+        pieces = (piece for each in arrays for piece in pieces_of(each))
+        if not (fitting and all(np.isfinite(piece).all() for piece in pieces)):
             raise ValueError("The arrays do not fit the model.")
-        return self.with_arrays([np.ascontiguousarray(each) for each in arrays])
+        return self.with_arrays([contiguous(each) for each in arrays])
 
     def with_arrays(self, arrays: list[FloatArray]) -> "Parameters":
         remaining = iter(arrays)

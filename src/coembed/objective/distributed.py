@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.remote import RemoteObjects
 from coembed.linalg.operators import Operator
-from coembed.linalg.sparse import SparseMatrix
-from coembed.losses.base import QuadraticLoss, SmoothedLoss
-from coembed.losses.squared import SquaredLoss
-from coembed.objective.executor import RemoteObjects, current_workers, equal_shares
+from coembed.losses.base import SmoothedLoss
 
 ROW_COST = 16  # A row's dense work and traffic, in listed pairs.
 
@@ -140,56 +138,3 @@ class DistributedQueryLoss(DistributedLoss):
 
 def _smoothed(smoothing: float, call: Callable[[Any], Any], loss: SmoothedLoss) -> Any:
     return call(loss.with_smoothing(smoothing))
-
-
-@dataclass(frozen=True, eq=False)
-class DistributedSquaredLoss(DistributedLoss):
-    """The squared loss. A row step needs a whole row, so the pairs are also held `by_target`."""
-
-    by_target: DistributedLoss
-    least_weight: float
-
-    @property
-    def transposed(self) -> "DistributedSquaredLoss":
-        other, own = self.by_target, DistributedLoss(self.held, self.shares)
-        return DistributedSquaredLoss(other.held, other.shares, own, self.least_weight)
-
-    def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
-    ) -> float:
-        calls = [
-            partial(_improved, queries[share.rows], targets, gram, penalties[share.rows])
-            for share in self.shares
-        ]
-        parts = self.held.map(calls)
-        for share, (_, moved) in zip(self.shares, parts, strict=True):
-            queries[share.rows] = moved
-        return math.fsum(decrease for decrease, _ in parts)
-
-
-def _improved(
-    queries: FloatArray,
-    targets: FloatArray,
-    gram: FloatArray,
-    penalties: FloatArray,
-    loss: QuadraticLoss,
-) -> tuple[float, FloatArray]:
-    moved = queries.copy()
-    return loss.improve_queries(moved, targets, gram, penalties), moved
-
-
-def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:
-    """Return `SquaredLoss`, spread over the current workers if there are any."""
-    whole, workers = SquaredLoss(confidence), current_workers()
-    if workers is None:
-        return whole
-
-    def by_rows(matrix: SparseMatrix) -> DistributedLoss:
-        cuts = equal_shares(matrix.pattern.counts + ROW_COST, workers.count)
-        jobs = [partial(SquaredLoss, matrix.rows_in(rows)) for rows in cuts]
-        return DistributedLoss(workers.hold(jobs), Partition.of_rows(cuts))
-
-    own = by_rows(confidence)
-    return DistributedSquaredLoss(
-        own.held, own.shares, by_rows(confidence.transposed), whole.least_weight
-    )

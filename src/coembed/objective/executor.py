@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import stream_chunks
+from coembed.core.remote import Workers
 from coembed.losses.base import ShardLoss
 
 Result = TypeVar("Result")
@@ -30,33 +31,6 @@ class ThreadExecutor:
             return task(shard, *(array[rows] for array in by_query))
 
         return stream_chunks(run_one, self.shards)
-
-
-class RemoteObjects(Protocol):
-    """One object on each of some workers, built on first use and again whenever it is lost.
-
-    So calls must be picklable, and must change neither the object nor their own arguments.
-    """
-
-    def map(self, calls: Sequence[Callable[[Any], Result]]) -> list[Result]:
-        """Return ``calls[k](object k)`` for each k."""
-
-    def derive(self, calls: Sequence[Callable[[Any], Any]]) -> "RemoteObjects":
-        """Like `map`, but leave the results where they are."""
-
-
-class Workers(Protocol):
-    """Other processes. Job k goes to worker k, so give at most `count` jobs."""
-
-    @property
-    def count(self) -> int:
-        """How many there are. It stays the same when some die."""
-
-    def run(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-        """Return each job's result."""
-
-    def hold(self, jobs: Sequence[Callable[[], Any]]) -> RemoteObjects:
-        """Like `run`, but leave the results where they are."""
 
 
 _workers: ContextVar[Workers | None] = ContextVar("workers", default=None)

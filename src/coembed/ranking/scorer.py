@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray
+from coembed.linalg.blocks import RowBlocks
 from coembed.linalg.sparse import Pattern, SparseMatrix
+from coembed.linalg.stored import StoredRows
 from coembed.models.distance import distance_columns
 from coembed.ranking.similarity import Similarity
 from coembed.ranking.term_scores import SparseProduct, TermScores
@@ -34,13 +37,18 @@ class Scorer:
         None  # With a row for each of `queries`. Only recommenders have one.
     )
 
+    def _taken(self, rows: IntArray) -> Any:
+        """Return some queries' vectors. Those in files stay there, to be read tile by tile."""
+        queries: Any = self.queries
+        return queries.taken(rows) if isinstance(queries, StoredRows) else queries[rows]
+
     def _groups(
         self, who: IntArray
     ) -> Iterator[tuple[IntArray, FloatArray, FloatArray, TermScores | None]]:
         """Yield places in `who` with their query and target vectors, and their score terms."""
         known: BoolArray = who >= 0
         sparse_scores = self.sparse_scores and self.sparse_scores.take(who[known])
-        yield np.flatnonzero(known), self.queries[who[known]], self.targets, sparse_scores
+        yield np.flatnonzero(known), self._taken(who[known]), self.targets, sparse_scores
         if (others := np.flatnonzero(~known)).size:
             ones = np.ones((others.size, 1), self.targets.dtype)
             yield others, ones, self.popularity.astype(ones.dtype)[:, None], None
@@ -97,9 +105,13 @@ class Scorer:
         out = np.where(targets >= 0, self.popularity[targets], self.popularity.min(initial=0))
         known = np.flatnonzero((who >= 0) & (targets >= 0))
         known = known[np.lexsort((targets[known], who[known]))]
-        starts = np.searchsorted(who[known], np.arange(len(self.queries) + 1)).astype(np.int64)
+        queries, terms, rows = self.queries, self.sparse_scores, np.arange(len(self.queries))
+        if isinstance(queries, RowBlocks):  # Read only those who are asked about.
+            rows = np.unique(who[known])
+            queries, terms = queries[rows], terms and terms.take(rows)
+        starts = np.append(np.searchsorted(who[known], rows), known.size).astype(np.int64)
         listed = Pattern(starts, targets[known].astype(np.int32), len(self.targets))
-        out[known] = listed_scores(self.queries, self.targets, listed, self.sparse_scores)
+        out[known] = listed_scores(queries, self.targets, listed, terms)
         return out
 
 

@@ -1,7 +1,6 @@
 """The best targets of many queries, exactly, in memory that does not grow with their product."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.parallel import run_chunks
 from coembed.kernels.ranking import absorb_tile, count_beaten
 from coembed.linalg.sparse import Pattern
+from coembed.linalg.spread import Blocking, Each
 from coembed.objective.executor import current_workers, equal_shares
 from coembed.ranking.term_scores import TermScores
 
@@ -74,15 +74,12 @@ def top_k(
     than `k` targets left gets a shorter list.
     """
     if len(queries) > _TILE_QUERIES and (workers := current_workers()) is not None:
-        shares = [
-            np.arange(len(queries))[cut]
-            for cut in equal_shares(excluded.counts + len(targets), workers.count)
-        ]
-        jobs = []
-        for own in shares:
-            rest = excluded.take(own), candidates, sparse_scores and sparse_scores.take(own)
-            jobs.append(partial(top_k, queries[own], targets, k, *rest))
-        return Ranking.merged(list(zip(shares, workers.run(jobs), strict=True)))
+        cuts = equal_shares(excluded.counts + len(targets), workers.count)
+        blocking, shares = Blocking(workers, cuts), [np.arange(c.start, c.stop) for c in cuts]
+        own_excluded = Each([excluded.take(own) for own in shares])
+        own_scores = Each([sparse_scores and sparse_scores.take(own) for own in shares])
+        given = blocking.spread(queries), targets, k, own_excluded, candidates, own_scores
+        return Ranking.merged(list(zip(shares, blocking.map(top_k, *given), strict=True)))
     names = np.arange(len(targets)) if candidates is None else candidates
     pool = targets if candidates is None else targets[candidates]
     names, k = names.astype(np.int32), min(k, len(pool))
@@ -90,14 +87,14 @@ def top_k(
     best = np.full((len(queries), k), np.iinfo(np.int32).max, np.int32)
 
     def rank_block(rows: slice) -> None:
-        height = rows.stop - rows.start
+        height, own = rows.stop - rows.start, np.asarray(queries[rows])
         # Few queries take wider tiles, to spread the cost of a call.
         width = _TILE_TARGETS * _TILE_QUERIES // height
         buffer = np.empty(height * min(width, len(pool)), queries.dtype)
         add_sparse = sparse_scores and sparse_scores.tiler(rows, names)
         for columns in _blocks(len(pool), width):
             tile = buffer[: height * (columns.stop - columns.start)].reshape(height, -1)
-            np.matmul(queries[rows], pool[columns].T, out=tile)
+            np.matmul(own, pool[columns].T, out=tile)
             if add_sparse:
                 add_sparse(tile, columns)
             absorb_tile(tile, names[columns], excluded.cells_of(rows), scores[rows], best[rows])
@@ -115,7 +112,7 @@ def listed_scores(
     queries: FloatArray, targets: FloatArray, listed: Pattern, sparse_scores: TermScores | None
 ) -> FloatArray:
     """Score each query's `listed` targets."""
-    scores = listed.scores(queries, targets)
+    scores = listed.scores(np.asarray(queries), targets)
     if sparse_scores:
         sparse_scores.add_to_listed(scores, listed)
     return scores
@@ -147,7 +144,7 @@ def beaten_pairs(
     out = np.zeros(len(queries))
 
     def count_block(rows: slice) -> None:
-        tile = queries[rows] @ targets.T
+        tile = np.asarray(queries[rows]) @ targets.T
         if sparse_scores:
             sparse_scores.add_to_rows(tile, rows)
         count_beaten(tile, positives.cells_of(rows), excluded.cells_of(rows), out[rows])

@@ -8,6 +8,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.core.certificate import Bound, Certificate, Status, relative_gap
+from coembed.linalg.blocks import pieces_of
 from coembed.linalg.dense import column_dots, orthonormalise, project_out, squared_norm
 from coembed.linalg.operators import Operator
 from coembed.linalg.spectral import (
@@ -106,7 +107,8 @@ def _generator(parameters: Parameters, seed: int) -> np.random.Generator:
     """Return random numbers that repeat for the same point, and that no point can foresee."""
     digest = hashlib.sha256()
     for array in parameters.arrays():
-        digest.update(np.ascontiguousarray(array).data)
+        for piece in pieces_of(array):
+            digest.update(piece.data)
     return np.random.default_rng([seed, int.from_bytes(digest.digest())])
 
 

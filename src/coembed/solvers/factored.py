@@ -11,11 +11,12 @@ from coembed.core.certificate import Bound, Certificate, Progress, ProgressCallb
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
+from coembed.objective.placement import fix, placed, returned
 from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
-from coembed.solvers.refine import refine
+from coembed.solvers.refine import refine, with_queries
 
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
 _STEPS_WHILE_GROWING = 2
@@ -40,6 +41,7 @@ class FactoredProblem:
     def lam_max(self, seed: int, deadline: float = math.inf) -> float:
         """Estimate the least `lam` at which every block is zero."""
         zero = self.objective.model.zero(working_precision(self.objective, tol=1.0))
+        zero = placed(self.objective, zero)
         if zero.free.size:
             zero = self._with_free_fitted(zero, deadline)
         gradients = self.objective.linearise(zero).block_gradients
@@ -84,7 +86,7 @@ class FactoredProblem:
     ) -> Certificate:
         """Judge any parameters, under the objective at this `stage`."""
         staged = self.objective if stage is None else self.objective.at_stage(stage)
-        return certify(staged, at, lam, options).judged(options.tol, stop)
+        return certify(staged, placed(staged, at), lam, options).judged(options.tol, stop)
 
 
 def working_precision(objective: Objective, tol: float) -> Precision:
@@ -132,7 +134,7 @@ class _Run:
         self.ends_on_progress = rough and (flat or isinstance(objective.loss, QuadraticLoss))
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
         self.precision = working_precision(objective, options.tol)
-        self.parameters = objective.model.zero(self.precision)
+        self.parameters = placed(objective, objective.model.zero(self.precision))
         random = np.random.default_rng(options.seed)
         self.finders = [SubspaceIteration(options.max_rank, random) for _ in self.parameters.blocks]
         self.watch = _StallCounter()
@@ -143,7 +145,10 @@ class _Run:
         self.stage_gap = _FIRST_STAGE_GAP if objective.staged else 0.0
         self.settled = False  # The last step of refinement gained too little to matter.
         if start is not None:
-            self.parameters = start.astype(self.precision).balanced().truncated(options.max_rank)
+            if len(start.blocks[0].left) < len(self.parameters.blocks[0].left):
+                start = with_queries(objective, start, lam)
+            start = placed(objective, start).astype(self.precision)
+            self.parameters = start.balanced().truncated(options.max_rank)
         if (start is not None or self.parameters.free.size) and not (rough and options.late):
             # Unfitted biases would make many directions look useful that are not.
             self.value = objective.value(self.parameters, lam)
@@ -151,7 +156,7 @@ class _Run:
 
     def to_estimate(self) -> Parameters:
         self._descend_in_stages(self.options.tol)
-        return self.parameters
+        return returned(self.objective, self.parameters, lasting=False)
 
     def to_certificate(self) -> Solution[Parameters]:
         target = tol = self.options.tol
@@ -159,6 +164,7 @@ class _Run:
         while True:
             stop, checks = self._descend_in_stages(target), checks + 1
             estimate, began = self.gap, time.monotonic()
+            fix(self.parameters)
             bracket = certify(self.objective, self.parameters, self.lam, self.options)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
@@ -169,7 +175,8 @@ class _Run:
                 stalled = self.watch.idle_rounds >= _PATIENCE
                 certificate = bracket.certificate(status)
                 stage = self.objective.stage() if self.objective.staged else None
-                return Solution(self.parameters, certificate, stalled, self.timed_out, stage)
+                point = returned(self.objective, self.parameters, lasting=True)
+                return Solution(point, certificate, stalled, self.timed_out, stage)
             # The estimate was too hopeful, perhaps because the scouts missed a direction.
             share = min(0.7 * tol / max(bracket.gap, tol), 0.5)
             # A probabilistic bound that cannot close stays coarse, and overstates the gap.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.balance import balance
@@ -13,7 +14,7 @@ from coembed.linalg.dense import gram, multiply
 from coembed.linalg.features import Indicators
 from coembed.linalg.lbfgs import minimise
 from coembed.linalg.sparse import in_whole_lanes
-from coembed.losses.base import QuadraticLoss
+from coembed.losses.base import QuadraticLoss, RowSteps
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Objective
 
@@ -40,6 +41,23 @@ def refine(
         block = _sweep(queries, targets, lam, objective.ridge, keep_going, deadline)
         return Parameters((block,), start.free)
     return _quasi_newton(objective, start, lam, keep_going, deadline).balanced()
+
+
+def with_queries(objective: Objective, start: Parameters, lam: float) -> Parameters:
+    """Return a start of which only the targets' factors were kept, with the best queries' for them.
+
+    The objective must be one that `refine` sweeps.
+    """
+    sides, loss, right = objective.model.indicators, objective.loss, start.blocks[0].right
+    if sides is None or not isinstance(loss, QuadraticLoss):
+        raise ValueError("Only the squared loss on indicators can start from the targets alone.")
+    vectors, penalties = sides[1].product(right), (sides[0].scale ** -2).astype(right.dtype)
+    # In this basis the penalties are those of `improve_queries`, and the Gram matrix is diagonal.
+    diagonal, basis = eigh(gram(vectors), lam * np.eye(start.rank) + objective.ridge * gram(right))
+    shared = in_whole_lanes(np.maximum(diagonal, 0).astype(right.dtype))
+    solved = loss.solved_queries(multiply(vectors, in_whole_lanes(basis)), shared, penalties)
+    left = sides[0].inverse.product(multiply(solved[:, : start.rank], basis.T))
+    return Parameters((Factors(left, right),), start.free)
 
 
 def _quasi_newton(
@@ -70,7 +88,7 @@ def _quasi_newton(
 class _Side:
     """One side's vectors, zero-padded to whole lanes, and the loss seen from that side."""
 
-    loss: QuadraticLoss
+    loss: RowSteps
     features: Indicators
     vectors: FloatArray
 

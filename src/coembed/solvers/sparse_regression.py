@@ -2,8 +2,11 @@
 
 import math
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +14,10 @@ from coembed.core.arrays import DOUBLE, SINGLE, BoolArray, FloatArray, IntArray
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels.neighbours import pick_closest, regress_targets
 from coembed.linalg.sparse import Pattern, SparseMatrix
+from coembed.objective.executor import current_workers, equal_shares
 from coembed.solvers.certify import Bounds
+
+Result = TypeVar("Result")
 
 # Limits on work are counts, not times, so that results repeat.
 _MAX_WEIGHTS = 1 << 25
@@ -94,16 +100,9 @@ class SparseRegression:
         )
         data = self.inputs.entries(DOUBLE), self.outputs.transposed.entries(DOUBLE)
         n_targets, scales = self.outputs.shape[1], (by_row * heard, by_source)
-        picks = np.full((n_targets, room), by_source.size, np.int32)
-        together = np.zeros(picks.shape, SINGLE)
-
-        def pick(rows: slice) -> None:
-            pick_closest(*data, scales, (picks, together), from_itself, rows.start, rows.stop)
-            order = np.argsort(picks[rows], axis=1)
-            for found in (picks, together):
-                found[rows] = np.take_along_axis(found[rows], order, axis=1)
-
-        run_chunks(pick, self.outputs.transposed.pattern.chunks(room))
+        pick = partial(_picked, data, scales, (n_targets, room), from_itself)
+        found = _by_target(pick, self.outputs.transposed.pattern.chunks(room))
+        picks, together = map(_joined, zip(*found, strict=True))
         starts = np.arange(n_targets + 1, dtype=np.int64) * room
         full = SparseMatrix(Pattern(starts, picks.ravel(), by_source.size), together.ravel())
         return full.where(picks.ravel() < by_source.size)
@@ -164,16 +163,64 @@ class SparseRegression:
         data = (inputs.entries(DOUBLE), outputs.entries(DOUBLE)), _row_squares(inputs)
         entries = *weights.pattern.cells, weights.values.astype(DOUBLE, copy=False)
         effort = self.inputs.shape[0], n_steps, float(share)
-
-        def improve(rows: slice) -> tuple[float, float]:
-            if time.monotonic() >= deadline:
-                return 0.0, 0.0
-            return regress_targets(entries, ridges, *data, effort, rows.start, rows.stop)
-
         visits = np.append(0, np.cumsum(inputs.pattern.counts[entries[1]]))[entries[0]]
-        parts = run_chunks(improve, sparse_chunks(visits, _WORK_PER_VISIT))
-        objective, excess = map(math.fsum, zip(*parts, strict=True))
+        improve = partial(_improved, (entries, ridges, *data, effort), deadline - time.monotonic())
+        parts, values = zip(
+            *_by_target(improve, sparse_chunks(visits, _WORK_PER_VISIT)), strict=True
+        )
+        if n_steps and len(values) > 1:  # Workers have improved copies.
+            np.concatenate(values, out=entries[2])
+        objective, excess = map(math.fsum, zip(*chain(*parts), strict=True))
         return objective, excess
+
+
+def _by_target(job: Callable[[list[slice]], Result], chunks: list[slice]) -> list[Result]:
+    """Run `job` on the chunks of targets: on a run of them for each worker, or else on all here."""
+    workers = current_workers()
+    if workers is None or min(workers.count, len(chunks)) < 2:
+        return [job(chunks)]
+    runs = equal_shares(np.ones(len(chunks)), workers.count)
+    return workers.run([partial(job, chunks[run]) for run in runs])
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _picked(
+    data: tuple[Any, Any],
+    scales: tuple[FloatArray, FloatArray],
+    shape: tuple[int, int],
+    from_itself: bool,
+    chunks: list[slice],
+) -> tuple[IntArray, FloatArray]:
+    """Return the closest sources of the targets in `chunks`, and how often each goes with its."""
+    picks, together = np.empty(shape, np.int32), np.zeros(shape, SINGLE)
+
+    def pick(rows: slice) -> None:
+        picks[rows] = scales[1].size
+        pick_closest(*data, scales, (picks, together), from_itself, rows.start, rows.stop)
+        order = np.argsort(picks[rows], axis=1)
+        for found in (picks, together):
+            found[rows] = np.take_along_axis(found[rows], order, axis=1)
+
+    run_chunks(pick, chunks)
+    own = slice(chunks[0].start, chunks[-1].stop)
+    return picks[own], together[own]
+
+
+def _improved(
+    arguments: tuple[Any, Any, Any, Any, Any], seconds: float, chunks: list[slice]
+) -> tuple[list[tuple[float, float]], FloatArray]:
+    """Improve the targets in `chunks`. Return each chunk's objective and excess, and weights."""
+    deadline, (starts, _, values) = time.monotonic() + seconds, arguments[0]
+
+    def improve(rows: slice) -> tuple[float, float]:
+        if time.monotonic() >= deadline:
+            return 0.0, 0.0
+        return regress_targets(*arguments, rows.start, rows.stop)
+
+    return run_chunks(improve, chunks), values[starts[chunks[0].start] : starts[chunks[-1].stop]]
 
 
 def _row_squares(matrix: SparseMatrix) -> FloatArray:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cached_property
 from numbers import Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
+
+from coembed.linalg.blocks import RowBlocks
 
 _NUMBERS = (Real, np.bool_)
 
@@ -24,6 +27,8 @@ def checked_parts(value: Any) -> Iterator[Any]:
         elif is_dataclass(part) and id(part) not in seen:
             seen.add(id(part))
             for field in (field for field in fields(part) if field.init):
+                if isinstance(getattr(type(part), field.name, None), cached_property):
+                    continue  # A subclass works it out when it is needed, perhaps at length.
                 waiting.append(getattr(part, field.name))
                 if not _fits(waiting[-1], field.type):
                     raise TypeError(f"{type(part).__name__}.{field.name} is not {field.type}.")
@@ -38,7 +43,9 @@ def _fits(value: Any, kind: Any) -> bool:
         return value in parts
     if origin in (int, float, bool):
         return isinstance(value, _NUMBERS) and (origin is not bool or value in (0, 1))
-    if origin in (str, NoneType, np.ndarray) or (is_dataclass(origin) and isinstance(origin, type)):
+    if origin is np.ndarray:
+        return isinstance(value, np.ndarray | RowBlocks)
+    if origin in (str, NoneType) or (is_dataclass(origin) and isinstance(origin, type)):
         return isinstance(value, origin)
     if origin in (list, tuple, Sequence):
         entries = [part for part in parts if part is not Ellipsis]

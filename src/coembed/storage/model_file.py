@@ -8,7 +8,7 @@ import os
 import struct
 import zipfile
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from coembed.core import limits
 from coembed.core.arrays import Arrays
 from coembed.core.errors import InputError
+from coembed.linalg.blocks import RowBlocks, pieces_of
 from coembed.storage.atomic import atomic_writer
 
 FORMAT = 2
@@ -42,8 +43,19 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: Arrays) -> Non
         for name, array in arrays.items():
             entry = _aligned_entry(f"{name}.npy", archive.start_dir)
             with archive.open(entry, "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                write_array(member, array)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), _checksum(archive))
+
+
+def write_array(file: IO[bytes], array: NDArray[Any]) -> None:
+    """Write a .npy file. Rows that are not in memory pass through it piece by piece."""
+    if not isinstance(array, RowBlocks):
+        np.save(file, array, allow_pickle=False)
+        return
+    about = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, about)
+    for piece in pieces_of(array):
+        file.write(piece.tobytes())
 
 
 def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:

@@ -60,4 +60,7 @@ def factored_problem(objective: Objective, arguments: Arguments) -> FactoredProb
 
 def restored_parameters(arrays: Arrays, model: Model) -> Parameters:
     """Undo `Parameters.to_arrays`, or raise ValueError unless they fit `model`."""
-    return model.zero(DOUBLE).checked(numbered("array", arrays))
+    like, saved = model.zero(DOUBLE), numbered("array", arrays)
+    if model.indicators is not None and not len(saved[0]):  # The solver finds those rows again.
+        like = like.with_arrays([saved[0], *like.arrays()[1:]])
+    return like.checked(saved)

@@ -97,7 +97,8 @@ class FittedPairs:
 
     def points(self, side: int) -> FloatArray:
         """Return the embeddings of the queries (0) or the targets (1), without biases."""
-        return (self.embedding.queries[:, : self.embedding.rank], self.embedding.targets)[side]
+        own = self.embedding
+        return np.asarray((own.queries[:, : own.rank], own.targets)[side])
 
     @cached_property
     def fold_in(self) -> FoldIn:
@@ -223,14 +224,17 @@ class FittedPairs:
         record = FitRecord.from_file(header["outcome"], PairSettings)
         factors = [arrays[name] for side in SIDES if (name := f"{side}_factors") in arrays]
         free = arrays.get("free", np.zeros(0, factors[0].dtype))
-        like = PairObjective(data.pairs, record.settings).model.zero(free.dtype)
+        model = PairObjective(data.pairs, record.settings).model
+        if model.indicators is None or data.pairs.described != (None, None):
+            factors = list(map(np.asarray, factors))  # Only plain embeddings can stay in shards.
+        like = model.zero(free.dtype)
         weights = record.settings.term_weights
         if not all(name in TERMS and weight >= 0 for name, weight in weights.items()):
             raise ValueError("A score term is unknown, or its weight is negative.")
         if data.log is None and any(TERMS[name].of_events for name in weights):
             raise ValueError("A score term lacks its events.")
-        own, past = record.settings.term_settings, Past(data.pairs.likes, data.log)
-        terms = {
-            n: TERMS[n].from_arrays(arrays, own.get(n, {}), past) for n in weights if weights[n]
-        }
+        own, terms = record.settings.term_settings, {}
+        if names := [name for name in weights if weights[name]]:  # Else no folder need be read.
+            past = Past(data.pairs.likes, data.log)
+            terms = {n: TERMS[n].from_arrays(arrays, own.get(n, {}), past) for n in names}
         return cls(data, like.checked([*factors, free]), record, header.get("cut"), terms)

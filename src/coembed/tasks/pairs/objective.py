@@ -10,6 +10,7 @@ from scipy import sparse
 from coembed.core.arrays import BoolArray, FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.codec import saved_as
 from coembed.features.side_features import EncodedFeatures
+from coembed.linalg.blocks import contiguous
 from coembed.linalg.features import DenseFeatures, Features, Indicators, Joined, features_of
 from coembed.linalg.ridge import ridge_regression
 from coembed.linalg.sparse import Pattern, SparseMatrix
@@ -29,9 +30,9 @@ from coembed.objective.assembly import (
     with_null,
 )
 from coembed.objective.catalogue import LOSSES
-from coembed.objective.distributed import squared_loss
 from coembed.objective.objective import Objective
 from coembed.objective.sharded import sharded_loss
+from coembed.objective.spread_squared import squared_loss
 
 _NEARLY_EXACT = 100.0  # The weight of a row that features alone have to match.
 
@@ -324,8 +325,8 @@ class PairObjective:
             [left if self.shared else targets.rows_for(embedding.targets, deadline), embedding.null]
         )
         biases = embedding.biases[targets.trained] if embedding.biases.size else embedding.biases
-        free = np.concatenate([biases, left[:, rank:].ravel() / FREE_SCALE])
+        free = np.concatenate([biases, np.asarray(left[:, rank:]).ravel() / FREE_SCALE])
         if self.settings.geometry == "alignment":
-            return Parameters((Factors(np.ascontiguousarray(left[:, :rank]), right),), free)
+            return Parameters((Factors(contiguous(left[:, :rank]), right),), free)
         root = right if self.shared else np.vstack([left, right])
         return Parameters((Factors.of_root(root),), free)

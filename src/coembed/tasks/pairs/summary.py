@@ -64,7 +64,8 @@ class PairSummary(Summary[FittedPairs]):
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         view = self.state.view
         refuse_queries(queries, view.roles[0])
-        asking, targets, embedded = view.scorer.queries, view.scorer.targets, view.embedded[0]
+        asking, embedded = np.asarray(view.scorer.queries), view.embedded[0]
+        targets = view.scorer.targets
         if not embedded.all():  # One more column ranks by popularity for those without a vector.
             asking = np.column_stack([asking * embedded[:, None], ~embedded])
             targets = np.column_stack([targets, view.scorer.popularity.astype(targets.dtype)])

@@ -1,4 +1,4 @@
-"""A Parquet folder of pairs, from which any machine reads the users or items that it needs.
+"""A Parquet folder of pairs, from which any machine reads the users that it needs.
 
 Nothing is shuffled between workers, so a lost share is made again from the files alone.
 """
@@ -131,26 +131,25 @@ class PairFolder:
         holds = np.searchsorted(wanted, ends[::2]) < np.searchsorted(wanted, ends[1::2], "right")
         return [name for name, some in zip(self.sizes, holds, strict=True) if some]
 
-    def _rows_with(self, name: str, side: int, wanted: pl.Series) -> pl.DataFrame:
+    def _rows_with(self, name: str, wanted: pl.Series) -> pl.DataFrame:
         file = self.reading.path / name
         if not file.is_file() or file.stat().st_size != self.sizes[name]:
             raise self.changed()
         rows = self.reading.rows(name)
-        place = rows.columns.index(self.reading.columns[USER_SIDES[side]])
+        place = rows.columns.index(self.reading.columns[USER_SIDES[0]])
         ids = id_column(Table.of_frame(rows, str(file)), place)
         return rows.filter(ids.is_in(wanted.cast(ids.dtype, strict=False).implode()))
 
-    def marks(self, users: IdMap, items: IdMap, side: int) -> tuple[SparseRows, int]:
-        """Read the pairs of `users` (side 0) or of `items` (1); the other map must have them all.
+    def marks(self, users: IdMap, items: IdMap) -> tuple[SparseRows, int]:
+        """Read the pairs of `users`, all of whose items must be among `items`.
 
         Return marks as `Pairs` has them, and how many repeated rows were merged.
         """
-        wanted, shape = (users, items)[side].ids, (len(users), len(items))
-        names = list(self.sizes) if side else self._parts_with(wanted)
-        frames = [self._rows_with(name, side, wanted) for name in names]
+        wanted, shape = users.ids, (len(users), len(items))
+        frames = [self._rows_with(name, wanted) for name in self._parts_with(wanted)]
         if not any(map(len, frames)):
             return sparse.csr_array(shape), 0
-        whose = f"{USER_SIDES[side]}s {wanted[0]!r} to {wanted[-1]!r}"
+        whose = f"users {wanted[0]!r} to {wanted[-1]!r}"
         read = self.reading.pairs(pl.concat(frames), f"{self.reading.path}, among the {whose}")
         del frames
         weights = read.weights

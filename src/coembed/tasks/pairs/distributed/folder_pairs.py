@@ -50,7 +50,7 @@ class PairCounts:
 def _read(folder: PairFolder, users: IdMap, items: IdMap, n_pairs: int) -> SparseRows:
     remedy = "Ask about fewer users, or rank on a cluster with --scheduler (client= in Python)."
     check_memory(_READING_BYTES * n_pairs, f"Reading {n_pairs:,} of the model's pairs", remedy)
-    return folder.marks(users, items, 0)[0]
+    return folder.marks(users, items)[0]
 
 
 class _FolderPattern(Pattern):

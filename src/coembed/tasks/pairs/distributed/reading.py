@@ -10,18 +10,19 @@ from scipy import sparse
 
 from coembed.core.arrays import BoolArray, IntArray, SparseRows, sparse_rows
 from coembed.core.errors import InputError
+from coembed.core.remote import Workers
 from coembed.data.interactions import Interactions
 from coembed.io.parquet import parquet_files, read_part
 from coembed.io.sources import TableFile, as_file
 from coembed.linalg.sparse import Pattern
 from coembed.losses.base import Loss
-from coembed.objective.executor import Workers, current_workers, equal_shares
+from coembed.objective.executor import current_workers, equal_shares
 from coembed.tables.ids import IdMap
 from coembed.tables.table import Table
 from coembed.tasks.pairs.dataset import Dataset, Source, assemble
 from coembed.tasks.pairs.distributed.folder import FolderCounts, PairFolder, Reading
 from coembed.tasks.pairs.distributed.folder_pairs import FolderPairs, PairCounts
-from coembed.tasks.pairs.distributed.partitions import Partitions, Read, loss_on
+from coembed.tasks.pairs.distributed.partitions import Partitions, Read
 from coembed.tasks.pairs.objective import Pairs, PairSettings
 from coembed.training.parameters import Arguments
 
@@ -49,7 +50,7 @@ def first_rows(folder: Path) -> Table:
 class _Remote:
     """All the pairs, and the workers' shares of them. Its `repr` tells a checkpoint which."""
 
-    def __init__(self, whole: FolderPairs, shares: tuple[Partitions, Partitions]) -> None:
+    def __init__(self, whole: FolderPairs, shares: Partitions) -> None:
         self.whole, self.shares = whole, shares
 
     def __repr__(self) -> str:
@@ -81,7 +82,9 @@ class SampledPairs(Pairs):
 
     def loss_elsewhere(self, settings: PairSettings) -> Loss:
         users, items = map(np.flatnonzero, self.trained)
-        return loss_on(self.remote.shares, settings, (self.sample - self.marks)[users][:, items])
+        hidden = (self.sample - self.marks)[users][:, items]
+        # With features, the driver embeds users, and so needs their factors.
+        return self.remote.shares.loss(settings, hidden, self.described == (None, None))
 
 
 def _count(workers: Workers, reading: Reading) -> FolderCounts:
@@ -109,10 +112,10 @@ def _spread(
     # Objects that are known by features alone are in no share.
     users, items = (np.sort(ids[k].find(census.ids(k).ids)) for k in (0, 1))
     listed = IdMap(ids[0].ids.gather(users)), IdMap(ids[1].ids.gather(items))
-    counts = [census.counts_of(listed[k], k) for k in (0, 1)]
-    by_user, by_item = (Partitions.of(workers, folder, listed, k, counts[k]) for k in (0, 1))
+    counts = census.counts_of(listed[0], 0)
+    by_user = Partitions.of(workers, folder, listed, counts)
     drawn = np.random.default_rng(seed).permutation(users.size)[:_SAMPLED_USERS]
-    drawn = drawn[np.cumsum(counts[0][drawn]) <= _SAMPLED_PAIRS]
+    drawn = drawn[np.cumsum(counts[drawn]) <= _SAMPLED_PAIRS]
     own = (drawn[(drawn >= cut.start) & (drawn < cut.stop)] - cut.start for cut in by_user.cuts)
     summaries = by_user.held.map([partial(_summary, rows) for rows in own])
     tally = PairCounts(*(np.zeros(len(side), np.int64) for side in ids * 2))
@@ -124,7 +127,7 @@ def _spread(
         sample = sample + sparse_rows(
             places[0][rows[cells.row]], items[cells.col], cells.data, sample.shape
         )
-    remote = _Remote(FolderPairs(folder, ids, tally, data.pairs.described), (by_user, by_item))
+    remote = _Remote(FolderPairs(folder, ids, tally, data.pairs.described), by_user)
     pairs = SampledPairs(sample, data.pairs.described, sample=sample, remote=remote)
     return pairs, sum(summary[-1] for summary in summaries)
 

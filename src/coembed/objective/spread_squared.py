@@ -1,0 +1,278 @@
+"""The squared loss on workers that keep their queries' vectors, so only the targets' move."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray, Precision, aligned
+from coembed.core.parallel import even_chunks, run_chunks
+from coembed.core.remote import RemoteObjects
+from coembed.linalg.operators import LowRankPlusSparse, Operator
+from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.spread import Blocking, ByRow, SpreadRows
+from coembed.losses.base import QuadraticLoss
+from coembed.losses.squared import CONJUGATE_GRADIENT_STEPS, OVER_RELAXATION, SquaredLoss
+from coembed.objective.distributed import ROW_COST, DistributedLoss, Partition
+from coembed.objective.executor import current_workers, equal_shares
+
+_CACHED_CELLS = 1 << 15  # Of each array, in a run of elementwise operations.
+
+
+@dataclass(frozen=True, eq=False)
+class SpreadSquaredLoss(DistributedLoss):
+    """Each worker holds the `SquaredLoss` of its queries, whose vectors are best `SpreadRows`.
+
+    If it `keeps_rows`, nothing else here grows with the pairs, so a solver's result is not
+    read into memory.
+    """
+
+    least_weight: float
+    keeps_rows: bool = False
+
+    @cached_property
+    def blocking(self) -> Blocking:
+        cuts: Any = [share.rows for share in self.shares]
+        return Blocking(self.held.workers, cuts)
+
+    def value(self, queries: FloatArray, targets: FloatArray) -> float:
+        if not isinstance(queries, SpreadRows):
+            return super().value(queries, targets)
+        return math.fsum(self.blocking.map(SquaredLoss.value, self.held, queries, targets))
+
+    def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
+        if not isinstance(queries, SpreadRows):
+            return super().linearise(queries, targets)
+        both = self.blocking.derive(_linearised, self.held, queries, targets)
+        listed = self.blocking.derive(itemgetter(1), both)
+        values, sizes = zip(*self.blocking.map(_value_and_size, both, listed), strict=True)
+        sparse: Any = _SpreadSparse(self.blocking, listed, (len(queries), len(targets)), sum(sizes))
+        return math.fsum(values), LowRankPlusSparse(queries, targets, sparse)
+
+    def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if not isinstance(queries, SpreadRows):
+            return super().curvature(queries, targets)
+        own = self._like(targets, SquaredLoss.query_curvature, self.held, targets)
+        return own, queries.sum_of(_target_curvature, self.held, queries)
+
+    def _like(self, other: FloatArray, function: Callable[..., FloatArray], *arguments: Any) -> Any:
+        """Return the function's results as a row for each query, as wide as `other`."""
+        held = self.blocking.derive(function, *arguments)
+        return SpreadRows(self.blocking, held, other.shape[1], other.dtype)
+
+    def solved_queries(
+        self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> FloatArray:
+        given = self.held, targets, gram, ByRow(penalties)
+        solved: FloatArray = self._like(targets, SquaredLoss.solved_queries, *given)
+        return solved
+
+    def improve_queries(
+        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> float:
+        blocking, rows = self.blocking, self.blocking.spread(queries)
+        both = blocking.derive(_improved, self.held, rows, targets, gram, ByRow(penalties))
+        rows.become(blocking.derive(itemgetter(1), both))
+        decrease = math.fsum(blocking.map(_decrease, both, rows))
+        # Repeating all steps since the start would need all their targets. Solving a lost block
+        # anew gives other rows, which descent can go on from just as well.
+        rows.held.remake_as(blocking.spread(self.solved_queries(targets, gram, penalties)).held)
+        if not isinstance(queries, SpreadRows):
+            queries[:] = rows
+        return decrease
+
+    @property
+    def transposed(self) -> "_ByTarget":
+        return _ByTarget(self)
+
+
+def _linearised(loss: SquaredLoss, queries: FloatArray, targets: FloatArray) -> tuple[float, Any]:
+    value, gradient = loss.linearise(queries, targets)
+    return value, gradient.sparse
+
+
+def _value_and_size(linearised: tuple[float, Any], listed: SparseMatrix) -> tuple[float, int]:
+    return linearised[0], listed.size
+
+
+def _target_curvature(loss: SquaredLoss, queries: FloatArray) -> FloatArray:
+    return loss.transposed.query_curvature(queries)
+
+
+def _improved(
+    loss: SquaredLoss, queries: FloatArray, *others: FloatArray
+) -> tuple[float, FloatArray]:
+    moved = aligned(queries.shape, queries.dtype)
+    moved[:] = queries
+    return loss.improve_queries(moved, *others), moved
+
+
+def _decrease(improved: tuple[float, FloatArray], moved: FloatArray) -> float:
+    return improved[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _SpreadSparse:
+    """As much of a `SparseMatrix` as `LowRankPlusSparse` needs, for one whose rows are spread."""
+
+    blocking: Blocking
+    held: RemoteObjects
+    shape: tuple[int, int]
+    size: int
+
+    @cached_property
+    def frobenius(self) -> float:
+        return math.hypot(*self.blocking.map(attrgetter("frobenius"), self.held))
+
+    def scaled(self, rows: FloatArray, columns: FloatArray, precision: Precision) -> Any:
+        how = self.held, ByRow(rows), columns, precision
+        return replace(self, held=self.blocking.derive(SparseMatrix.scaled, *how))
+
+    def add_product(self, dense: FloatArray, out: SpreadRows) -> SpreadRows:
+        out.become(self.blocking.derive(_plus_product, self.held, dense, out))
+        return out
+
+    @property
+    def transposed(self) -> "_SpreadColumns":
+        return _SpreadColumns(self.blocking, self.held)
+
+
+@dataclass(frozen=True, eq=False)
+class _SpreadColumns:
+    """The transpose of a `_SpreadSparse`. Its products are sums over the workers."""
+
+    blocking: Blocking
+    held: RemoteObjects
+
+    def add_product(self, dense: FloatArray, out: FloatArray) -> FloatArray:
+        out += self.blocking.derive(_back, self.held, self.blocking.spread(dense)).total()
+        return out
+
+    def add_row_gram(self, out: FloatArray) -> None:
+        out += self.blocking.derive(_column_gram, self.held).total()
+
+
+def _plus_product(matrix: SparseMatrix, dense: FloatArray, base: FloatArray) -> FloatArray:
+    return matrix.add_product(dense, base.copy())
+
+
+def _back(matrix: SparseMatrix, dense: FloatArray) -> FloatArray:
+    return matrix.transposed.product(dense)
+
+
+def _column_gram(matrix: SparseMatrix) -> FloatArray:
+    matrix.transposed.add_row_gram(out := np.zeros((matrix.shape[1],) * 2))
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class _ByTarget:
+    """Row steps for the targets, whose pairs lie on all workers.
+
+    They are the steps of the kernel `improve_rows`, taken for all rows at once: each pass over a
+    row's pairs becomes a sum over the workers.
+    """
+
+    loss: SpreadSquaredLoss
+
+    def improve_queries(
+        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+    ) -> float:
+        blocking, held = self.loss.blocking, self.loss.held
+        fixed = blocking.spread(targets)
+        steps = _Steps(queries, gram, penalties, fixed.sum_of(_pulls, held, queries, fixed, 1.0))
+        for _ in range(CONJUGATE_GRADIENT_STEPS - 1):
+            steps.take(fixed.sum_of(_pulls, held, steps.direction, fixed, 0.0))
+        return steps.finish(fixed.sum_of(_bends, held, steps.direction, fixed))
+
+
+def _pulls(loss: SquaredLoss, moving: FloatArray, fixed: FloatArray, goal: float) -> FloatArray:
+    return loss.transposed.pulls(moving, fixed, goal)
+
+
+def _bends(loss: SquaredLoss, moving: FloatArray, fixed: FloatArray) -> FloatArray:
+    return loss.transposed.bends(moving, fixed)
+
+
+def _row_dots(left: FloatArray, right: FloatArray) -> FloatArray:
+    dots: FloatArray = np.einsum("ij,ij->i", left, right)
+    return dots
+
+
+class _Steps:
+    """Conjugate gradients on every row of `moving`, in place. The pairs' sums come from outside."""
+
+    def __init__(
+        self, moving: FloatArray, shared: FloatArray, own: FloatArray, pulls: FloatArray
+    ) -> None:
+        self._moving, self._shared, self._own, self._residual = moving, shared, own, pulls
+        self.direction, self._slopes = np.empty_like(moving), np.empty(len(moving), moving.dtype)
+        self._gains = np.zeros(len(moving))
+        self._for_all(self._start)
+
+    def _for_all(self, function: Callable[[slice, FloatArray], None]) -> None:
+        n_rows, width = self._moving.shape
+        height = max(_CACHED_CELLS // max(width, 1), 1)
+
+        def run(chunk: slice) -> None:
+            for first in range(chunk.start, chunk.stop, height):
+                rows = slice(first, min(first + height, chunk.stop))
+                function(rows, self._shared + self._own[rows, None])
+
+        run_chunks(run, even_chunks(n_rows, 64 * width))
+
+    def _start(self, rows: slice, diagonal: FloatArray) -> None:
+        residual = self._residual[rows]
+        residual -= diagonal * self._moving[rows]
+        np.divide(residual, diagonal, out=self.direction[rows])
+        self._slopes[rows] = _row_dots(residual, self.direction[rows])
+
+    def _move(self, rows: slice, bends: FloatArray) -> FloatArray:
+        """Go along the direction, and return how far the least point lies."""
+        slopes = self._slopes[rows]
+        unsolved = (bends > 1e-30) & (slopes > 1e-30)
+        lengths = np.divide(slopes, bends, out=np.zeros_like(slopes), where=unsolved)
+        self._gains[rows] += lengths * slopes / 2
+        self._moving[rows] += (OVER_RELAXATION * lengths)[:, None] * self.direction[rows]
+        return lengths
+
+    def take(self, pulls: FloatArray) -> None:
+        """Step and turn, given the pairs' pulls on the direction."""
+
+        def take_some(rows: slice, diagonal: FloatArray) -> None:
+            direction, residual = self.direction[rows], self._residual[rows]
+            curved = diagonal * direction - pulls[rows]
+            lengths = self._move(rows, _row_dots(curved, direction))
+            residual -= lengths[:, None] * curved
+            fresh = residual / diagonal
+            slopes, before = _row_dots(residual, fresh), self._slopes[rows]
+            keep = np.divide(slopes, before, out=np.zeros_like(slopes), where=lengths > 0)
+            direction *= keep[:, None]
+            direction += fresh
+            self._slopes[rows] = slopes
+
+        self._for_all(take_some)
+
+    def finish(self, bends: FloatArray) -> float:
+        """Take the last step, given the pairs' curvature along it. Return the whole decrease."""
+
+        def finish_some(rows: slice, diagonal: FloatArray) -> None:
+            direction = self.direction[rows]
+            self._move(rows, _row_dots(diagonal * direction, direction) + bends[rows])
+
+        self._for_all(finish_some)
+        return float(self._gains.sum()) * OVER_RELAXATION * (2 - OVER_RELAXATION)
+
+
+def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:
+    """Return `SquaredLoss`, spread over the current workers if there are any."""
+    whole, workers = SquaredLoss(confidence), current_workers()
+    if workers is None:
+        return whole
+    cuts = equal_shares(confidence.pattern.counts + ROW_COST, workers.count)
+    jobs = [partial(SquaredLoss, confidence.rows_in(rows)) for rows in cuts]
+    return SpreadSquaredLoss(workers.hold(jobs), Partition.of_rows(cuts), whole.least_weight)
