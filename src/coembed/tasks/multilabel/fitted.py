@@ -184,7 +184,7 @@ class FittedLabels:
         return Targets(_embedded(encoded, known, self.targets.closer), own), given.ids.to_numpy()
 
     def moved_to(self, feature_map: FeatureMap, classes: NDArray[Any]) -> Parameters:
-        """Return the parameters for another encoding and other labels. New ones start at zero."""
+        """Return the parameters for another encoding and other labels. New ones start neutral."""
         settings = self.record.settings
         places = label_ids(self.classes).find(label_ids(classes).ids)
 
@@ -198,6 +198,8 @@ class FittedLabels:
         (block,), width = self.parameters.blocks, self.feature_map.width
         left, right = of_rows(block.left[:width]), block.right[width * block.semidefinite :]
         right = of_labels(right) if self.label_encoder is None else right
+        if block.semidefinite and settings.thresholded and self.label_encoder is None:
+            right[:-1][places < 0] = right[-1]  # The origin would be near to every row.
         block = (
             Factors.of_root(np.vstack([left, right]))
             if block.semidefinite
