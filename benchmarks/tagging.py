@@ -82,6 +82,7 @@ def _searches(folder: Path) -> list[tuple[Any, float]]:
     """Return coembed's model and the peer's, each with the seconds that its search took."""
     train, results = _load(folder)[0], []
     MultiLabelClassifier(lam=1, residual=1).fit(train[0][:100], train[1][:100])  # Compiles.
+    MultiLabelClassifier(lam=0.1, per_label=True).fit(train[0][:100], train[1][:100])
     for fit in (lambda part: MultiLabelClassifier(n_jobs=THREADS).fit(*part), _tuned_one_vs_rest):
         began = time.perf_counter()
         results.append((fit(train), time.perf_counter() - began))
@@ -97,9 +98,7 @@ def _accuracy(folder: Path) -> dict[str, str]:
         quality = abs(_quality(fitted.decision_function(test[0]), test))
         row[label] = f"{quality:.4f} in {seconds:.0f} s"
     model = searches[0][0]
-    choice = (
-        f"{model.kernel_}, lam {model.lam_:g}, rank {model.rank_}, residual {model.residual_:g}"
-    )
+    choice = f"{'per label' if model.per_label_ else model.kernel_}, lam {model.lam_:g}, rank {model.rank_}, residual {model.residual_:g}"
     row["coembed's choice"] = f"{choice}, `{model.certificate_.status}`"
     row["The peer's C"] = f"{searches[1][0].estimator.C:g}"
     print(row, flush=True)
@@ -136,7 +135,9 @@ def _against_cvxpy(folder: Path) -> Table:
 def _against_one_vs_rest(folder: Path) -> Table:
     """Time one fit of each, at the settings that its own search chose."""
     (train, test), ((searched, _), (tuned, _)) = _load(folder), _searches(folder)
-    chosen = {name: getattr(searched, f"{name}_") for name in ("lam", "ridge", "residual")}
+    chosen = {
+        name: getattr(searched, f"{name}_") for name in ("lam", "ridge", "residual", "per_label")
+    }
 
     def ours(tol: float) -> Any:
         return MultiLabelClassifier(**chosen, tol=tol, n_jobs=THREADS).fit(*train)

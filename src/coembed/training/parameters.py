@@ -295,7 +295,7 @@ class Arguments(Table):
     decision: str = parameter(
         LABELS, "auto", word("auto", "hamming", "micro_f1", "macro_f1"),
         "What the thresholds of `predict` are tuned for: hamming, micro_f1 or macro_f1. "
-        '"auto" is micro_f1 where a search fits the labels apart, and otherwise hamming.',
+        '"auto" is micro_f1 where a search is run on text, and otherwise hamming.',
     )
     geometry: str = parameter(
         EMBEDDERS, "auto", word("auto", "alignment", "distance"),

@@ -146,7 +146,7 @@ def test_auto_fits_a_large_problem_apart_and_calibrates_it(monkeypatch):
     monkeypatch.setattr("coembed.tasks.multilabel.settings._MOST_WEIGHTS_TO_SEARCH", 1000)
     (rows, labels), test = tagged(2000, 30), tagged(2000, 30, seed=1)
     model = MultiLabelClassifier().fit(rows, labels)
-    assert (model.per_label_, model.decision_) == (True, "micro_f1")
+    assert (model.per_label_, model.decision_) == (True, "hamming")
     chances, truth = model.predict_proba(test[0]), test[1].toarray()
     assert chances[chances > 0.3].mean() == pytest.approx(truth[chances > 0.3].mean(), abs=0.03)
     assert model.verify(rows[::-1], labels[::-1])

@@ -33,6 +33,7 @@ def model():
 
 def test_texts_are_tagged_and_certified(model):
     assert model.certificate_.status == "optimal" and model.per_label_
+    assert model.decision_ == "micro_f1"
     assert model.evaluate(*articles(100, seed=1))["f1_macro"] > 0.95
     misspelt = model.predict_labels(["Very good CHEEESE", "we saw hotels"], k=1)
     assert misspelt["label"].to_list() == ["food", "travel"]

@@ -24,7 +24,7 @@ _APART: dict[str, tuple[Any, ...]] = {
     "ridge": ("auto", 0),
 }
 _MOST_PAIRS, _MOST_PAIRS_TO_SEARCH = 100_000_000, 30_000_000  # Of a row and a label.
-_MOST_WEIGHTS_TO_SEARCH = 1 << 20
+_MOST_WEIGHTS_TO_SEARCH = 100_000  # Of a sparse feature and a label.
 
 
 def fixed_settings(arguments: Arguments, labels: Labels, constrained: bool) -> LabelSettings:

@@ -95,7 +95,7 @@ class LabelTask(Task[LabelSettings, Any, FittedLabels]):
         """What the cut-offs are tuned for. At one half, most texts would get no label."""
         if not self.arguments.is_auto("decision"):
             return self.arguments.decision
-        searched = self._space.fixed.per_label and self._held_out is not None
+        searched = self._encoded[1].has_ngrams and self._held_out is not None
         return "micro_f1" if searched and not self.data.labels.single else "hamming"
 
     @property
