@@ -98,7 +98,8 @@ def _accuracy(folder: Path) -> dict[str, str]:
         quality = abs(_quality(fitted.decision_function(test[0]), test))
         row[label] = f"{quality:.4f} in {seconds:.0f} s"
     model = searches[0][0]
-    choice = f"{'per label' if model.per_label_ else model.kernel_}, lam {model.lam_:g}, rank {model.rank_}, residual {model.residual_:g}"
+    form = "per label" if model.per_label_ else model.kernel_
+    choice = f"{form}, lam {model.lam_:g}, rank {model.rank_}, residual {model.residual_:g}"
     row["coembed's choice"] = f"{choice}, `{model.certificate_.status}`"
     row["The peer's C"] = f"{searches[1][0].estimator.C:g}"
     print(row, flush=True)

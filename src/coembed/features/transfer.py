@@ -3,6 +3,7 @@
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
+from coembed.features.encoder import Encoder
 from coembed.features.feature_table import FeatureMap
 from coembed.features.raw_features import feature_names
 
@@ -13,15 +14,21 @@ def selection(places: IntArray, n_old: int) -> SparseRows:
     return sparse_rows(rows, places[rows], np.ones(rows.size), (places.size, n_old))
 
 
+def alike_features(old: Encoder, new: Encoder) -> SparseRows:
+    """Return the matrix that carries weights on `old` features to the `new` of the same names."""
+    before = {name: place for place, name in enumerate(feature_names(old))}
+    places = np.array([before.get(name, -1) for name in feature_names(new)])
+    alike = selection(places, old.spread.size)
+    alike.data *= (new.spread / old.spread[places])[places >= 0]
+    return alike
+
+
 def transferred(weights: FloatArray, old: FeatureMap, new: FeatureMap) -> FloatArray:
     """Return weights under which `new` features give about what `weights` gave the `old` ones.
 
     Both must have the same kind of kernel, and not a precomputed one.
     """
-    before = {name: place for place, name in enumerate(feature_names(old.encoder))}
-    places = np.array([before.get(name, -1) for name in feature_names(new.encoder)])
-    alike = selection(places, old.encoder.spread.size)
-    alike.data *= (new.encoder.spread / old.encoder.spread[places])[places >= 0]
+    alike = alike_features(old.encoder, new.encoder)
     if new.kernel_map.kind != "linear":  # Match the function's values at the new landmarks.
         values = old.kernel_map.apply(new.kernel_map.landmarks @ alike) @ weights
     elif old.kernel_map.projection is None:

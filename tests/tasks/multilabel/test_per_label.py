@@ -206,3 +206,13 @@ def test_verify_finds_other_data_and_every_altered_array(tmp_path):
 def test_what_does_not_go_with_it_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         MultiLabelClassifier(lam=1, **arguments).fit(*tagged(30, 4))
+
+
+def test_an_earlier_model_is_a_start_for_other_labels_and_rows():
+    rows, labels = tagged(600, 20)
+    lists = [set(map(str, row.nonzero()[0])) for row in labels]
+    model = fit(rows[:570], [own - {"12"} for own in lists[:570]], warm_start=True)
+    with pytest.warns(NotOptimalWarning):  # Without time, a fit ends where it starts.
+        starts = model.set_params(max_time=0).fit(rows, lists), fit(rows, lists, max_time=0)
+    warm, cold, best = (each.certificate_.objective for each in (*starts, fit(rows, lists)))
+    assert best < warm < best + 0.25 * (cold - best)

@@ -98,6 +98,8 @@ class JointSpace(LabelSpace[Parameters]):
     def later_start(
         self, previous: FittedLabels, encoder: Encoder, settings: LabelSettings
     ) -> Parameters | None:
+        if previous.own_weights is not None:
+            return None
         start = previous.parameters
         if previous.record.settings == settings and settings.kernel != "precomputed":
             feature_map = FeatureMap(encoder, self.mapped(settings).kernel_map)

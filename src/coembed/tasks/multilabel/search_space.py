@@ -99,15 +99,15 @@ class LabelSpace(ABC, Generic[Point]):
     def parts(self, point: Point) -> tuple[Parameters, "SparseRows | None"]:
         """Return a model's parameters, and any weights of the labels' own."""
 
+    @abstractmethod
     def last_start(self, winner: FoldFits[Point], settings: LabelSettings) -> Point | None:
         """Return a trial as a start on all the rows, if it can be one."""
-        return None
 
+    @abstractmethod
     def later_start(
         self, previous: FittedLabels, encoder: Encoder, settings: LabelSettings
     ) -> Point | None:
         """Return an earlier model as a start on these rows, if it can be one."""
-        return None
 
     def restored(self, arrays: Arrays, settings: LabelSettings) -> Point:
         """Return a checkpoint's iterate, or raise ValueError."""

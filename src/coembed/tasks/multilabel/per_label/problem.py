@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from coembed.core.arrays import DOUBLE, SINGLE, FloatArray, Matrix, SparseRows
 from coembed.core.certificate import Certificate, Progress, ProgressCallback, Status
+from coembed.linalg.dense import column_dots, cross
 from coembed.linalg.sparse import SparseMatrix
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.assembly import FREE_SCALE
@@ -142,6 +143,19 @@ class PerLabelProblem:
         biases = FREE_SCALE * shared.free - self._offsets
         return np.column_stack([biases, right[:-1] - right[-1]]), at.own.data.astype(DOUBLE)
 
+    def _started(self, start: LabelWeights, basis: FloatArray) -> Weights:
+        """Return weights on this pattern and these directions that score about as `start` does."""
+        (old, values), pattern = self._weights(start), self._ridges.pattern
+        if not self.has_pattern(start.own):
+            found = start.own[pattern.rows, pattern.columns] if pattern.size else np.zeros(0)
+            values = np.asarray(found, DOUBLE)
+        # A direction that has grown shorter gets a smaller weight, not a larger one to make up.
+        overlaps, squares = cross(start.shared.blocks[0].left, basis), column_dots(basis, basis)
+        squares = np.maximum(squares, 1e-30)
+        moves = overlaps / np.maximum(squares, (overlaps**2).sum(axis=0) / squares)
+        biases = np.where(start.shared.free == 0, 0.0, old[:, 0])  # A new label has none yet.
+        return np.column_stack([biases, old[:, 1:] @ moves]), values
+
     def _improved(
         self,
         lam: float,
@@ -151,14 +165,7 @@ class PerLabelProblem:
     ) -> LabelWeights:
         basis = self.design.directions.above(lam)
         regressions, rank = self._regressions(basis), basis.shape[1]
-        shared, values = regressions.zero()
-        if start is not None and self.has_pattern(start.own):
-            # A start is of the same design, so its directions differ only in length and number.
-            (old, values), before = self._weights(start), start.shared.blocks[0].left
-            width = min(rank, before.shape[1])
-            lengths = [np.linalg.norm(each[:, :width], axis=0) for each in (before, basis)]
-            shrunk = np.minimum(lengths[0] / lengths[1], lengths[1] / lengths[0])
-            shared[:, : 1 + width] = old[:, : 1 + width] * np.append(1, shrunk)
+        shared, values = regressions.zero() if start is None else self._started(start, basis)
 
         def tell(objective: float) -> None:
             if report is not None:

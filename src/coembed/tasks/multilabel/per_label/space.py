@@ -2,9 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from coembed.core.arrays import IntArray, SparseRows
+import numpy as np
+from scipy import sparse
+
+from coembed.core.arrays import SINGLE, IntArray, SparseRows
+from coembed.features.encoder import Encoder
 from coembed.features.kernel_map import KernelMap
-from coembed.models.parameters import Parameters
+from coembed.features.transfer import alike_features, selection
+from coembed.models.parameters import Factors, Parameters
+from coembed.tables.examples import label_ids
+from coembed.tasks.multilabel.fitted import FittedLabels
 from coembed.tasks.multilabel.objective import LabelSettings
 from coembed.tasks.multilabel.per_label.problem import Design, LabelWeights, PerLabelProblem
 from coembed.tasks.multilabel.search_space import FoldFits, LabelSpace, MappedRows
@@ -50,3 +57,19 @@ class PerLabelSpace(LabelSpace[LabelWeights]):
 
     def parts(self, point: LabelWeights) -> tuple[Parameters, SparseRows]:
         return point.shared, point.own
+
+    def last_start(self, winner: FoldFits[LabelWeights], settings: LabelSettings) -> LabelWeights:
+        return winner.points[0]
+
+    def later_start(
+        self, previous: FittedLabels, encoder: Encoder, settings: LabelSettings
+    ) -> LabelWeights | None:
+        if previous.own_weights is None:
+            return None
+        features = alike_features(previous.encoder, encoder).astype(SINGLE)
+        places = label_ids(previous.classes).find(label_ids(self.labels.classes).ids)
+        labels = selection(places, len(previous.classes)).astype(SINGLE)
+        left, right, biases = previous.parameters.astype(SINGLE).arrays()
+        block = Factors(features @ left, np.vstack([labels @ right[:-1], right[-1:]]))
+        own = sparse.csr_array(labels @ previous.own_weights @ features.T).sorted_indices()
+        return LabelWeights(Parameters((block,), labels @ biases), own)
