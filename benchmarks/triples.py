@@ -1,4 +1,4 @@
-"""Tags, context and knowledge graphs, each beside what it has to beat."""
+"""Tags and context, each beside what it has to beat."""
 
 import tempfile
 import time
@@ -12,7 +12,6 @@ from benchmarks.peers import THREADS
 from benchmarks.results import Table
 from coembed import (
     ContextRecommender,
-    LinkPredictor,
     Recommender,
     core_at_level,
     leave_one_post_out,
@@ -25,17 +24,18 @@ _LEAST_LIKED = 4
 _SITUATION = ["Time", "Location", "Companion"]
 
 
-def _find(folder: Path, name: str) -> Path:
+def find_file(folder: Path, name: str) -> Path:
+    """Return the file of that name, or else its gzipped form."""
     return folder / name if (folder / name).exists() else folder / f"{name}.gz"
 
 
 def lastfm_tags(folder: Path) -> pl.DataFrame:
     """Return every (user, item, tag)."""
-    table = pl.read_csv(_find(folder, "user_taggedartists.dat"), separator="\t")
+    table = pl.read_csv(find_file(folder, "user_taggedartists.dat"), separator="\t")
     return table.select(user="userID", item="artistID", tag="tagID")
 
 
-def _choice(model: ContextRecommender | LinkPredictor) -> str:
+def _choice(model: ContextRecommender) -> str:
     ranks, certificate = " and ".join(map(str, model.ranks_)), model.certificate_
     return f"`{model.penalty_}`, `{model.loss_}`, ranks {ranks}, `{certificate.status}`"
 
@@ -132,18 +132,3 @@ def context(data: Path) -> dict[str, Table]:
             row[label] = f"{_ndcg(ranked.filter(pl.col('rank') <= 10), test, query):.3f}"
         table.append(_shown(row))
     return {"context": table}
-
-
-def graphs(data: Path) -> dict[str, Table]:
-    """Return filtered ranks on each graph's own split, on both sides and with ties averaged."""
-    table = []
-    for name in (name for name in ("kinships", "nations") if (data / name).is_dir()):
-        train, valid, test = (_find(data / name, f"{p}.txt") for p in ("train", "valid", "test"))
-        began = time.perf_counter()
-        model = LinkPredictor(validation=valid, n_jobs=THREADS).fit(train)
-        seconds, result = time.perf_counter() - began, model.evaluate(test, known=valid)
-        row = {"Data": name, "MRR": f"{result['mrr']:.3f}"}
-        row |= {f"Hits@{k}": f"{result[f'hits@{k}']:.3f}" for k in (1, 3, 10)}
-        row |= {"Popularity's MRR": f"{result['baseline']['mrr']:.3f}"}
-        table.append(_shown(row | {"Its choice": _choice(model), "Seconds": f"{seconds:.0f}"}))
-    return {"graphs": table}

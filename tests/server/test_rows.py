@@ -153,3 +153,16 @@ def test_a_model_of_a_pandas_frame_keeps_its_integer_ids_and_gives_names(tmp_pat
     assert model.basket(Basket(items=[]))["fallback"]
     assert predict(model, rows=[2], allow=[10, "30"])[0]["item"] == 30
     assert predict(model, rows=[2], k=1)[0]["item"] == 20
+
+
+def test_a_link_is_explained_with_instances(tmp_path):
+    facts = [(f"a{k}", "parent of", f"b{k}") for k in range(9)]
+    facts += [(f"b{k}", "child of", f"a{k}") for k in range(8)]
+    fitted = LinkPredictor(penalty="unfolding", lam=1, paths=1).fit(facts)
+    fitted.save(tmp_path / "m")
+    model = Model(tmp_path / "m", "1", {"estimator": "LinkPredictor"})
+    reply = model.explain(Explain(user="b8", relation="child of", item="a8"))
+    assert reply["items"][0]["instance"] == "b8 <-parent of- a8"
+    assert reply["score"] == pytest.approx(fitted.score_pairs([("b8", "child of", "a8")])[0])
+    with pytest.raises(InputError, match="relation"):
+        model.explain(Explain(user="b8", item="a8"))

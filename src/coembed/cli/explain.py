@@ -15,8 +15,11 @@ from coembed.core.errors import InputError
 def explain(
     context: Context,
     model: options.Model,
-    who: Annotated[str, Argument(metavar="USER", help="The user's id.")],
-    what: Annotated[str, Argument(metavar="ITEM", help="The item's id.")],
+    who: Annotated[str, Argument(metavar="USER", help="The user's id, or a link's source.")],
+    what: Annotated[
+        str, Argument(metavar="ITEM", help="The item's id, or a link's relation if it has one.")
+    ],
+    target: Annotated[str | None, Argument(metavar="[TARGET]", help="A link's target.")] = None,
     reasons: Annotated[
         int, Option(metavar="N", help="How many parts to name. One row adds up the rest.")
     ] = 5,
@@ -29,19 +32,24 @@ def explain(
     output: options.Output = None,
     unknown: options.Unknown = None,
 ) -> None:
-    """Give the main reasons for a recommender's score, as parts that add up to it."""
+    """Give the main reasons for a score, as parts that add up to it."""
     estimator = saved.open_model(model, context)
+    summary = saved.summary_of(estimator)
     if not hasattr(estimator, "explain"):
-        kind = saved.summary_of(estimator).kind
-        raise InputError(f"{model}: it holds a {kind}. Give a recommender to explain.")
+        raise InputError(
+            f"{model}: it holds a {summary.kind}. Give a recommender or a link predictor."
+        )
+    ids = [who, what] if target is None else [who, what, target]
+    if len(ids) != len(roles := summary.id_columns):
+        raise InputError(
+            f"A score of this model has {len(roles)} ids. Give its {', '.join(roles)}."
+        )
     if every:
         options.refuse(context, ["reasons"], "--all")
-    features = saved.features_for(estimator, context)
+    given = saved.features_for(estimator, context)
     check_table_format(output)
-    file = options.table_file(context.params, history)
+    given |= {"history": options.table_file(context.params, history)} if history else {}
     with busy("explaining"):
-        table = estimator.explain(
-            who, what, reasons=None if every else reasons, history=file, **features
-        )
+        table = estimator.explain(*ids, reasons=None if every else reasons, **given)
     note(f"The score is {table['contribution'].sum():.6g}.")
     write_table(table, output)

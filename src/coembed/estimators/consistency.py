@@ -71,10 +71,9 @@ def _is_sound(name: str, array: Any) -> bool:
 def _events_agree(state: "FittedEvents") -> bool:
     settings, data = state.record.settings, state.data
     markers, places = data.source.markers, range(len(state.fit))
-    # The overlapped norm keeps its ranks first, and a latent one the keys of each factor's rows.
-    whole = (
-        places[1::2] if "latent" in settings.penalty else places[: settings.penalty == "overlapped"]
-    )
+    # The overlapped norm keeps its ranks first, and some others the keys of their factors' rows.
+    keyed = "latent" in settings.penalty or settings.penalty == "unfolding"
+    whole = places[1::2] if keyed else places[: settings.penalty == "overlapped"]
     return (
         all((part.dtype.kind == "i") == (k in whole) for k, part in enumerate(state.fit))
         and all(weight > 0 for weight in settings.mode_weights)

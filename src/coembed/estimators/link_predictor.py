@@ -29,6 +29,9 @@ class LinkPredictor(LinksPredictor, Estimator[FittedLinks]):
     the score model, and `mode_weights`, `negatives` and `certified` apply. The middle one of three
     unnamed columns of text is taken for the relation.
 
+    In a knowledge graph, or with `same_entities`, the `paths` that lead from a source to a target
+    are evidence too. Their weights solve a convex problem of their own, and `explain` shows them.
+
     Parameters
     ----------
     {parameters}
@@ -57,6 +60,8 @@ class LinkPredictor(LinksPredictor, Estimator[FittedLinks]):
         The trials that `"auto"` ran, in order: their settings, `rank` and validation `score`.
     ranks_ : tuple of int
         With relations, the rank of each block or unfolding; otherwise `rank_` alone.
+    paths_ : int
+        The longest path of relations that the final fit uses.
     loss_ : str
         The loss of the final fit.
     geometry_ : str
@@ -94,6 +99,7 @@ class LinkPredictor(LinksPredictor, Estimator[FittedLinks]):
         lam: float | Auto = "auto",
         ridge: float = 0.0,
         penalty: str = "auto",
+        paths: int | Auto = "auto",
         mode_weights: Sequence[float] | Auto = "auto",
         negatives: int | str = "auto",
         certified: bool = False,

@@ -48,15 +48,30 @@ class Model:
         return _ranked(self._lists().basket(**question.given()))
 
     def explain(self, question: questions.Explain) -> replies.Explained:
-        """Split the score of one item for one user into parts."""
+        """Split the score of one item for one user, or of one link, into parts."""
+        chosen = {} if question.reasons is None else {"reasons": question.reasons}
+        if self.description["estimator"] == "LinkPredictor":
+            return self._explain_link(question, chosen)
         ids = self._lists().scoring.index.items
+        rows.refuse(question.given().keys() & {"relation"}, "a Recommender")
         user = ANONYMOUS if question.user is None else question.user
         history = [str(item) for item in question.history or ()] or None
-        chosen = {} if question.reasons is None else {"reasons": question.reasons}
         table = self._summary.model.explain(user, question.item, history=history, **chosen)
         parts = [_part(row, ids) for row in table.to_dicts()]
         fallback = [(part["kind"], part["item"]) for part in parts] == [("other", "popularity")]
         return {"items": parts, "score": sum(p["score"] for p in parts), "fallback": fallback}
+
+    def _explain_link(
+        self, question: questions.Explain, chosen: dict[str, int]
+    ) -> replies.Explained:
+        rows.refuse(question.given().keys() & {"history"}, "a LinkPredictor")
+        link = question.user, question.relation, question.item
+        parts: list[replies.Part] = []
+        for row in self._summary.model.explain(*link, **chosen).to_dicts():
+            parts.append({"item": row["name"], "kind": row["kind"], "score": row["contribution"]})
+            if row["instance"] is not None:
+                parts[-1]["instance"] = row["instance"]
+        return {"items": parts, "score": sum(p["score"] for p in parts), "fallback": False}
 
     def predict(self, question: questions.Predict) -> replies.Rows:
         """Give labels, values, scores or the best targets to rows, for any estimator."""

@@ -118,9 +118,10 @@ class Basket(Rules):
 
 
 class Explain(OfUser):
-    """An item, with a `user`, a `history`, or both."""
+    """An item, with a `user`, a `history`, or both. A link's source and target stand for those."""
 
     item: Id = Field(description=_AN_ID)
+    relation: Id | None = Field(None, description="The relation of a link: a string or an integer")
     reasons: Count | None = Field(
         None, description=f"How many parts to list before the rest are added up: 1 to {MAX_K:,}"
     )

@@ -28,6 +28,7 @@ class Part(TypedDict):
     kind: str
     score: float
     name: NotRequired[str]
+    instance: NotRequired[str]
 
 
 class Explained(TypedDict):

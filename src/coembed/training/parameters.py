@@ -227,9 +227,9 @@ class Arguments(Table):
         'visit every pair, and are much slower. "auto" is squared, or softmax for distances.',
         on(
             LINKS,
-            help="logistic, softmax, hinge, margin, owa_prediction, auc or owa; without relations "
-            'also squared. "auto" is logistic, or for distances and relations softmax unless '
-            "unlisted pairs are unknown.",
+            help="logistic, softmax, hinge, margin, owa_prediction, auc, owa or squared. "
+            '"auto" is logistic, or for distances and relations softmax unless unlisted pairs are '
+            "unknown. On large data it is squared, whose cost follows the links.",
         ),
         on(
             LABELS, type=registered(lambda: _losses(of_queries=True)),
@@ -256,6 +256,11 @@ class Arguments(Table):
         "The score model of several columns: pairwise, latent, scaled_latent, overlapped or "
         'nuclear. "auto" compares those that fit in memory.',
         on(CONTEXT, default="pairwise"),
+        on(
+            LINKS, type=word("auto", *EVENT_PENALTIES, "unfolding"),
+            help="The low-rank model of links with relations: pairwise, latent, scaled_latent, "
+            'overlapped, nuclear or unfolding. "auto" compares those that suit the graph\'s size.',
+        ),
         on(
             REGRESS, type=word("auto", *TENSOR_PENALTIES),
             help=f'One of {", ".join(TENSOR_PENALTIES)}. "auto" compares several.',
@@ -341,6 +346,11 @@ class Arguments(Table):
         RECOMMEND, "auto", auto_or(0, 1e3),
         "Weight of a sparse item-to-item term in the scores, which helps on very sparse data. It "
         "needs the squared loss, and has one of its own in the objective. 0 if not searched.",
+    )
+    paths: int | Auto = parameter(
+        LINKS, "auto", also(whole(0, 3), "auto"),
+        "The longest path of relations that counts as evidence for a link, from 0 to 3. It needs "
+        "relations or `same_entities`. 0 if not searched.",
     )
     frequency: bool | Auto = parameter(
         CONTEXT, "auto", _AUTO_SWITCH,

@@ -61,7 +61,8 @@ class FitRecord(Generic[Settings]):
         """Return the trials as a table, with the settings whose keys are `names`."""
 
         def row(trial: Trial[Settings]) -> dict[str, Any]:
-            own = flat_settings(trial.settings)  # An older file may lack a score term's weight.
+            # A key is left out at its default, and an older file may lack a score term's weight.
+            own = vars(trial.settings) | flat_settings(trial.settings)
             cells = {name: _as_cell(own.get(name, 0.0)) for name in names}
             return {"lam": trial.lam, **cells, "rank": trial.rank, "score": trial.score}
 

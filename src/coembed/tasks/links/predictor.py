@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from coembed.core.arrays import Arrays, BoolArray, FloatArray
 from coembed.core.certificate import Verification
-from coembed.tasks.links.variants import FittedLinks, GraphLinks, PairLinks
+from coembed.core.errors import InputError
+from coembed.tasks.links.plain_graph import FittedPlainGraph
+from coembed.tasks.links.variants import FittedLinks, GraphLinks, PairLinks, PlainGraphLinks
 from coembed.tasks.pairs.attributes import PairAttributes
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.predictor import read_only
@@ -22,11 +25,14 @@ class LinksPredictor(PairAttributes[FittedLinks]):
     _kind = Kind.LinkPredictor
 
     def _state_from(self, header: dict[str, Any], arrays: Arrays) -> FittedLinks:
-        return (FittedEvents if "events" in header else FittedPairs).from_file(header, arrays)
+        plain = FittedPlainGraph if "paths" in header else FittedPairs
+        return (FittedEvents if "events" in header else plain).from_file(header, arrays)
 
     @property
     def _links(self) -> PairLinks | GraphLinks:
-        if isinstance(state := self._fitted, FittedPairs):
+        if isinstance(state := self._fitted, FittedPlainGraph):
+            return PlainGraphLinks(state, self.unknown)
+        if isinstance(state, FittedPairs):
             return PairLinks(state, self.unknown)
         return GraphLinks(state, self.unknown)
 
@@ -259,6 +265,52 @@ class LinksPredictor(PairAttributes[FittedLinks]):
         features = {"source_features": source_features, "target_features": target_features}
         return self.score_pairs(links, **features, relation_features=relation_features) > 0
 
+    def explain(
+        self, source: Any, relation: Any, target: Any = None, *, reasons: int | None = 5
+    ) -> Any:
+        """Split the score of one link into parts that add up to it, each path with an instance.
+
+        Parameters
+        ----------
+        source : id
+            The link's source.
+        relation : id
+            Its relation. For a model without relations, give only the source and the target.
+        target : id, optional
+            Its target.
+        reasons : int or None, default=5
+            How many types of path to name: those that weigh most, for or against. If two or more
+            are left, one row has their sum. None gives every type its row.
+
+        Returns
+        -------
+        DataFrame
+            The columns `kind`, `name`, `contribution`, `n_paths` and `instance`, the largest
+            contribution first. A row of the kind `"path"` is one type of path, with how many such
+            paths join the two, and one of them. The manual's page "Knowledge graphs" lists the rows
+            of the kind `"other"`.
+
+        Raises
+        ------
+        InputError
+            If an id is unknown.
+
+        Examples
+        --------
+        >>> from coembed import LinkPredictor
+        >>> facts = [(f"a{k}", "parent of", f"b{k}") for k in range(9)]
+        >>> facts += [(f"b{k}", "child of", f"a{k}") for k in range(8)]
+        >>> model = LinkPredictor(penalty="pairwise", lam=1, paths=2).fit(facts)
+        >>> model.explain("b8", "child of", "a8").filter(kind="path")["instance"].to_list()
+        ['b8 <-parent of- a8']
+        """
+        ids = [each for each in (source, relation, target) if each is not None]
+        roles = self._summary().id_columns
+        if any(map(np.ndim, ids)) or len(ids) != len(roles):
+            raise InputError(f"explain takes one link of this model. Give its {', '.join(roles)}.")
+        with self._threads():
+            return self._table(self._links.explain(ids, reasons))
+
     def similar_targets(self, targets: Any = None, k: int = 10) -> Any:
         """Return each target's nearest `k` targets in the embedding.
 
@@ -408,6 +460,11 @@ class LinksPredictor(PairAttributes[FittedLinks]):
     def penalty_(self) -> str | None:
         """The score model of a fit with relations; "translation" for the distance geometry."""
         return self._links.penalty if hasattr(self, "_state") else None
+
+    @property
+    def paths_(self) -> int:
+        """The longest path of relations that the final fit uses."""
+        return self._links.longest_path
 
     @property
     def loss_(self) -> str:

@@ -1,5 +1,7 @@
 """What differs between links with relations and without."""
 
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,18 +12,22 @@ from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback, Verification
 from coembed.core.errors import InputError
 from coembed.evaluation.ranking import METRICS
+from coembed.solvers.options import Options
+from coembed.tasks.links.plain_graph import FittedPlainGraph, PlainGraphSummary
+from coembed.tasks.links.plain_task import PlainTask, with_paths
 from coembed.tasks.links.reading import graph_features
 from coembed.tasks.pairs import update as pairs
 from coembed.tasks.pairs.answers import PairAnswers
 from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.fitted import FittedPairs
+from coembed.tasks.pairs.requests import read_pairs
 from coembed.tasks.pairs.summary import PairSummary
-from coembed.tasks.pairs.task import PairTask
 from coembed.tasks.pairs.verification import verify
 from coembed.tasks.triples import update as triples
 from coembed.tasks.triples.answers import EventAnswers
 from coembed.tasks.triples.dataset import EventData
 from coembed.tasks.triples.fitted import FittedEvents
+from coembed.tasks.triples.paths.explanation import Reason, other, table_of, unknown_id
 from coembed.tasks.triples.summary import EventSummary
 from coembed.tasks.triples.task import EventTask
 from coembed.tasks.triples.validation import metric_of
@@ -37,7 +43,7 @@ def task_of(
 ) -> Task[Any, Any, Any]:
     """Return the fit of `data`. A `previous` model of the other variant is no start for it."""
     if isinstance(data, Dataset):
-        return PairTask(data, arguments, previous if isinstance(previous, FittedPairs) else None)
+        return PlainTask(data, arguments, previous if isinstance(previous, FittedPairs) else None)
     return EventTask(data, arguments, previous if isinstance(previous, FittedEvents) else None)
 
 
@@ -49,6 +55,10 @@ class PairLinks:
     unknown: str
     summary = PairSummary
     penalty = None
+
+    @property
+    def longest_path(self) -> int:
+        return 0
 
     @property
     def ranks(self) -> tuple[int, ...]:
@@ -85,6 +95,48 @@ class PairLinks:
         batch = replace(batch, features=self._of_sides(batch.features))
         return pairs.update(self.state, batch, arguments, report)
 
+    def explain(self, ids: Sequence[Any], reasons: int | None) -> pl.DataFrame:
+        view, places = self.state.view, []
+        sides = view.queries, view.targets
+        for role, own, asked in zip(view.roles, sides, read_pairs(view, [tuple(ids)]), strict=True):
+            places.append(int(own.find(asked)[0]))
+            if places[-1] < 0:
+                raise unknown_id(role, asked[0])
+        score = self.answers().score_pairs([tuple(ids)])["score"][0]
+        if view.data.pairs.one_set and places[0] == places[1]:
+            return table_of([other("no self-links", score)], reasons)
+        return table_of(self._reasons(*places) or [other("low rank", score)], reasons)
+
+    def _reasons(self, source: int, target: int) -> list[Reason]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class PlainGraphLinks(PairLinks):
+    """Links within one set, with paths."""
+
+    state: FittedPlainGraph
+    summary = PlainGraphSummary
+
+    @property
+    def longest_path(self) -> int:
+        return self.state.paths.longest
+
+    def _reasons(self, source: int, target: int) -> list[Reason]:
+        return self.state.reasons(source, target)
+
+    def verify(self, data: Any, y: Any) -> Verification:
+        return self.state.verify(data, y)
+
+    def update(self, batch: Batch, arguments: Arguments, report: ProgressCallback) -> FittedLinks:
+        state, seconds = self.state, math.inf if arguments.max_time is None else arguments.max_time
+        options = Options(tol=arguments.tol, deadline=time.monotonic() + seconds)
+        batch = replace(batch, features=self._of_sides(batch.features))
+        if (low_rank := pairs.update(state.low_rank, batch, arguments, report)) is state.low_rank:
+            return state
+        mix = state.paths.mix if state.record.trials else None
+        return with_paths(low_rank, state.paths.longest, mix, options)
+
 
 @dataclass(frozen=True, eq=False)
 class GraphLinks:
@@ -101,6 +153,13 @@ class GraphLinks:
     @property
     def ranks(self) -> tuple[int, ...]:
         return self.state.ranks
+
+    @property
+    def longest_path(self) -> int:
+        return self.state.record.settings.paths
+
+    def explain(self, ids: Sequence[Any], reasons: int | None) -> pl.DataFrame:
+        return self.answers().explain(tuple(ids), reasons)
 
     def points(self, side: int) -> FloatArray:
         return self.state.target_points

@@ -1,5 +1,6 @@
 """Which problem the arguments ask for, and what they leave to the search."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -20,14 +21,29 @@ FIXED = {"confidence": 4.0, "frequency_exponent": 0.0, "weight_exponent": 1.0}
 FIXED_FEATURE_WEIGHT = 0.5
 FEATURE_WEIGHTS = ("query_feature_weight", "target_feature_weight")
 
+# Pairs, in each pass of any loss but the squared one: of one fit, and of a search's many.
+_MOST_VISITED, _MOST_SEARCHED = 100_000_000, 30_000_000
+
+
+def _too_many_to_visit(data: Dataset, arguments: Arguments) -> bool:
+    """Say whether "auto" takes the squared loss for links, whose cost follows the listed ones."""
+    pairs = data.pairs
+    most = _MOST_SEARCHED if arguments.is_auto("lam") else _MOST_VISITED
+    if arguments.loss != "auto" or math.prod(pairs.marks.shape) <= most:
+        return False
+    plain = arguments.threshold == "null" and arguments.surrogate is None and pairs.closer is None
+    known = pairs.unlisted_are_negative and bool(pairs.marks.data.all())
+    return plain and known and arguments.geometry != "distance"
+
 
 def _model_spec(data: Dataset, arguments: Arguments) -> ModelSpec:
     pairs, of_links = data.pairs, data.source.of_links
-    aligned_only = arguments.loss == "squared" or arguments.solver != "auto"
+    squared = arguments.loss == "squared" or (of_links and _too_many_to_visit(data, arguments))
+    aligned_only = squared or arguments.solver != "auto"
     near = (pairs.symmetric or pairs.closer is not None) and not aligned_only
     geometry = "distance" if near else "alignment"
     by_distance = near if arguments.geometry == "auto" else arguments.geometry == "distance"
-    loss = "logistic" if of_links else "squared"
+    loss = "logistic" if of_links and not squared else "squared"
     loss = "softmax" if by_distance and pairs.unlisted_are_negative else loss
     biases = of_links and bool(arguments.standardize)
     spec = model_spec(arguments, loss, geometry, biases, pairs.closer is not None)

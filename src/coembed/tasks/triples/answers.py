@@ -21,6 +21,7 @@ from coembed.tables.ids import some_of
 from coembed.tasks.triples.dataset import Features
 from coembed.tasks.triples.evaluation import EventTest, measure, read_test
 from coembed.tasks.triples.fitted import FittedEvents
+from coembed.tasks.triples.paths.explanation import Wording, of_fact, other, table_of, unknown_id
 from coembed.tasks.triples.validation import never_proposed
 
 
@@ -50,7 +51,8 @@ class EventAnswers:
             if each and feature_map and (new := self._ids[column].find(each.ids) < 0).any():
                 sides[column] = sides[column].with_new(feature_map.rows(each)[np.flatnonzero(new)])
                 self._ids[column] = self._ids[column].extended(each.ids)
-        self._scores = replace(fitted.scores, sides=sides)
+        paths = fitted.paths and fitted.paths.with_entities(len(self._ids[-1]))
+        self._scores = replace(fitted.scores, sides=sides, paths=paths)
         self._backwards, last = side == "source", len(sides) - 1
         self._ranked = 0 if self._backwards else last
         self._asked = [column for column in range(last + 1) if column != self._ranked]
@@ -87,6 +89,9 @@ class EventAnswers:
         fallback = "They get popularity." if self._source.graph else "They count as missing."
         for column, own in ids.items():
             rows[:, column] = places_of(self._ids[column], own)
+            none_known = len(own) and np.all(rows[:, column] < 0)
+            if flagged and none_known and column == 1 and self._scores.paths:
+                raise unknown_id("relation", own[0])
             if flagged:
                 advice = "They get the least score." if column == self._ranked else fallback
                 self._flag(column, own.filter(rows[:, column] < 0).drop_nulls(), advice)
@@ -212,6 +217,22 @@ class EventAnswers:
         scores[known] = found[entries[known]]
         columns = {self._source.names[column]: own for column, own in ids.items()}
         return pl.DataFrame({**columns, "score": scores})
+
+    def explain(self, fact: tuple[Any, ...], reasons: int | None) -> pl.DataFrame:
+        ids = self._read([fact], "the fact", [0, 1, 2])[0]
+        for column, own in ids.items():
+            if self._ids[column].find(own)[0] < 0:
+                raise unknown_id(self._source.names[column], own[0])
+        source, relation, target = self._numbered(ids, flagged=False)[0].tolist()
+        score, paths = float(self.score_pairs([fact])["score"][0]), self._scores.paths
+        if source == target and not self._events.self_links:
+            return table_of([other("no self-links", score)], reasons)
+        if paths is None or relation >= len(paths.mix):
+            return table_of([other("low rank", score)], reasons)
+        logits = self._scores.logits(np.array([[source, relation]]))
+        wording = Wording(paths.graph, self._ids[0].ids, self._ids[1].ids)
+        parts = of_fact(paths, wording, (source, relation, target), logits, self._scores.cut)
+        return table_of(parts, reasons)
 
     def similar(self, targets: Any, k: int, geometry: str) -> pl.DataFrame:
         ids, name, last = self._data.ids[-1], self._source.names[-1], len(self._ids) - 1

@@ -16,6 +16,8 @@ from coembed.tables.ids import IdMap
 from coembed.tasks.triples.dataset import EventData, EventSource
 from coembed.tasks.triples.objective.events import Events
 from coembed.tasks.triples.objective.settings import TripleSettings
+from coembed.tasks.triples.paths.mix import EVEN_MIX, EVEN_ODDS, MixedPaths, graph_of
+from coembed.tasks.triples.paths.term import PATHS
 from coembed.tasks.triples.problems.base import Fit, TripleProblem
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.scores import Scores
@@ -31,6 +33,7 @@ class FittedEvents:
     fit: Fit
     record: FitRecord[TripleSettings]
     cut: float
+    paths: MixedPaths | None = None
 
     @property
     def backend(self) -> str:
@@ -50,7 +53,7 @@ class FittedEvents:
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self.problem, self.fit, self.problem.assembly.sides, self.cut)
+        return Scores(self.problem, self.fit, self.problem.assembly.sides, self.cut, self.paths)
 
     @cached_property
     def target_points(self) -> FloatArray:
@@ -60,7 +63,9 @@ class FittedEvents:
     @property
     def path_columns(self) -> tuple[str, ...]:
         own = "penalty", "loss", "frequency_exponent", "mode_weights", "feature_weights"
-        return own if self.data.source.graph else (*own, "frequency", "recency")
+        if not self.data.source.graph:
+            return *own, "frequency", "recency"
+        return *own, *["paths"] * any(trial.settings.paths for trial in self.record.trials)
 
     def sizes(self) -> dict[str, Any]:
         data, source, marks = self.data, self.data.source, self.data.events.marks
@@ -101,7 +106,8 @@ class FittedEvents:
                 f"the model was not fitted on, and lacks {len(own.rows) - shared:,} that it was."
             )
             return Verification(False, record.certificate, None, reason)
-        result = record.verify(problem_of(given, record.settings), self.fit)
+        others = {PATHS: self.paths.term.certify(graph_of(given), record.tol)} if self.paths else {}
+        result = record.verify(problem_of(given, record.settings), self.fit, others)
         return unless_altered(result, first_difference(self._derived(given)))
 
     def _derived(self, given: Events) -> dict[str, tuple[Any, Any]]:
@@ -112,12 +118,16 @@ class FittedEvents:
             found["times"] = own.times, given.times
         for side, ids, name in zip(data.features, data.ids, data.source.names, strict=True):
             found |= side.recomputed(ids, f"features of {name!r}")
-        if not self.record.trials:  # Otherwise validation chose the cut.
+        if not self.record.trials:  # Otherwise validation chose the cut and the mix.
+            if self.paths is not None:
+                found["weights of the mix"] = self.paths.mix - EVEN_MIX, 0 * self.paths.mix
             found["decision thresholds"] = same_cut(self.cut, self.training_cut())
         return found
 
     def training_cut(self) -> float:
         """Return the threshold that suits the training events, or 0 if the loss learns one."""
+        if self.paths is not None:
+            return EVEN_ODDS
         if self.record.settings.thresholded:
             return 0.0
         events = self.data.events
@@ -137,6 +147,7 @@ class FittedEvents:
             "rows": data.rows,
             **nested("numbers", data.numbers),
             **with_numbers("fit", self.fit),
+            **(nested(PATHS, self.paths.to_arrays()) if self.paths else {}),
         }
         for column in range(len(data.ids) - data.source.graph):
             arrays |= data.ids[column].to_arrays(f"ids_{column}")
@@ -148,7 +159,14 @@ class FittedEvents:
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         record = FitRecord.from_file(header["outcome"], TripleSettings)
         data = _data_from(header, arrays)
-        fitted = cls(data, numbered("fit", arrays), record, float(header["cut"]))
+        paths = None
+        if (
+            record.settings.paths or record.settings.penalty == "unfolding"
+        ) and not data.source.graph:
+            raise ValueError("These settings are for a graph.")
+        if record.settings.paths:
+            paths = MixedPaths.from_arrays(inside(PATHS, arrays), graph_of(data.events))
+        fitted = cls(data, numbered("fit", arrays), record, float(header["cut"]), paths)
         fitted.problem.check(fitted.fit)
         return fitted
 

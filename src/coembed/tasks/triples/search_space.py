@@ -4,18 +4,24 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from coembed.core.arrays import FloatArray
 from coembed.core.certificate import ProgressCallback
 from coembed.solvers.options import Options
 from coembed.tasks.triples.objective.events import Events
 from coembed.tasks.triples.objective.settings import TripleSettings
+from coembed.tasks.triples.paths.mix import MixedPaths
+from coembed.tasks.triples.paths.shortlist import Shortlist
+from coembed.tasks.triples.paths.term import PathTerm
 from coembed.tasks.triples.problems.base import Fit, TripleProblem
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.scores import Scores
-from coembed.tasks.triples.validation import HeldOutEvents
+from coembed.tasks.triples.problems.unfolding import LEAST_LAM, Unfolding
+from coembed.tasks.triples.validation import HeldOutEvents, by_rank
 from coembed.training.search import Candidate, TrialFit, rounded
 
 _FEATURE_LADDERS = {+1: (0.8, 0.95, 1.0), -1: (0.2, 0.05, 0.01)}
 _EXPONENT_STEP = 0.25
+_CHALLENGES = 1 / 8, 1 / 16, 1 / 32  # As shares of the `lam` at which the rank leaves zero.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +30,7 @@ class TripleTrial:
 
     settings: TripleSettings
     fit: Fit
+    paths: MixedPaths | None = None
 
 
 @dataclass(eq=False)
@@ -41,6 +48,8 @@ class TripleSpace:
     max_rank: int | None
     growth: float
     deadline: float = math.inf  # Of the whole fit.
+    paths: tuple[PathTerm, Shortlist] | None = None  # Of `rest`, if any settings have paths.
+    challenger: TripleSettings | None = None  # Another score model, along the axis "penalty".
     _built: TripleProblem | None = None
     unrelated_starts = True
 
@@ -63,7 +72,7 @@ class TripleSpace:
 
     def scores(self, trial: TripleTrial) -> Scores:
         problem = self._problem(trial.settings)
-        return Scores(problem, trial.fit, problem.assembly.sides)
+        return Scores(problem, trial.fit, problem.assembly.sides, paths=trial.paths)
 
     def walk(
         self, start: Candidate[TripleSettings], axis: str, sign: int
@@ -94,6 +103,12 @@ class TripleSpace:
             yield Candidate(replace(settings, frequency=False), lam)
         elif name == "recency" and settings.recency and sign < 0:
             yield Candidate(replace(settings, recency=False), lam)
+        elif name == "penalty" and self.challenger is not None and sign > 0:
+            other = replace(self.challenger, feature_weights=settings.feature_weights)
+            largest = self.lam_max(other, other.seed)
+            yield from (Candidate(other, largest * share) for share in _CHALLENGES if largest)
+        elif name == "paths" and sign < 0:
+            yield Candidate(replace(settings, paths=0), lam)
 
     def attempt(
         self,
@@ -103,15 +118,32 @@ class TripleSpace:
         report: ProgressCallback | None,
     ) -> TrialFit[TripleTrial]:
         settings, problem = candidate.settings, self._problem(candidate.settings)
-        options = replace(options, max_rank=self.max_rank or problem.default_rank())
+        options = replace(options, max_rank=self.max_rank or problem.trial_rank())
+        start = start if start and start.settings.penalty == settings.penalty else None
         warm = None if start is None else start.fit
         if start is not None and _n_terms(start.settings) != _n_terms(settings):
             # The history's weights come last, and are few enough to be found again.
             warm = start.fit[:-1] + [start.fit[-1][:, :0]] * bool(_n_terms(settings))
         trial = TripleTrial(settings, problem.approach(candidate.lam, warm, options, report))
-        ranks, listed = problem.ranks(trial.fit), not self.rest.unlisted_are_negative
-        scores = self.held_out.judged(self.scores(trial), *self.metric, listed)
-        return TrialFit(sum(ranks), max(ranks) >= options.max_rank, scores, trial)
+        trial, scores = self._judged(trial)
+        ranks, overflow = problem.ranks(trial.fit), 0.0
+        if (full := max(ranks) >= options.max_rank) and isinstance(problem, Unfolding):
+            overflow = problem.overflow(trial.fit)
+        full |= isinstance(problem, Unfolding) and candidate.lam <= LEAST_LAM
+        return TrialFit(sum(ranks), full, scores, trial, overflow)
+
+    def _judged(self, trial: TripleTrial) -> tuple[TripleTrial, FloatArray]:
+        """Mix in any paths, and return values whose mean is the metric."""
+        name, k = self.metric
+        if self.paths is not None:
+            term, shortlist = self.paths
+            mix, ranks = shortlist.judge(self.scores(trial).logits, bool(trial.settings.paths))
+            if trial.settings.paths:
+                trial = replace(trial, paths=MixedPaths(shortlist.graph, term, mix))
+            if name in ("mrr", "hits"):
+                return trial, by_rank(ranks, k)[f"hits@{k}" if name == "hits" else name]
+        listed = not self.rest.unlisted_are_negative
+        return trial, self.held_out.judged(self.scores(trial), name, k, listed)
 
 
 def _n_terms(settings: TripleSettings) -> int:

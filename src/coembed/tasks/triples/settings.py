@@ -14,6 +14,7 @@ from coembed.objective.executor import current_workers
 from coembed.tasks.triples.objective.assembly import MOST_CELLS
 from coembed.tasks.triples.objective.events import Events
 from coembed.tasks.triples.objective.settings import FACTORED, TripleSettings
+from coembed.tasks.triples.paths.settings import paths_asked
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.training.checks import as_list
 from coembed.training.memory import check_memory
@@ -22,6 +23,7 @@ from coembed.training.parameters import Arguments
 
 _FIXED_FEATURE_WEIGHT = 0.5
 _DRAWN_CELLS = 8_000_000
+_TINY_TENSOR, _FEW_CELLS = 100_000, 3_000_000  # With the inverses; and of queries by targets.
 _SEARCH_BYTES = {"overlapped": 1.5e9, "latent": 2e9}  # Beyond this a path would take very long.
 
 
@@ -50,10 +52,29 @@ def _negatives(events: Events, asked: Any) -> int:
     return n_draws if n_queries * n_targets > MOST_CELLS and 8 * n_draws < n_targets else 0
 
 
+def _check_unfolding(events: Events, arguments: Arguments, spec: ModelSpec) -> None:
+    odd = {
+        f"loss={spec.loss!r}": spec.loss != "squared",
+        f"solver={arguments.solver!r}": arguments.solver != "auto",
+        "features": any(events.features),
+        "unknown links": not (events.unlisted_are_negative and events.marks.all()),
+        "drawn negatives": arguments.negatives not in ("auto", "all"),
+    }
+    if any(odd.values()):
+        raise InputError(
+            "penalty='unfolding' has the squared loss of every possible link, and does not go with "
+            f"{next(what for what in odd if odd[what])}. Use penalty='pairwise'."
+        )
+
+
 def _check_combination(events: Events, arguments: Arguments, penalty: str, spec: ModelSpec) -> None:
     """Refuse a loss, solver or term that this penalty or these events cannot have."""
+    if penalty == "unfolding":
+        _check_unfolding(events, arguments, spec)
+        return
     if spec.loss == "squared":
-        raise InputError("loss='squared' is for pairs. With more columns, use 'softmax'.")
+        other = ", or penalty='unfolding'" * events.graph
+        raise InputError(f"loss='squared' is for pairs. With more columns, use 'softmax'{other}.")
     if spec.geometry == "distance" and penalty != "translation":
         raise InputError(
             f"geometry='distance' is a model of its own. Leave out penalty={penalty!r}."
@@ -87,7 +108,9 @@ def _settings(
     biases = bool(arguments.standardize) and (penalty in FACTORED or not events.graph)
     spec = model_spec(arguments, loss, geometry, biases, False)
     _check_combination(events, arguments, penalty, spec)
-    n_weights = {"pairwise": n_modes - 1, "translation": 0, "nuclear": 0}.get(penalty, n_modes)
+    n_weights = {"pairwise": n_modes - 1, "translation": 0, "nuclear": 0, "unfolding": 0}.get(
+        penalty, n_modes
+    )
     each = "one for each query column" + ", and the target" * (n_weights == n_modes)
     weights = _one_each("mode_weights", arguments.mode_weights, n_weights, each)
     sides = "one for each query column, and the target"
@@ -114,8 +137,9 @@ def _settings(
         frequency=usable if arguments.frequency == "auto" else bool(arguments.frequency),
         recency=timed if arguments.recency == "auto" else bool(arguments.recency),
         ridge=float(arguments.ridge),
-        negatives=_negatives(events, arguments.negatives),
+        negatives=0 if penalty == "unfolding" else _negatives(events, arguments.negatives),
         seed=arguments.seed,
+        paths=longest_path(events, arguments, searched),
     )
 
 
@@ -124,6 +148,7 @@ def _by_loss(
 ) -> list[TripleSettings]:
     """Return a score model under each loss that "auto" may stand for."""
     losses = ["softmax" if events.unlisted_are_negative else "logistic"]
+    losses = ["squared"] if penalty == "unfolding" else losses
     if penalty == "overlapped" and losses == ["softmax"] and arguments.loss == "auto":
         losses = ["logistic", "softmax"][: 1 + searched]  # Each wins on some small graphs.
     return [_settings(events, arguments, penalty, loss, searched) for loss in losses]
@@ -139,13 +164,14 @@ def candidate_settings(
     if penalty != "auto":
         found = _by_loss(events, arguments, penalty, searched)
         needed = problem_of(events, found[0]).bytes_needed()
-        remedy = "Use penalty='nuclear' or 'pairwise', which spec no tensor."
+        remedy = "Use penalty='nuclear' or 'pairwise', which form no tensor."
         check_memory(needed, f"penalty={penalty!r} on {math.prod(events.sizes):,} cells", remedy)
         return found
     order = ["overlapped", "nuclear", "latent", "pairwise"]
     order = order if events.graph else order[::-1]
+    order += ["translation"] * (arguments.geometry == "auto") + ["unfolding"] * events.graph
     found, refusal = [], None
-    for name in order + ["translation"] * (arguments.geometry == "auto"):
+    for name in order:
         try:
             own = _by_loss(events, arguments, name, searched)
             needed = problem_of(events, own[0]).bytes_needed()
@@ -157,6 +183,33 @@ def candidate_settings(
     if not found and refusal:
         raise refusal
     return found if searched else found[:1]
+
+
+def contest(
+    events: Events, arguments: Arguments
+) -> tuple[list[TripleSettings], TripleSettings | None]:
+    """Return the settings that each get a path in `lam`, and any that may challenge the winner.
+
+    On a graph, "auto" leaves out the models that cannot pay for their time at its size. One that
+    has no certificate is only a challenger, and so has to win clearly.
+    """
+    found = candidate_settings(events, arguments, searched=True)
+    if not events.graph or len({own.penalty for own in found}) == 1:
+        return found, None
+    if 2 * math.prod(events.sizes) <= _TINY_TENSOR:
+        return found, None
+    cheap = len(events.queries.keys) * events.sizes[-1] <= _FEW_CELLS
+    nuclear = next((own for own in found if own.penalty == "nuclear" and cheap), None)
+    starts = [own for own in found if own.penalty == "unfolding"]
+    return starts or [own for own in found if own.penalty == "pairwise"] or found, nuclear
+
+
+def longest_path(events: Events, arguments: Arguments, searched: bool) -> int:
+    """Return what `paths` stands for."""
+    if not events.graph:
+        return 0
+    sizes = len(events.rows), 2 * events.sizes[1]
+    return paths_asked(arguments, searched, events.unlisted_are_negative, *sizes)
 
 
 def open_settings(events: Events, arguments: Arguments) -> list[str]:

@@ -13,6 +13,15 @@ from coembed.tasks.triples.answers import EventAnswers
 from coembed.tasks.triples.fitted import FittedEvents
 from coembed.tasks.triples.objective.settings import LATENT
 
+REMARK_ON_PATHS = (
+    "Scores also have a term of paths. The certificate covers it; the map and the spectrum show "
+    "the embeddings alone."
+)
+PATHS_BEYOND_VECTORS = (
+    "This model adds a term of paths, which the vectors leave out, so an index ranks differently. "
+    "For an exact export, fit with paths=0 (--paths 0)."
+)
+
 
 class EventSummary(Summary[FittedEvents]):
     """A query is a combination of values, so only those asked about have vectors."""
@@ -37,7 +46,12 @@ class EventSummary(Summary[FittedEvents]):
         counts = np.bincount(ends.ravel(), minlength=len(points)) * 1.0
         return [EmbeddingSpace([self._targets(points, counts)], self.record.settings.geometry)]
 
+    def remarks(self) -> list[str]:
+        return [REMARK_ON_PATHS] if self.state.paths else []
+
     def beyond_vectors(self) -> str | None:
+        if self.state.paths:
+            return PATHS_BEYOND_VECTORS
         if not (self.record.settings.frequency or self.record.settings.recency):
             return None
         return (
@@ -48,7 +62,7 @@ class EventSummary(Summary[FittedEvents]):
 
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         state, settings = self.state, self.record.settings
-        if settings.penalty in LATENT:
+        if settings.penalty in (*LATENT, "unfolding"):
             raise InputError(
                 f"With penalty={settings.penalty!r} a target has another vector in each context, "
                 "so no index can hold it. Fit with penalty='pairwise' or 'nuclear'."
@@ -66,7 +80,7 @@ class EventSummary(Summary[FittedEvents]):
             targets = targets[:-1] - targets[-1]
         else:
             targets = targets - targets[events.trained_targets].mean(axis=0)
-        if state.cut:
+        if state.cut and not state.paths:
             rows = np.column_stack([rows, np.ones(len(rows))])
             targets = np.column_stack([targets, np.full(len(targets), -state.cut)])
         return [*([] if queries is None else [Objects.of_rows(rows)]), self._targets(targets)]

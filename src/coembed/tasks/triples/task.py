@@ -1,14 +1,16 @@
 """Events as the driver fits them."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, numbered
-from coembed.core.certificate import ProgressCallback
+from coembed.core.arrays import Arrays, FloatArray, numbered
+from coembed.core.certificate import LOW_RANK, Certificate, ProgressCallback, joined
 from coembed.core.errors import DataWarning, InputError, warn
+from coembed.core.text import data_log
 from coembed.solvers.baselines import solve_by
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Solution
@@ -18,17 +20,25 @@ from coembed.tasks.triples.evaluation import read_test
 from coembed.tasks.triples.fitted import FittedEvents
 from coembed.tasks.triples.objective.events import Events
 from coembed.tasks.triples.objective.settings import TripleSettings
+from coembed.tasks.triples.paths.mix import EVEN_MIX, MixedPaths, graph_of
+from coembed.tasks.triples.paths.shortlist import Shortlist
+from coembed.tasks.triples.paths.term import PATHS, PathTerm
 from coembed.tasks.triples.problems.base import Fit, TripleProblem
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.factored import Pairwise
+from coembed.tasks.triples.problems.unfolding import Unfolding
 from coembed.tasks.triples.search_space import TripleSpace, TripleTrial
-from coembed.tasks.triples.settings import candidate_settings, open_settings, ranks_asked
+from coembed.tasks.triples.settings import candidate_settings, contest, open_settings, ranks_asked
 from coembed.tasks.triples.validation import HeldOutEvents, held_out, hidden_events, metric_of
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
+from coembed.training.search import RankBudget, rounded
 from coembed.training.task import Task, advise, warn_of_stop
 
 _LEAST_VALIDATION_EVENTS = 12
+_SHARE_FOR_PATHS = 0.35
+_ROUGH_TOL = 0.02
+_RAISE_OF_LAM = 1.1
 
 
 class EventTask(Task[TripleSettings, Fit, FittedEvents]):
@@ -45,6 +55,9 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         self._earlier_settings: TripleSettings | None = None
         self._cut: float | None = None  # A threshold that validation chose.
         self._built: TripleProblem | None = None
+        self._searched = arguments.is_auto("lam")
+        self._mix: FloatArray | None = None  # That validation chose.
+        self._term: tuple[PathTerm, Certificate] | None = None  # Of all the data.
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:
@@ -58,16 +71,47 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
     def keep_choices(self, previous: FittedEvents) -> None:
         self._earlier_settings = previous.record.settings
         self._cut = previous.cut if previous.record.trials else None
+        self._searched = bool(previous.record.trials)
+        if previous.paths is not None:  # A new relation gets the typical mix.
+            places, mix = previous.data.ids[1].find(self.data.ids[1].ids), previous.paths.mix
+            both_ways = np.vstack([mix, *[np.median(mix, axis=0)] * 2]).reshape(-1, 2, mix.shape[1])
+            self._mix = both_ways[places].reshape(-1, mix.shape[1])
 
     def search_space(self, options: Options) -> TripleSpace | None:
         events, arguments = self.data.events, self.arguments
-        starts = candidate_settings(events, arguments, searched=True)
+        starts, challenger = contest(events, arguments)
         if (validation := _hold_out(self.data, arguments.validation, options.seed)) is None:
             return None
         growth = float(np.sum(events.marks > 0) / np.sum(validation[0].marks > 0))
         axes, metric = open_settings(events, arguments), metric_of(arguments.metric, events.graph)
         cap = max(self._ranks) if self._ranks else None
-        return TripleSpace(*validation, starts, axes, metric, cap, growth, options.deadline)
+        paths = self._paths_for(*validation, starts[0].paths, options) if starts[0].paths else None
+        axes += ["penalty"] * (challenger is not None)
+        axes += ["paths"] * (paths is not None and arguments.is_auto("paths"))
+        space = TripleSpace(*validation, starts, axes, metric, cap, growth, options.deadline)
+        return replace(space, paths=paths, challenger=challenger)
+
+    def _paths_for(
+        self, rest: Events, judged: HeldOutEvents, longest: int, options: Options
+    ) -> tuple[PathTerm, Shortlist]:
+        """Fit the paths once for all trials, in part of the time that is left."""
+        now, graph = time.monotonic(), graph_of(rest)
+        options = replace(options, deadline=now + (options.deadline - now) * _SHARE_FOR_PATHS)
+        data_log.info(f"Weighing paths of up to {longest} relations.")
+        if rest is self.data.events:
+            term = (found := PathTerm.fit(graph, longest, options))[0]
+            self._term = found if found[1].status == "optimal" else None
+        else:
+            term = PathTerm.fit(graph, longest, replace(options, tol=_ROUGH_TOL))[0]
+        # An entity with neither facts nor features would be unknown to a model of these facts.
+        placed = (graph.degrees > 0) | (rest.features[0] is not None)
+        return term, Shortlist.of(judged, graph, term, placed, options.seed)
+
+    def rank_budget(self, space: TripleSpace) -> RankBudget | None:
+        unfolded = (own for own in space.starts() if own.penalty == "unfolding")
+        if self._ranks or (settings := next(unfolded, None)) is None:
+            return None
+        return RankBudget(problem_of(space.rest, settings).trial_rank(), (), ())
 
     def lam_divisor(self, settings: TripleSettings) -> float:
         return 30 if settings.thresholded else 4  # The first direction only sets a threshold.
@@ -78,6 +122,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         # Links still to be found were trained on as negatives, so a learned threshold is too high.
         if (negative := self.data.events.unlisted_are_negative) or not settings.thresholded:
             self._cut = space.held_out.best_cut(space.scores(winner), not negative)
+        self._mix = winner.paths.mix if winner.paths else None
         return winner.fit
 
     def warm_start(
@@ -105,6 +150,8 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         report: ProgressCallback,
     ) -> Solution[Fit]:
         problem, how = self.problem(settings), (self.arguments.solver, self.arguments.init)
+        if settings.paths and self._term is None:
+            self._term = PathTerm.fit(graph_of(self.data.events), settings.paths, options)
         if self.arguments.solver != "auto" and isinstance(problem, Pairwise):
             found: Solution[Any] = solve_by(
                 *how, problem.objective, lam, options, report, self._ranks
@@ -112,6 +159,14 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
             solution = replace(found, point=problem.fit_of(found.point))
         else:
             solution = problem.solve(lam, start, options, report)
+        may_rise = self._searched and isinstance(problem, Unfolding) and not self._ranks
+        while may_rise and solution.certificate.status == "rank_limit":
+            lam = rounded(lam * _RAISE_OF_LAM)
+            solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
+        if settings.paths and self._term is not None:
+            whole = joined({LOW_RANK: solution.certificate, PATHS: self._term[1]})
+            late = solution.out_of_time or options.late
+            solution = replace(solution, certificate=whole, out_of_time=late)
         if solution.certificate.gap is not None:
             advise(solution, options)
         elif solution.out_of_time:
@@ -121,7 +176,11 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
     def fitted(self, solution: Solution[Fit], record: FitRecord[TripleSettings]) -> FittedEvents:
         self.data.events.derived.clear()
         fitted, own = FittedEvents(self.data, solution.point, record, 0.0), record.settings
-        if not (fitted.rank or own.frequency or own.recency or solution.out_of_time):
+        if own.paths and self._term is not None:
+            graph = graph_of(self.data.events)
+            mix = np.tile(EVEN_MIX, (graph.n_relations, 1)) if self._mix is None else self._mix
+            fitted = replace(fitted, paths=MixedPaths(graph, self._term[0], mix))
+        elif not (fitted.rank or own.frequency or own.recency or solution.out_of_time):
             warn(
                 f"At lam={record.lam:g} the model has rank 0, so all queries rank alike. Lower it.",
                 DataWarning,

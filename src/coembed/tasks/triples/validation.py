@@ -66,8 +66,10 @@ class HeldOutEvents:
 
         cells, copies = both_ways(rows), 1 + events.graph
         linked, lowest = np.tile(linked, copies), cells.min(initial=0)
-        keys, places = distinct_rows(cells[:, :-1] - lowest)
-        keys = keys + lowest
+        # A tile's work grows with the number of relations in it, so they come first in the order.
+        order = slice(None, None, -1 if events.graph else 1)
+        keys, places = distinct_rows(cells[:, :-1][:, order] - lowest)
+        keys = keys[:, order] + lowest
 
         def pattern(own: IntArray) -> Pattern:
             """Return the targets that each of the keys has among these cells."""
@@ -106,11 +108,7 @@ class HeldOutEvents:
         relevant, excluded = self.ranked.relevant, self.ranked.excluded
         ranks = self.tiles(scores).ranks(relevant, excluded)
         n_rivals = (relevant.n_columns - relevant.counts - excluded.counts)[relevant.rows]
-        found = {
-            "mrr": 1 / ranks,
-            **{f"hits@{k}": (ranks <= k) * 1.0 for k in depths},
-            "auc": 1 - (ranks - 1) / np.maximum(n_rivals, 1),
-        }
+        found = by_rank(ranks, *depths) | {"auc": 1 - (ranks - 1) / np.maximum(n_rivals, 1)}
         n_missed = int(self.ranked.n_relevant.sum()) - ranks.size
         return {name: np.pad(values, (0, n_missed)) for name, values in found.items()}
 
@@ -143,6 +141,11 @@ class HeldOutEvents:
             values = ranking.scores
             hit = self.ranked.relevant.contains(ranking.queries, ranking.targets)
         return best_threshold(values, hit, int(self.ranked.n_relevant.sum()))
+
+
+def by_rank(ranks: FloatArray, *depths: int) -> dict[str, FloatArray]:
+    """Return mrr and hits@k for each of some `ranks`."""
+    return {"mrr": 1 / ranks, **{f"hits@{k}": (ranks <= k) * 1.0 for k in depths}}
 
 
 def held_out(events: Events, judged: BoolArray, filtered: BoolArray, seed: int) -> HeldOutEvents:

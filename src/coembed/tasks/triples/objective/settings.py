@@ -12,7 +12,8 @@ FACTORED = ("pairwise", "translation")
 
 
 @saved_as(
-    "penalty mode_weights feature_weights frequency_exponent frequency recency ridge negatives seed"
+    "penalty mode_weights feature_weights frequency_exponent frequency recency ridge negatives "
+    "seed paths?"
 )
 @dataclass(frozen=True, kw_only=True)
 class TripleSettings(ModelSpec):
@@ -21,6 +22,7 @@ class TripleSettings(ModelSpec):
     `mode_weights` scales the penalty of each pairwise block, or of each unfolding. With `biases`,
     a factored model has one for each target, and a tensor a constant feature in each query column.
     `negatives` is how many are drawn for each query, once and by `seed`; 0 takes them all.
+    `paths` above 0 adds the problem of paths of at most that many relations.
     """
 
     penalty: str
@@ -32,5 +34,6 @@ class TripleSettings(ModelSpec):
     ridge: float = 0.0
     negatives: int = 0
     seed: int = 0
+    paths: int = 0
     confidence: ClassVar[float] = 1.0  # An event weighs as it is given.
     weight_exponent: ClassVar[float] = 1.0

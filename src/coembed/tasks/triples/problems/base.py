@@ -99,6 +99,10 @@ class TripleProblem(ABC):
     def default_rank(self) -> int:
         """Return the rank cap."""
 
+    def trial_rank(self) -> int:
+        """Return the rank cap of a search's trials."""
+        return self.default_rank()
+
     def _affordable_rank(self, n_vectors: int) -> int:
         """Return the rank that both the memory of `n_vectors` and the work of a pass allow."""
         by_cells = max(int(_WORK_PER_PASS / self.assembly.n_cells) // 32 * 32, 32)

@@ -8,6 +8,7 @@ from coembed.tasks.triples.problems.factored import Pairwise, Translation
 from coembed.tasks.triples.problems.latent import Latent
 from coembed.tasks.triples.problems.nuclear import Nuclear
 from coembed.tasks.triples.problems.overlapped import Overlapped
+from coembed.tasks.triples.problems.unfolding import Unfolding
 
 
 def problem_of(events: Events, settings: TripleSettings) -> TripleProblem:
@@ -19,5 +20,6 @@ def problem_of(events: Events, settings: TripleSettings) -> TripleProblem:
         "scaled_latent": Latent,
         "overlapped": Overlapped,
         "nuclear": Nuclear,
+        "unfolding": Unfolding,
     }
     return kinds[settings.penalty](TripleObjective(events, settings))

@@ -1,0 +1,40 @@
+"""Knowledge graphs from the command."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.command import measure
+from benchmarks.peers import THREADS
+from benchmarks.results import Table
+from benchmarks.triples import find_file
+from coembed import load
+
+GRAPHS = "kinships", "nations", "wn18rr", "fb15k-237"
+
+
+def _files(folder: Path) -> list[Path]:
+    return [find_file(folder, f"{part}.txt").resolve() for part in ("train", "valid", "test")]
+
+
+def _row(name: str, files: list[Path], folder: str) -> dict[str, str]:
+    train, valid, test = files
+    run = measure(name, f"fit link {train} --validation {valid} -o model", folder)
+    model = load(Path(folder) / "model").set_params(n_jobs=THREADS)
+    result, status = model.evaluate(test, known=valid), model.certificate_.status
+    row = {"Data": name, "MRR": f"{result['mrr']:.3f}"}
+    row |= {f"Hits@{k}": f"{result[f'hits@{k}']:.3f}" for k in (1, 3, 10)}
+    row |= {"Popularity's MRR": f"{result['baseline']['mrr']:.3f}"}
+    choice = f"`{model.penalty_}` of rank {model.rank_}, `paths={model.paths_}`, `{status}`"
+    row |= {"Its choice": choice, "Seconds": run["Seconds"], "Peak memory": run["Peak memory"]}
+    print(row, flush=True)
+    return row
+
+
+def run(data: Path) -> dict[str, Table]:
+    """Return filtered ranks on each graph's own split, on both sides and with ties averaged."""
+    if not (names := [name for name in GRAPHS if (data / name).is_dir()]):
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        train = _files(data / min(names, key=lambda name: name != "nations"))[0]
+        measure("Compiling", f"fit link {train} -o model", folder)
+        return {"graphs": [_row(name, _files(data / name), folder) for name in names]}

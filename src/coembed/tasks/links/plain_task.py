@@ -1,0 +1,124 @@
+"""Links without relations as the driver fits them: pairs, and within one set their paths."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coembed.core.arrays import FloatArray
+from coembed.core.certificate import ProgressCallback
+from coembed.core.errors import InputError
+from coembed.models.parameters import Parameters
+from coembed.ranking.scorer import Scorer
+from coembed.solvers.options import Options
+from coembed.solvers.problem import Solution
+from coembed.solvers.small_regression import SmallRegression
+from coembed.tasks.links.plain_graph import FittedPlainGraph
+from coembed.tasks.links.plain_paths import EVEN_MIX, PlainPaths, graph_of
+from coembed.tasks.pairs.dataset import Dataset
+from coembed.tasks.pairs.fitted import FittedPairs
+from coembed.tasks.pairs.objective import PairSettings
+from coembed.tasks.pairs.search_space import PairFit, PairSpace
+from coembed.tasks.pairs.task import PairTask
+from coembed.tasks.pairs.validation import Validation
+from coembed.tasks.triples.paths.settings import paths_asked
+from coembed.tasks.triples.paths.term import PathTerm
+from coembed.training.parameters import Arguments
+from coembed.training.record import FitRecord
+from coembed.training.search import beats
+from coembed.training.task import advise
+
+_MOST_LINKS, _RIVALS_EACH = 5000, 50
+
+
+class PlainTask(PairTask):
+    """The search judges the low-rank part alone. Paths are then kept if they add to its winner."""
+
+    def __init__(self, data: Dataset, arguments: Arguments, previous: FittedPairs | None) -> None:
+        super().__init__(data, arguments, previous)
+        self._longest = self._paths_asked(searched=False)
+        self._mix: FloatArray | None = None  # That validation chose.
+        self._options = Options()
+
+    def _paths_asked(self, searched: bool) -> int:
+        pairs = self.data.pairs
+        if pairs.one_set:
+            size = pairs.links.size
+            return paths_asked(self.arguments, searched, pairs.unlisted_are_negative, size, 2)
+        if self.arguments.paths not in ("auto", 0):
+            raise InputError(
+                "Paths need links within one set. Give --same-entities or --symmetric "
+                "(same_entities=True or symmetric=True in Python), or a column of relations."
+            )
+        return 0
+
+    def adopt(
+        self, space: PairSpace, winner: PairFit, settings: PairSettings, options: Options
+    ) -> Parameters:
+        start, validation = super().adopt(space, winner, settings, options), space.validation
+        longest = self._paths_asked(searched=True)
+        if longest and validation.among is None and not options.late:
+            graph = graph_of(validation.rest, self.data.targets.codes)
+            paths = PlainPaths.of(
+                graph, longest, PathTerm.fit(graph, longest, options)[0], EVEN_MIX
+            )
+            alone = space.scorer(winner)
+            mix = _best_mix(validation, alone, paths, options.seed)
+            mixed = replace(paths, mix=mix).mixed(alone)
+            scores, rival = (validation.scores(each, *space.metric) for each in (mixed, alone))
+            if self._longest or beats(scores, rival, errors=1.0):
+                # The last fit's margins come with their own threshold subtracted.
+                mix[-1] = mix[0] * (self._cut or 0.0) - validation.best_cut(mixed)
+                self._longest, self._mix = longest, mix
+        return start
+
+    def solve(
+        self,
+        settings: PairSettings,
+        lam: float,
+        start: Parameters | None,
+        options: Options,
+        report: ProgressCallback,
+    ) -> Solution[Parameters]:
+        self._options = options
+        return super().solve(settings, lam, start, options, report)
+
+    def fitted(
+        self, solution: Solution[Parameters], record: FitRecord[PairSettings]
+    ) -> FittedPairs:
+        low_rank = super().fitted(solution, record)
+        if not self._longest:
+            return low_rank
+        return with_paths(low_rank, self._longest, self._mix, self._options)
+
+
+def with_paths(
+    low_rank: FittedPairs, longest: int, mix: FloatArray | None, options: Options
+) -> FittedPlainGraph:
+    """Fit the paths, and add them by `mix`: by default evenly, with the training links' cut."""
+    graph = graph_of(low_rank.data.pairs, low_rank.data.targets.codes)
+    term, certificate = PathTerm.fit(graph, longest, options)
+    advise(Solution(term, certificate, out_of_time=options.late), options)
+    paths = PlainPaths.of(graph, longest, term, EVEN_MIX if mix is None else mix)
+    fitted = FittedPlainGraph.of(low_rank, paths, certificate)
+    if mix is not None:
+        return fitted
+    mix = np.append(EVEN_MIX[:-1], fitted.training_constant())
+    return replace(fitted, paths=replace(paths, mix=mix))
+
+
+def _best_mix(validation: Validation, alone: Scorer, paths: PlainPaths, seed: int) -> FloatArray:
+    """Tell held-out links from their sources' other targets, by logistic regression."""
+    held_out, random = validation.held_out, np.random.default_rng([seed, 2])
+    relevant = held_out.relevant
+    chosen = random.permutation(relevant.size)[:_MOST_LINKS]
+    rows = relevant.rows[chosen].repeat(_RIVALS_EACH)
+    targets = random.integers(relevant.n_columns, size=rows.size)
+    rivals = ~held_out.excluded.union(relevant).contains(rows, targets)
+    rows = np.append(relevant.rows[chosen], rows[rivals])
+    cells = held_out.who[rows], np.append(relevant.columns[chosen], targets[rivals])
+    units = np.eye(EVEN_MIX.size)
+    signals = np.column_stack([replace(paths, mix=u).mixed(alone).pairs(*cells) for u in units])
+    scales = np.sqrt(np.mean(np.square(signals, dtype=np.float64), axis=0)).clip(1e-9)
+    linked = 1.0 * (np.arange(rows.size) < chosen.size)
+    found: FloatArray = SmallRegression(signals / scales, linked, "logistic").solve() / scales
+    return found

@@ -1,0 +1,1 @@
+"""Paths of relations as evidence for a link."""
