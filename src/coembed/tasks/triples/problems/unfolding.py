@@ -10,8 +10,8 @@ from coembed.linalg.keys import find_rows
 from coembed.linalg.sparse import SparseMatrix
 from coembed.models.alignment import Alignment, Block, frequency_indicators
 from coembed.models.parameters import Parameters
-from coembed.objective.distributed import squared_loss
 from coembed.objective.objective import Objective
+from coembed.objective.spread_squared import squared_loss
 from coembed.solvers.grow import rank_needed
 from coembed.solvers.options import certified_ranks
 from coembed.tasks.triples.objective.assembly import QueryBatch
