@@ -18,6 +18,18 @@ Four: TypeAlias = tuple[Any, Any, Any, Any]
 Cells: TypeAlias = tuple[IntArray, IntArray]  # Row starts, columns.
 Entries: TypeAlias = tuple[IntArray, IntArray, FloatArray]  # Row starts, columns, values.
 
+_AHEAD = 12  # Entries.
+_CACHED_BYTES = 1 << 24  # A smaller matrix stays in the cache, and asking for it only takes time.
+
+
+@helper
+def _ask_ahead(dense: FloatArray, columns: IntArray, entry: int, end: int) -> None:
+    """Start to fetch the rows of `dense` that the entries a little after these four will need."""
+    if dense.size * dense.itemsize > _CACHED_BYTES:
+        for later in range(entry + _AHEAD, min(min(entry + 4, end) + _AHEAD, columns.size)):
+            for k in range(0, dense.shape[1], LINE_BYTES // dense.itemsize):
+                prefetch(dense, columns[later], k)
+
 
 @helper
 def _next_columns(columns: IntArray, entry: int, end: int) -> Four:
@@ -102,6 +114,7 @@ def add_product(matrix: Entries, dense: FloatArray, out: FloatArray, first: int,
     for row in range(first, last):
         end = starts[row + 1]
         for entry in range(starts[row], end, 4):
+            _ask_ahead(dense, columns, entry, end)
             picks = _next_columns(columns, entry, end)
             _add_four(out, row, dense, picks, _next_values(values, entry, end, 0.0))
 
@@ -125,6 +138,7 @@ def fill_scores(out: Entries, left: FloatArray, right: FloatArray, first: int, l
     for row in range(first, last):
         end = starts[row + 1]
         for entry in range(starts[row], end, 4):
+            _ask_ahead(right, columns, entry, end)
             scores = _dot_four(left, row, right, _next_columns(columns, entry, end))
             for k in range(min(4, end - entry)):
                 values[entry + k] = scores[k]
@@ -179,6 +193,7 @@ def improve_rows(
             work[_DIAGONAL, k] = shared[k] + own[row]
             work[_RESIDUAL, k] = -work[_DIAGONAL, k] * moving[row, k]
         for entry in range(begin, end, 4):
+            _ask_ahead(fixed, columns, entry, end)
             picks = _next_columns(columns, entry, end)
             c, e = _next_values(values, entry, end, 0.0), _next_values(values, entry, end, -1.0)
             s = _dot_four(moving, row, fixed, picks)
@@ -223,9 +238,6 @@ def improve_rows(
     return decrease * relaxation * (2 - relaxation)
 
 
-_AHEAD = 12  # Entries. With one pass over a row, fetching is most of the work.
-
-
 @kernel
 def fill_pulls(
     confidence: Entries,
@@ -249,9 +261,7 @@ def fill_pulls(
         for k in range(pulls.shape[1]):
             pulls[row, k] = 0
         for entry in range(starts[row], end, 4):
-            for later in range(entry + _AHEAD, min(min(entry + 4, end) + _AHEAD, columns.size)):
-                for k in range(0, fixed.shape[1], LINE_BYTES // fixed.itemsize):
-                    prefetch(fixed, columns[later], k)
+            _ask_ahead(fixed, columns, entry, end)
             picks = _next_columns(columns, entry, end)
             c, e = _next_values(values, entry, end, 0.0), _next_values(values, entry, end, -1.0)
             s = _dot_four(moving, row, fixed, picks)
