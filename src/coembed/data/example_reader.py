@@ -1,7 +1,7 @@
 """From whatever the user passes as X and Y to examples."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,7 +83,9 @@ def read_texts(data: Any, column: str | None) -> Examples | None:
     if isinstance(series, nw.Series):
         pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
         cells = [None if null else cell for cell, null in pairs]
-    elif isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 1):
+    elif isinstance(data, list | tuple | Iterator) or (
+        isinstance(data, np.ndarray) and data.ndim == 1
+    ):
         cells = [None if isinstance(cell, float) and cell != cell else cell for cell in data]
     else:
         return None

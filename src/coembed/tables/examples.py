@@ -131,7 +131,7 @@ def _is_list_of_lists(rows: Any) -> bool:
         return False
     unordered = any(isinstance(row, set | frozenset) for row in rows)
     named = any(isinstance(cell, str) for row in rows for cell in row)
-    return unordered or named or len({len(row) for row in rows}) > 1
+    return unordered or named or len(lengths := {len(row) for row in rows}) > 1 or lengths == {0}
 
 
 def _of_single(data: NDArray[Any]) -> Labels:

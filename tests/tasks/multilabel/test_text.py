@@ -39,7 +39,7 @@ def test_texts_are_tagged_and_certified(model):
     assert misspelt["label"].to_list() == ["food", "travel"]
 
 
-@pytest.mark.parametrize("kind", [tuple, np.array, pl.Series, pd.Series])
+@pytest.mark.parametrize("kind", [iter, np.array, pl.Series, pd.Series])
 def test_every_container_of_texts_gives_the_same_fit(kind):
     own, plain = (MultiLabelClassifier(lam=1).fit(each, TAGS) for each in (kind(TEXTS), TEXTS))
     assert own.certificate_ == plain.certificate_
@@ -188,6 +188,7 @@ def test_macro_f1_favours_a_rare_class_and_needs_some_rows():
         (lambda m: MultiLabelClassifier().fit(["a", 3], ["x", "y"]), "row 1.*of type int"),
         (lambda m: MultiLabelClassifier().fit(["", " "], ["x", "y"]), "every text is empty"),
         (lambda m: MultiLabelClassifier().fit(TEXTS), "Give Y"),
+        (lambda m: MultiLabelClassifier().fit(TEXTS, [[]] * 120), "nothing to learn"),
         (lambda m: m.predict("some soup " * 99), "no file.*texts in a list"),
         (lambda m: m.explain("soup", "fod"), "'fod' is not a label"),
         (lambda m: m.explain(TEXTS[:2], "food"), "one row and one label"),

@@ -3,7 +3,9 @@
 The sample is weighted to stand for all the rest, so scores remain log-odds.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from coembed.tasks.multilabel.per_label.evidence import Evidence
 _SPARE_POSITIVES = 10  # A rare label needs more negatives for each of its rows.
 _LEAST_NEGATIVES, _WORK = 30, 2e8  # In visits to an entry, for one pass over all lists.
 _CELL_WORK = 40
+_LEAST_VECTOR = 8
 _VISITS = 20  # To entries, for each negative that is looked for.
 
 
@@ -67,14 +70,13 @@ class Shortlists:
         def draw(labels: slice) -> list[tuple[IntArray, int, float] | None]:
             alike, taken = likeness.to(labels, _VISITS * wanted[labels]), np.zeros(n_rows, np.bool_)
             lists: list[tuple[IntArray, int, float] | None] = []
-            for place, label in enumerate(range(labels.start, labels.stop)):
+            for label, (rows, values) in enumerate(alike, labels.start):
                 marked = [m.indices[_row(m, label)] for m in (evidence.positives, evidence.unknown)]
                 listed, size = np.concatenate(marked), wanted[label]
                 if listed.size + size >= n_rows:
                     lists.append(None)
                     continue
                 taken[listed] = True
-                rows, values = alike.indices[_row(alike, place)], alike.data[_row(alike, place)]
                 near = _largest(rows[~taken[rows]], values[~taken[rows]], size * 2 // 3)
                 taken[near] = True
                 window = order[firsts[label] :][: size + listed.size]
@@ -85,7 +87,7 @@ class Shortlists:
                 lists.append((own, near.size, max(rest / weights[sample].sum(), 1.0)))
             return lists
 
-        sizes = n_rows if evidence.is_dense.any() else np.minimum(_VISITS * wanted, n_rows)
+        sizes = n_rows if likeness.dense.size else np.minimum(_VISITS * wanted, n_rows)
         return cls(
             evidence, [each for part in run_chunks(draw, evidence.blocks(sizes)) for each in part]
         )
@@ -128,26 +130,34 @@ class _Likeness:
     evidence: Evidence
     rows: SparseRows
     by_feature: SparseRows
-    dense: FloatArray  # The features that most rows have, less their means.
+    dense: FloatArray  # The features that are compared in every row, less their means.
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        rows = evidence.rows.to_scipy()
-        dense = rows[:, np.flatnonzero(evidence.is_dense)].toarray()
-        thin = evidence.rows.where(~evidence.is_dense[rows.indices]).to_scipy()
+        rows, is_dense = evidence.rows.to_scipy(), evidence.is_dense
+        if 2 * rows.nnz <= math.prod(rows.shape):
+            # Beside sparse features only a vector is worth that: no common word, no lone number.
+            is_dense = is_dense & (np.bincount(rows.indices, rows.data < 0, rows.shape[1]) > 0)
+            is_dense &= np.count_nonzero(is_dense) >= _LEAST_VECTOR
+        dense = rows[:, np.flatnonzero(is_dense)].toarray()
+        thin = evidence.rows.where(~is_dense[rows.indices]).to_scipy()
         return cls(evidence, thin, thin.T.tocsr(), dense - dense.mean(axis=0))
 
-    def to(self, labels: slice, visits: IntArray) -> SparseRows:
-        """Return (labels, rows) products. A label visits so many entries of sparse features."""
+    def to(self, labels: slice, visits: IntArray) -> list[tuple[IntArray, FloatArray]]:
+        """Return some rows and their products for each label, which has `visits` to spend."""
         own = self.evidence.positives[labels]
         sums = (own @ self.rows).sorted_indices().tocoo()
         costs = np.diff(self.by_feature.indptr)[sums.col].astype(np.int64)
+        costs_too_much = costs > visits[sums.row]
         order = np.lexsort((-(np.abs(sums.data) / np.sqrt(costs)).astype(SINGLE), sums.row))
+        costs[costs_too_much] = 0
         before = np.cumsum(costs[order]) - costs[order]
         before -= before[np.arange(order.size) - places_within(sums.row)]
-        kept = np.sort(order[before < visits[sums.row]])
+        kept = np.sort(order[(before < visits[sums.row]) & ~costs_too_much[order]])
         cells = sums.row[kept], sums.col[kept]
-        products = sparse.csr_array((sums.data[kept], cells), sums.shape) @ self.by_feature
+        found = sparse.csr_array((sums.data[kept], cells), sums.shape) @ self.by_feature
         if self.dense.size:
-            return sparse.csr_array(products.toarray() + (own @ self.dense) @ self.dense.T)
-        return sparse.csr_array(products)
+            products = found.toarray() + (own @ self.dense) @ self.dense.T
+            return list(zip(repeat(np.arange(len(self.dense))), products))
+        cuts = found.indptr[1:-1]
+        return list(zip(np.split(found.indices, cuts), np.split(found.data, cuts), strict=True))
