@@ -19,6 +19,7 @@ from benchmarks import (
     graphs,
     item_peers,
     kernels,
+    label_growth,
     life,
     paper,
     paper_tags,
@@ -30,6 +31,7 @@ from benchmarks import (
     speed,
     tagging,
     tensors,
+    text,
     triples,
 )
 from benchmarks.peers import THREADS
@@ -49,6 +51,9 @@ PARTS = {
     "kernels": kernels.run,
     "tagging": tagging.accuracy,
     "tagging-speed": tagging.speed,
+    "text": text.emotions,
+    "many-labels": text.many_labels,
+    "label-growth": label_growth.run,
     "features": features.run,
     "tensors": tensors.accuracy,
     "tensor-speed": tensors.speed,

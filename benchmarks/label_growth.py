@@ -14,7 +14,7 @@ from benchmarks.peers import THREADS
 from benchmarks.results import Table
 from coembed import MultiLabelClassifier
 
-_SIZES = (50_000, 10_000), (200_000, 40_000)
+_SIZES = (50_000, 10_000), (150_000, 30_000)
 _N_FEATURES, _N_ASKED = 100_000, 5000
 
 

@@ -1,11 +1,12 @@
 """`coembed explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from coembed.cli import options, saved
+from coembed.cli.guard import Use
 from coembed.cli.output import check_table_format, write_table
 from coembed.cli.terminal import busy, note
 from coembed.core.errors import InputError
@@ -15,9 +16,18 @@ from coembed.core.errors import InputError
 def explain(
     context: Context,
     model: options.Model,
-    who: Annotated[str, Argument(metavar="USER", help="The user's id, or a link's source.")],
+    who: Annotated[
+        str,
+        Argument(
+            metavar="USER", help="The user's id, a link's source, or a text or file of one row."
+        ),
+        Use.MAY_READ,
+    ],
     what: Annotated[
-        str, Argument(metavar="ITEM", help="The item's id, or a link's relation if it has one.")
+        str,
+        Argument(
+            metavar="ITEM", help="The item's id, a link's relation if it has one, or a label."
+        ),
     ],
     target: Annotated[str | None, Argument(metavar="[TARGET]", help="A link's target.")] = None,
     reasons: Annotated[
@@ -37,10 +47,16 @@ def explain(
     summary = saved.summary_of(estimator)
     if not hasattr(estimator, "explain"):
         raise InputError(
-            f"{model}: it holds a {summary.kind}. Give a recommender or a link predictor."
+            f"{model}: it holds a {summary.kind}. Give a recommender, link predictor or tagger."
         )
-    ids = [who, what] if target is None else [who, what, target]
-    if len(ids) != len(roles := summary.id_columns):
+    ids: list[Any] = [who, what] if target is None else [who, what, target]
+    if summary.kind == "MultiLabelClassifier":
+        from coembed.data.example_reader import is_path
+
+        if target is not None:
+            raise InputError("Give one text, in quotes, or a file of one row; and then a label.")
+        ids[0] = options.table_file(context.params, Path(who)) if is_path(who) else who
+    elif len(ids) != len(roles := summary.id_columns):
         raise InputError(
             f"A score of this model has {len(roles)} ids. Give its {', '.join(roles)}."
         )

@@ -105,8 +105,9 @@ def read_texts(data: Any, column: str | None) -> Examples | None:
 
 
 def is_path(text: str) -> bool:
-    """Say whether there is a file or a folder of this name, which may be any text."""
-    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111  (Path's would raise)
+    """Say whether there is a file or a pipe of this name, which may be any text."""
+    name = os.path.expanduser(text)  # noqa: PTH111
+    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112  (Path's would raise)
 
 
 def with_vectors(

@@ -10,14 +10,19 @@ Part = tuple[str, str, float]  # Kind, name and contribution.
 _REST = "everything else"
 
 
-def reasons_table(parts: list[Part], reasons: int | None, *always: Part) -> pl.DataFrame:
-    """Sort the parts. Beyond the `reasons` that weigh most, for or against, add them up in one."""
+def check_reasons(reasons: int | None) -> None:
+    """Raise `InputError` unless this can be a number of reasons."""
     whole = isinstance(reasons, int | np.integer) and not isinstance(reasons, bool)
     if not (reasons is None or (whole and reasons > 0)):
         raise InputError(
             f"reasons={reasons!r} cannot be used. Give a whole number from 1, or None for all "
             "(--all on the command line)."
         )
+
+
+def reasons_table(parts: list[Part], reasons: int | None, *always: Part) -> pl.DataFrame:
+    """Sort the parts. Beyond the `reasons` that weigh most, for or against, add them up in one."""
+    check_reasons(reasons)
     rest = []
     if reasons is not None and len(parts) > reasons + 1:
         parts = sorted(parts, key=lambda part: -abs(part[2]))

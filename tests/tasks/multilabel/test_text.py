@@ -216,3 +216,9 @@ def test_the_command_takes_a_csv_with_no_options(column, mark, tmp_path, monkeyp
     assert run(["predict", "m", "--text", "good soup", "--text", "a hotel", "-k", "1"]) == 0
     assert [line[:8] for line in capsys.readouterr().out.split()[1:]] == ["0,food,1", "1,travel"]
     assert load("m").predict_labels(["a goal"], k=1)["label"].to_list() == ["sport"]
+    pl.DataFrame({"review": ["good soup"]}).write_csv("one.csv")
+    for row in ("good soup", "one.csv"):
+        assert run(["explain", "m", row, "food", "--reasons", "1"]) == 0
+        assert capsys.readouterr().out.split()[1].startswith("word,soup,")
+    assert run(["explain", "m", "soup " * 99, "food", "-o", "why.csv"]) == 0
+    assert run(["explain", "m", "good", "soup", "food"]) == 2

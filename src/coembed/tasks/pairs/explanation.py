@@ -19,11 +19,9 @@ from coembed.tasks.pairs.history import Request
 from coembed.tasks.pairs.recommender_state import FittedRecommender
 from coembed.tasks.pairs.scores import PairScores
 from coembed.tasks.pairs.terms import TERMS
-
-Part = tuple[str, str, float]  # Kind, name and contribution.
+from coembed.tasks.reasons import Part, reasons_table
 
 _NOISE = 1e-12
-_REST = "everything else"
 
 
 def explain(request: Request, pair: pl.DataFrame, reasons: int | None = None) -> pl.DataFrame:
@@ -31,12 +29,6 @@ def explain(request: Request, pair: pl.DataFrame, reasons: int | None = None) ->
 
     Beyond the `reasons` that weigh most, for or against, the parts are added up in one row.
     """
-    whole = isinstance(reasons, int | np.integer) and not isinstance(reasons, bool)
-    if not (reasons is None or (whole and reasons > 0)):
-        raise InputError(
-            f"reasons={reasons!r} cannot be used. Give a whole number from 1, or None for all "
-            "(--all on the command line)."
-        )
     view, score = request.view, float(pair["score"][0])
     row, column = view.who(view.queries.find(pair["user"]))[0], view.targets.find(pair["item"])[0]
     if column < 0:
@@ -47,13 +39,7 @@ def explain(request: Request, pair: pl.DataFrame, reasons: int | None = None) ->
         parts = _with_terms(parts, view, int(row), int(column))
         parts = [part for part in parts if part[0] == "item" or abs(part[2]) > _NOISE]
         parts.append(("other", "remainder", score - sum(part[2] for part in parts)))
-    rest = []
-    if reasons is not None and len(parts) > reasons + 1:
-        parts.sort(key=lambda part: -abs(part[2]))
-        parts, rest = parts[:reasons], [("other", _REST, sum(p[2] for p in parts[reasons:]))]
-    schema = {"kind": pl.String, "name": pl.String, "contribution": pl.Float64}
-    parts.sort(key=lambda part: -part[2])
-    return _named(pl.DataFrame(parts + rest, schema, orient="row"), request)
+    return _named(reasons_table(parts, reasons), request)
 
 
 def _named(table: pl.DataFrame, request: Request) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import InputError
+from coembed.tasks.reasons import check_reasons
 from coembed.tasks.triples.paths.graph import Graph
 from coembed.tasks.triples.paths.mix import (
     DIRECT,
@@ -128,12 +129,7 @@ def unknown_id(role: str, value: Any) -> InputError:
 
 def table_of(parts: Sequence[Reason], reasons: int | None) -> pl.DataFrame:
     """Return the parts, the largest first. All but the weightiest `reasons` paths share a row."""
-    whole = isinstance(reasons, int | np.integer) and not isinstance(reasons, bool)
-    if not (reasons is None or (whole and reasons > 0)):
-        raise InputError(
-            f"reasons={reasons!r} cannot be used. Give a whole number from 1, or None for all "
-            "(--all on the command line)."
-        )
+    check_reasons(reasons)
     paths = sorted((p for p in parts if p.kind == "path"), key=lambda p: -abs(p.contribution))
     others = [part for part in parts if part.kind != "path" and part.contribution]
     if reasons is not None and len(paths) > reasons + 1:
