@@ -41,14 +41,15 @@ def follow_types(
     rule: tuple[int, int, int],
     cells: tuple[IntArray, IntArray],
     entries: tuple[IntArray, IntArray, FloatArray],
+    n_paths: IntArray,
 ) -> tuple[int, int]:
     """List where each of the sorted `types` leads, until `entries` might overflow.
 
     `queries` are sources and answers, and `rule` is their relation, `flip` and `cap`. An answer
     from 0 up marks a training fact: it gets the query's first cell, and the query's other known
     answers get none. `cells` takes each query's first cell and each cell's entity. `entries` takes
-    a cell, a type, and the sum of the inverse fans of its paths. Return how many queries
-    were done, and how many entries they have.
+    a cell, a type, and the sum of the inverse fans of its paths. Each type's paths are added to
+    `n_paths`. Return how many queries were done, and how many entries they have.
     """
     first_runs, relations, first_edges, ends = edges
     (relation, flip, cap), (sources, answers), (starts, targets) = rule, queries, cells
@@ -103,6 +104,7 @@ def follow_types(
                     widths[length + 1] = width
                 n_steps += 1
             first_entry = n_entries
+            n_paths[kind] += widths[n_steps]
             for k in range(widths[n_steps]):
                 end = front[n_steps, k, 0]
                 if seen_by[end] != query:

@@ -39,7 +39,7 @@ def plain_paths(graph, source, without=()):
         for relation in range(graph.n_relations * (len(steps) < 3)):
             ends = onward[stops[-1], relation]
             for end in ends:
-                if end not in stops and fan * len(ends) <= graph.cap:
+                if end not in stops and fan * len(ends) <= graphs.CAP:
                     extend([*stops, end], [*steps, relation], fan * len(ends))
 
     extend([source], [], 1)
@@ -63,7 +63,7 @@ def both_ways(graph, fact):
 
 @pytest.fixture(params=[(0, False, 1000), (1, True, 1000), (2, False, 6)], ids=str)
 def graph(request, monkeypatch):
-    monkeypatch.setattr(graphs, "_WIDE_CAP", request.param[2])
+    monkeypatch.setattr(graphs, "CAP", request.param[2])
     return random_graph(*request.param[:2])
 
 
@@ -153,10 +153,10 @@ def test_a_hub_is_not_walked_through_and_batches_change_nothing(monkeypatch):
     facts = np.vstack([drawn, drawn[:, ::-1] + [0, 1, 0]])
     graph = Graph(facts, np.ones(2400), np.arange(1201), 4, False)
     types = np.array([[0, -1, -1], [0, 1, -1]])
-    assert graph.cap == 1000
+    monkeypatch.setattr(graphs, "CAP", 1000)
     (whole,) = graph.reach(0, types, spokes)
     assert whole.targets.tolist() == [0] * 1200
-    monkeypatch.setattr(graphs, "_BATCH_ENTRIES", 100)
+    monkeypatch.setattr(graphs, "_LARGEST_BATCH", 100)
     parts = list(graph.reach(0, types, spokes))
     assert len(parts) > 5
     assert np.concatenate([part.evidence.data for part in parts]) == pytest.approx(

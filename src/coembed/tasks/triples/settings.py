@@ -23,6 +23,7 @@ from coembed.training.parameters import Arguments
 
 _FIXED_FEATURE_WEIGHT = 0.5
 _DRAWN_CELLS = 8_000_000
+_MANY_FACTS, _LARGE_EXPONENT = 50_000, 0.5
 _TINY_TENSOR, _FEW_CELLS = 100_000, 3_000_000  # With the inverses; and of queries by targets.
 _SEARCH_BYTES = {"overlapped": 1.5e9, "latent": 2e9}  # Beyond this a path would take very long.
 
@@ -40,6 +41,11 @@ def ranks_asked(arguments: Arguments, n_columns: int) -> list[int] | None:
     if len(set(ranks)) > 1 and arguments.solver != "alternating":
         raise InputError("Only solver='alternating' takes several ranks. Give one max_rank.")
     return None if {"auto", None} & set(ranks) else list(map(int, ranks))
+
+
+def _is_large(events: Events) -> bool:
+    """Say whether this is a graph whose trials take too long to search for more than `lam`."""
+    return events.graph and len(events.rows) > _MANY_FACTS
 
 
 def _negatives(events: Events, asked: Any) -> int:
@@ -120,6 +126,7 @@ def _settings(
     if not any(events.features) and any(weight not in ("auto", 0) for weight in features):
         raise InputError("feature_weight is set, but no features are given. Give some.")
     usable = searched and penalty in FACTORED
+    exponent = _LARGE_EXPONENT * (searched and _is_large(events))
     timed = usable and events.times is not None
 
     def number(value: Any, default: float) -> float:
@@ -133,7 +140,7 @@ def _settings(
             number(weight, _FIXED_FEATURE_WEIGHT) if own else 0.0
             for weight, own in zip(features, events.features, strict=True)
         ],
-        frequency_exponent=number(arguments.frequency_exponent, 0.0),
+        frequency_exponent=number(arguments.frequency_exponent, exponent),
         frequency=usable if arguments.frequency == "auto" else bool(arguments.frequency),
         recency=timed if arguments.recency == "auto" else bool(arguments.recency),
         ridge=float(arguments.ridge),
@@ -215,6 +222,7 @@ def longest_path(events: Events, arguments: Arguments, searched: bool) -> int:
 def open_settings(events: Events, arguments: Arguments) -> list[str]:
     """Return the axes of `TripleSpace` that the arguments leave open."""
     axes = [n for n in ("frequency", "recency", "frequency_exponent") if arguments.is_auto(n)]
+    axes = [] if _is_large(events) else axes
     if arguments.mode_weights == "auto":  # One weight only repeats lam.
         axes += [f"mode_weights {k}" for k in ([1] if events.graph else range(1, events.n_columns))]
     weights = _one_each("feature_weight", arguments.feature_weight, len(events.sizes), "")

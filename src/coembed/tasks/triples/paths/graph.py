@@ -21,17 +21,18 @@ LONGEST = 3
 N_OWN_PRIORS = 4
 
 # Saved certificates depend on these.
-_CAP, _WIDE_CAP, _MOST_DEGREE_FOR_WIDE_CAP = 1000, 10_000, 100
-_BATCH_ENTRIES = 1 << 22
+CAP = 10_000  # The largest fan of a path.
+_ALL_BATCHES, _LEAST_BATCH, _LARGEST_BATCH = 1 << 28, 1 << 21, 1 << 23  # In entries.
 
 _FEWEST_ENTRIES, _MOST_ENTRIES, _FACTS_PER_ENTRY = 500, 2500, 50  # Entries are of one query.
-_MOST_SEARCHED, _PROBES, _STEPS_PER_ENTRY, _MOST_STEPS = 2000, 32, 8, 1 << 24
+_PATHS_PER_ENTRY = 10  # That take as long to follow.
+_MOST_SEARCHED, _PROBES, _STEPS_PER_ENTRY, _MOST_STEPS = 10_000, 32, 8, 1 << 24
 _TABLE_SIZE = 1 << 17
 
 
 def evidence_of(chances: FloatArray) -> FloatArray:
     """Return a type's feature, given the chance that a random walk of it ends at the target."""
-    return np.log1p(3000 * chances) / 3
+    return np.log1p(1000 * chances) / 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Reach:
     starts: IntArray  # Each query's first cell, and the number of cells.
     targets: IntArray
     evidence: SparseRows  # (cells, types)
+    n_paths: IntArray  # Of each type.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +62,6 @@ class Graph:
     @property
     def size(self) -> int:
         return self.codes.size
-
-    @cached_property
-    def cap(self) -> int:
-        """The largest fan of a path. It is wider without hubs, or with few types of path."""
-        typical = float(self.degrees[self.facts[:, 2]].mean())
-        return _WIDE_CAP if self.n_relations <= 2 or typical <= _MOST_DEGREE_FOR_WIDE_CAP else _CAP
 
     def inverse(self, relations: Numbers) -> Numbers:
         return relations ^ int(not self.symmetric)
@@ -181,7 +177,7 @@ class Graph:
         paths, fans = np.array([[source]]), np.ones(1, np.int64)
         for relation in steps[steps >= 0]:
             fans = fans * self.fans(paths[:, -1], relation)
-            paths, fans = paths[fans <= self.cap], fans[fans <= self.cap]
+            paths, fans = paths[fans <= CAP], fans[fans <= CAP]
             onward = self.answers(paths[:, -1], relation).tocoo()
             kept = (paths[onward.row] != onward.col[:, None]).all(axis=1)
             paths, fans = (
@@ -192,7 +188,7 @@ class Graph:
         return paths[arriving[fans[arriving].argmin()]].tolist(), arriving.size
 
     def _rule(self, relation: int) -> tuple[int, int, int]:
-        return int(relation), int(not self.symmetric), self.cap
+        return int(relation), int(not self.symmetric), CAP
 
     def likely_types(self, relation: int, longest: int, count: int) -> IntArray:
         """Return the empty type of path, and up to `count` that best find a relation's answers.
@@ -211,7 +207,7 @@ class Graph:
         codes, gains = codes[best], gains[best]
         probe = next(self.reach(relation, self._types(codes), *facts[:_PROBES, ::2].T))
         entries = np.bincount(probe.evidence.indices, minlength=codes.size + 1)[1:]
-        costs = entries / (probe.starts.size - 1)
+        costs = (entries + probe.n_paths[1:] / _PATHS_PER_ENTRY) / (probe.starts.size - 1)
         best = np.argsort(-gains / np.sqrt(costs + 10), kind="stable")[:count]
         return self._types(np.sort(codes[best[np.cumsum(costs[best]) - costs[best] < room]]))
 
@@ -248,17 +244,20 @@ class Graph:
 
         answers = np.full(sources.size, -1) if answers is None else answers
         queries = sources.astype(np.int64), answers.astype(np.int64)
-        each = len(types) * min(self.cap, self.size) + 2
-        room = min(each * sources.size, each + _BATCH_ENTRIES)
+        each = len(types) * min(CAP, self.size) + 2
+        batch = min(max(_ALL_BATCHES // self.n_relations, _LEAST_BATCH), _LARGEST_BATCH)
+        room = min(each * sources.size, each + batch)
         while queries[0].size:
             cells = np.empty(queries[0].size + 1, np.int64), np.empty(room, np.int32)
             entries: Any = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-            how = queries, self._rule(relation), cells, entries
+            n_paths = np.zeros(len(types), np.int64)
+            how = queries, self._rule(relation), cells, entries, n_paths
             done, size = follow_types(self.edges, np.array(types, np.int32), *how)
             rows, columns, chances = (own[:size] for own in entries)
             shape = int(cells[0][done]), len(types)
             evidence = sparse.csr_array((evidence_of(chances), (rows, columns)), shape=shape)
-            yield Reach(cells[0][: done + 1], cells[1][: shape[0]].astype(np.intp), evidence)
+            targets = cells[1][: shape[0]].astype(np.intp)
+            yield Reach(cells[0][: done + 1], targets, evidence, n_paths)
             queries = queries[0][done:], queries[1][done:]
 
 

@@ -19,9 +19,9 @@ PATHS = "paths"  # Its name among the certificate's parts.
 
 MOST_TYPES = 300
 # Saved certificates depend on these.
-_MOST_EXAMPLES = 10_000
-_RIDGE_OF_COUNTS, _RIDGE_OF_OWN_PRIORS = 30.0, 0.3
-_RIDGE_BY_LENGTH = np.array([0.3, 1.0, 1.0, 2.0])
+_MOST_EXAMPLES = 40_000
+_RIDGE_OF_COUNTS, _RIDGE_OF_OWN_PRIORS = 50.0, 0.3
+_RIDGE_BY_LENGTH = np.array([0.3, 0.5, 0.5, 1.0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.linalg.features import Indicators
 from coembed.linalg.keys import find_rows
 from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.squared import SquaredLoss
 from coembed.models.alignment import Alignment, Block, frequency_indicators
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Objective
-from coembed.objective.spread_squared import squared_loss
 from coembed.solvers.grow import rank_needed
 from coembed.solvers.options import certified_ranks
 from coembed.tasks.triples.objective.assembly import QueryBatch
@@ -53,7 +53,7 @@ class Unfolding(GrownProblem):
     def objective(self) -> Objective:
         queries = self.assembly.events.queries
         weights = _CONFIDENCE * queries.marks.data[queries.marks.data > 0]
-        loss = squared_loss(SparseMatrix(queries.positives, weights))
+        loss = SquaredLoss(SparseMatrix(queries.positives, weights))
         return Objective(Alignment((Block(*self._sides),)), loss, self.assembly.settings.ridge)
 
     def parameters(self, fit: Fit) -> Parameters:
