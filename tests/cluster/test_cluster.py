@@ -28,6 +28,7 @@ from coembed import (
     TensorCompleter,
     TensorRegressor,
     load,
+    load_predictor,
 )
 from coembed.cli.main import run
 from coembed.cluster import tasks
@@ -321,6 +322,8 @@ def test_factors_on_disk_answer_as_those_in_memory(from_folder, events, tmp_path
     for ours, theirs in zip(answers(sharded), answers(whole), strict=True):
         assert np.size(ours)
         assert_allclose(ours, theirs, rtol=1e-6)
+    copied = pickle.loads(pickle.dumps(load_predictor(from_folder[0].parent / "shards")))
+    assert_frame_equal(copied.recommend(user), whole.recommend(user))
     sharded.save(tmp_path / "model")
     assert (tmp_path / "model").read_bytes() == (from_folder[0].parent / "model").read_bytes()
     assert sharded.update(events, replace=True).certificate_.status == "optimal"

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from running import version_of
 
+from coembed import Recommender, load
 from coembed.server.copies import Copies, Publisher
 from coembed.server.supervisor import describe
 
@@ -102,3 +103,23 @@ def test_a_full_disk_or_an_unforeseen_fault_is_tried_again(watched, monkeypatch,
     later = time.time() + 10
     monkeypatch.setattr(time, "time", lambda: later)
     assert look().version == version_of(NEW)
+
+
+def test_a_folder_of_shards_is_published_once_it_is_whole(tmp_path):
+    likes, path = [("ann", "tea"), ("ann", "jam"), ("bob", "tea")], tmp_path / "model"
+    Recommender(lam=0.5).fit(likes).save(path, shards=2)
+    (folder := tmp_path / "copies").mkdir()
+    publisher = Publisher(path, copies := Copies(folder), describe)
+
+    def n_users():
+        publisher.look()
+        publisher.look()
+        return len(load(copies.file(copies.status().version)).user_embeddings_)
+
+    Recommender(lam=0.5).fit([*likes, ("cy", "jam")]).save(path)
+    late = (shard := min(path.glob("users-*"))).rename(tmp_path / "late")
+    assert n_users() == 2
+    assert "is missing" in copies.status().refusal
+    late.rename(shard)
+    assert n_users() == 3
+    assert copies.status().version == version_of((path / "model.coembed").read_bytes())

@@ -1,5 +1,8 @@
 """A model as a folder of shards."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +11,7 @@ from polars.testing import assert_frame_equal
 from coembed import InputError, Recommender, load, load_predictor
 from coembed.cli.main import run
 from coembed.storage import shards
+from coembed.storage.locking import locked
 from coembed.storage.model_file import read_model, write_model
 
 LIKES = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale")]
@@ -37,22 +41,78 @@ def test_a_folder_opens_as_the_file_does(folder, shop_model, shop, tmp_path):
     assert (tmp_path / "again").read_bytes() == (tmp_path / "file").read_bytes()
 
 
-def test_saving_replaces_a_folder_whole_or_not_at_all(folder, monkeypatch):
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_saving_replaces_a_folder_whole_or_not_at_all(error, folder, monkeypatch):
     (folder / "notes.txt").write_text("mine")
     before, other = contents(folder), Recommender(lam=0.5).fit(LIKES)
 
     def full(*_):
-        raise OSError("No space left on device")
+        raise error
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(error):
         patch.setattr(shards, "write_model", full)
         other.save(folder, shards=2)
     assert contents(folder) == before
-    other.save(folder)
+    (folder / "model.coembed").chmod(0o600)
+    other.save(folder / "model.coembed")
     assert len(contents(folder)) == 5
+    assert len({file.stat().st_mode for file in shards.files_of(folder)}) == 1
     other.save(folder, shards=1)
     assert len(contents(folder)) == 3
     assert sorted(load(folder).user_ids_) == ["ann", "bob", "cy"]
+
+
+def test_an_interruption_just_after_the_save_keeps_the_new_shards(folder, monkeypatch):
+    def late(*given):
+        write_model(*given)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(shards, "write_model", late)
+    with pytest.raises(KeyboardInterrupt):
+        Recommender(lam=0.5).fit(LIKES).save(folder, shards=2)
+    assert len(load(folder).user_ids_) == 3
+
+
+def test_a_killed_save_does_not_change_the_number_of_shards(folder):
+    (folder / f"users-000-{'0' * 16}.npy").touch()
+    load(folder).save(folder)
+    assert len(contents(folder)) == 4
+
+
+def test_two_saves_at_once_leave_one_whole_model(folder, shop_model, monkeypatch):
+    other, later = Recommender(lam=0.5).fit(LIKES), []
+
+    def overtaken(*given):
+        monkeypatch.undo()
+        later.append(pool.submit(shop_model.save, folder))
+        wait(later, timeout=0.3)
+        write_model(*given)
+
+    monkeypatch.setattr(shards, "write_model", overtaken)
+    with ThreadPoolExecutor(1) as pool:
+        other.save(folder)
+    later[0].result()
+    assert len(load(folder).user_ids_) == 200
+
+
+def test_opening_during_a_save_gives_the_new_model(folder, monkeypatch):
+    def overtaken(*given):
+        monkeypatch.undo()
+        old = read_model(*given)
+        Recommender(lam=0.5).fit(LIKES).save(folder)
+        return old
+
+    monkeypatch.setattr(shards, "read_model", overtaken)
+    assert len(load(folder).user_ids_) == 3
+
+
+def test_a_folder_is_no_model_for_having_one_of_that_name(shop_model, tmp_path):
+    Recommender(lam=0.5).fit(LIKES).save(tmp_path / "model.coembed")
+    before = contents(tmp_path)
+    for count in (None, 2):
+        with pytest.raises(InputError, match="folder"):
+            shop_model.save(tmp_path, shards=count)
+    assert contents(tmp_path) == before
 
 
 def test_what_is_no_models_folder_is_left_alone(shop_model, write, tmp_path):
@@ -97,3 +157,32 @@ def test_the_command_writes_updates_and_reads_a_folder(write, tmp_path, capsys):
     capsys.readouterr()
     assert run(["predict", model, "dee", "-k", "1"]) == 0
     assert "tea" in capsys.readouterr().out
+
+
+def test_no_output_replaces_a_file_of_the_folder_that_is_read(folder, capsys):
+    before = contents(folder)
+    for model in (folder, folder / "model.coembed"):
+        for name in before:
+            assert run(["predict", str(model), "-o", str(folder / name)]) == 2
+            assert "also an input" in capsys.readouterr().err
+    assert contents(folder) == before
+
+
+def test_an_update_waits_for_the_command_that_writes_its_folder(write, tmp_path, monkeypatch):
+    Recommender(lam=0.5).fit(LIKES).save(folder := tmp_path / "model", shards=2)
+    line = ["update", str(folder), str(write("user,item\ndee,jam")), "-o", str(folder)]
+    waiting = threading.Event()
+    monkeypatch.setattr("coembed.cli.guard.note", lambda _: waiting.set())
+    with ThreadPoolExecutor(1) as pool, locked(folder / "model.coembed", pytest.fail):
+        status = pool.submit(run, line)
+        assert waiting.wait(60)
+        load(folder).update([("eve", "tea")]).save(folder)
+    assert status.result() == 0
+    assert {"dee", "eve"} <= set(load(folder).user_ids_)
+
+
+def test_an_update_without_rows_copies_the_shards_too(write, tmp_path):
+    Recommender(lam=0.5).fit(LIKES).save(folder := tmp_path / "model", shards=2)
+    model, nothing = folder / "model.coembed", write("user,item\n")
+    assert run(["update", str(model), str(nothing), "-o", str(tmp_path / "copy")]) == 0
+    assert len(load(tmp_path / "copy").user_embeddings_) == 3

@@ -4,12 +4,13 @@ A parameter that is a `Path` is read, unless its annotation carries another `Use
 """
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial, wraps
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,11 @@ def check_destination(
     if path == STANDARD_INPUT:
         raise InputError("-o needs the name of a file. Without it, tables go to standard output.")
     check(path := path.expanduser())
-    refuse_overwrite(path, *dict.fromkeys((*_inputs.get(), *inputs)))
+    from coembed.storage.shards import files_of
+
+    read = [each for each in (*_inputs.get(), *inputs) if each is not None]
+    homed = (Path(os.path.expanduser(each)) for each in read)  # noqa: PTH111  (~ann may be an id.)
+    refuse_overwrite(path, *dict.fromkeys(chain(read, *map(files_of, homed))))
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -72,7 +77,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 if same_file(one, other) and not is_stream(one):
                     raise InputError(f"{other}: two outputs would go to this file. Give two names.")
             for path in models:
-                held.enter_context(_lock(path))
+                _lock(path, held)
             command(**given | written)
 
     return run
@@ -92,7 +97,12 @@ def _check_model(n_shards: int | None, path: Path) -> None:
     check_savable(path, n_shards)
 
 
-def _lock(model: Path) -> Any:
+def _lock(model: Path, held: ExitStack) -> None:
     from coembed.storage.locking import locked
+    from coembed.storage.shards import MODEL_FILE
 
-    return locked(model, lambda: note(f"Waiting for another command to finish writing {model}."))
+    say = partial(note, f"Waiting for another command to finish writing {model}.")
+    if not model.is_dir():
+        held.enter_context(locked(model, say))
+    if model.is_dir():  # Perhaps only since the wait.
+        held.enter_context(locked(model / MODEL_FILE, say))

@@ -56,10 +56,12 @@ def update(
         return
     # There were no rows. Saving anew could change the bytes of an older release's file.
     if not same_file(model := model.expanduser(), output):
-        if model.is_dir() or output.is_dir():
+        from coembed.storage.shards import is_sharded, model_file
+
+        if is_sharded(model) or is_sharded(output):
             estimator.save(output)
         else:
             with atomic_writer(output) as copy:
-                copy.write(model.read_bytes())
+                copy.write(model_file(model).read_bytes())
         note(f"Wrote {output}.")
     print_summary(before.describe(), params["as_json"])

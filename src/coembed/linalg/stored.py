@@ -71,6 +71,9 @@ class StoredRows(RowBlocks):
             return replace(self, width=0)
         return self if wanted == range(self.width) else np.asarray(self)[:, columns]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)  # An open file cannot be copied.
+
     def __mul__(self, scale: FloatArray) -> Any:
         if self.scale is None and scale.shape == (len(self), 1) and scale.dtype == self.dtype:
             return replace(self, scale=scale)

@@ -19,6 +19,7 @@ from typing import Any
 
 from coembed.core.errors import InputError
 from coembed.server.log import log
+from coembed.storage.shards import files_of, is_sharded, join_shards, model_file
 
 POLL_SECONDS = 0.1
 _RETRY_SECONDS = 5  # After a fault of the machine, such as a full disk.
@@ -100,21 +101,21 @@ class Publisher:
         self._copies.announce(status)
         self._status = status
 
-    def _signature(self) -> tuple[int, ...] | None:
-        """Return what changes when the file is written or replaced, or a link to it is moved."""
+    def _signature(self) -> list[tuple[int, ...]] | None:
+        """Return what changes when a file is written or replaced, or a link to it is moved."""
         try:
-            now = self._path.stat()
+            files = [each.stat() for each in files_of(self._path)]
         except OSError:
             return None
-        return now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns
+        return [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in files]
 
     def _copied(self) -> Status:
         """Put a checked copy of the file into the folder, and return the status that names it."""
-        remedy = "Give the path of a saved model."
+        file, remedy = model_file(self._path), "Give the path of a saved model."
         try:
-            if not stat.S_ISREG(self._path.stat().st_mode):  # Opening a pipe would wait for ever.
+            if not stat.S_ISREG(file.stat().st_mode):  # Opening a pipe would wait for ever.
                 raise InputError(f"{self._path}: this is not a file. {remedy}")
-            source = self._path.open("rb")
+            source = file.open("rb")
         except OSError as error:
             raise InputError(f"{self._path}: {error.strerror}. {remedy}") from None
         draft = self._copies.folder / "model.tmp"
@@ -125,6 +126,8 @@ class Publisher:
                 version = hashlib.file_digest(copy, "sha256").hexdigest()[:12]
             if version == (old := self._status).version:
                 return replace(old, refusal=None)
+            if is_sharded(file):
+                join_shards(draft, file.parent)
             description = self._describe(draft)
             draft.replace(self._copies.file(version))
         except InputError as error:

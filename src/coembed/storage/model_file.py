@@ -88,6 +88,16 @@ def read_model(path: Path, mapped: bool = False) -> tuple[dict[str, Any], Arrays
         raise InputError(f"{path}: {error.strerror}. Give the path of a saved model.") from None
 
 
+def header_of(path: Path) -> dict[str, Any]:
+    """Return the header alone, unchecked. It is empty for what is no readable model file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            plain = archive.getinfo(_HEADER).compress_type == zipfile.ZIP_STORED
+            return dict(json.loads(_read_member(archive, _HEADER))) if plain else {}
+    except Exception:  # On damaged bytes, zipfile raises errors of every kind.
+        return {}
+
+
 def read_archive(file: BinaryIO, name: str, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
     """Return the header and the arrays, whose checksums are verified on the way.
 

@@ -5,7 +5,10 @@ replaces the model, and a save that is cut short leaves the old one whole.
 """
 
 import hashlib
+import os
 import re
+import shutil
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -17,18 +20,44 @@ from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray
 from coembed.core.errors import InputError
 from coembed.linalg.stored import RowFile, StoredRows
 from coembed.storage.atomic import atomic_writer, check_writable
-from coembed.storage.model_file import damaged, read_model, write_array, write_model
+from coembed.storage.model_file import damaged, header_of, read_model, write_array, write_model
 
 MAX_SHARDS = 200  # All stay open while the model is in use, and some systems allow 256 files.
 MODEL_FILE = "model.coembed"
 _SHARDED = "user_factors"
+_DRAFT = ".coembed-shard.tmp"
 _SHARD = re.compile(r"users-\d{3}-([0-9a-f]{16})\.npy")
 _LEFT_OVER = re.compile(rf"{_SHARD.pattern}|\.coembed-.*")  # From a save that was killed.
 
 
+def model_file(path: Path) -> Path:
+    """Return the model file in the folder at `path`, or else `path` itself."""
+    inside = path / MODEL_FILE
+    return inside if os.path.isfile(inside) else path  # noqa: PTH113  (A name of any length.)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the model file at `path`, and any shards beside it."""
+    file = model_file(path)
+    return [file, *sorted(_shards_in(file.parent))] if file.name == MODEL_FILE else [file]
+
+
+def _shards_in(folder: Path) -> set[Path]:
+    return {each for each in folder.glob("users-*") if _SHARD.fullmatch(each.name)}
+
+
+def _listed(file: Path) -> list[str] | None:
+    """Return the shards of a folder's model file, or None for any other file.
+
+    The name alone proves nothing, since users give it to models of their own.
+    """
+    names = header_of(file).get("shards") if file.name == MODEL_FILE and file.is_file() else None
+    return names if isinstance(names, list) else None
+
+
 def is_sharded(path: Path) -> bool:
-    """Say whether this is the folder of a model."""
-    return path.is_dir() and (path / MODEL_FILE).is_file()
+    """Say whether this is the folder of a model, or the model file in one."""
+    return _listed(model_file(path)) is not None
 
 
 def check_savable(path: Path, n_shards: int | None) -> None:
@@ -39,10 +68,12 @@ def check_savable(path: Path, n_shards: int | None) -> None:
         if not 1 <= n_shards <= MAX_SHARDS:
             raise InputError(f"A model cannot have {n_shards} shards. Give 1 to {MAX_SHARDS}.")
     if is_sharded(path):
-        check_writable(path / MODEL_FILE)
+        check_writable(model_file(path))
     elif n_shards is None or not path.exists():
         check_writable(path)
-    elif not path.is_dir() or not all(_LEFT_OVER.fullmatch(each.name) for each in path.iterdir()):
+    elif path.is_dir() and all(_LEFT_OVER.fullmatch(each.name) for each in path.iterdir()):
+        check_writable(path / MODEL_FILE)
+    else:
         raise InputError(
             f"{path}: it exists, and is not the folder of a model. For shards, give a new name or "
             "an empty folder."
@@ -50,40 +81,47 @@ def check_savable(path: Path, n_shards: int | None) -> None:
 
 
 def save_model(path: Path, header: dict[str, Any], arrays: Arrays, n_shards: int | None) -> None:
-    """Write one file, or a folder if `n_shards` is given or `path` is the folder of a model."""
+    """Write one file, or a folder if `n_shards` is given or `path` `is_sharded`."""
     check_savable(path, n_shards)
     if n_shards is None and not is_sharded(path):
         write_model(path, header, arrays)
         return
-    path.mkdir(exist_ok=True)
-    old, names = {each.name for each in path.iterdir() if _SHARD.fullmatch(each.name)}, []
-    try:
-        if (rows := arrays.get(_SHARDED)) is not None:
-            count = min(n_shards or len(old) or 1, len(rows), MAX_SHARDS)
-            for k, ends in enumerate(pairwise(len(rows) * n // count for n in range(count + 1))):
-                names.append(_write_shard(path, k, _range_of(rows, *ends)))
-            header = header | {"shards": names}
-        rest = {name: each for name, each in arrays.items() if name != _SHARDED}
-        write_model(path / MODEL_FILE, header, rest)
-    except (OSError, InputError):
-        _remove(path, {*names} - old)
-        raise
-    _remove(path, old - {*names})
+    from coembed.storage.locking import locked  # Opening a model should not wait for this import.
+
+    folder = path.parent if path.is_file() else path
+    folder.resolve().mkdir(exist_ok=True)
+    with locked(folder / _DRAFT, lambda: None):  # Else each save would remove the other's shards.
+        file = folder / MODEL_FILE
+        before, count = _shards_in(folder), n_shards or len(_listed(file) or ()) or 1
+        try:
+            parts = _parts(arrays[_SHARDED], count) if _SHARDED in arrays else ()
+            names = [_write_shard(file, k, rows) for k, rows in enumerate(parts)]
+            rest = {name: each for name, each in arrays.items() if name != _SHARDED}
+            write_model(file, header | {"shards": names}, rest)
+        except BaseException:  # Ctrl-C may come just after the model file was replaced.
+            if (listed := _listed(file)) is not None or not file.exists():
+                _keep_only(folder, before | {folder / name for name in listed or ()})
+            raise
+        _keep_only(folder, {folder / name for name in names})
 
 
-def _range_of(rows: Any, first: int, last: int) -> Any:
-    if isinstance(rows, StoredRows):
-        return rows.taken(np.arange(first, last))
-    return np.ascontiguousarray(rows[first:last])
+def _parts(rows: Any, count: int) -> Iterator[Any]:
+    count = min(count, len(rows), MAX_SHARDS)
+    for first, last in pairwise(len(rows) * k // count for k in range(count + 1)):
+        if isinstance(rows, StoredRows):
+            yield rows.taken(np.arange(first, last))
+        else:
+            yield np.ascontiguousarray(rows[first:last])
 
 
-def _write_shard(folder: Path, number: int, rows: FloatArray) -> str:
-    draft = folder / ".coembed-shard.tmp"
-    with atomic_writer(draft) as file:
+def _write_shard(model: Path, number: int, rows: FloatArray) -> str:
+    with atomic_writer(draft := model.with_name(_DRAFT)) as file:
         write_array(file, rows)
     with draft.open("rb") as file:
         name = f"users-{number:03}-{_checksum(file)}.npy"
-    draft.replace(folder / name)
+    if model.exists():  # A private model stays private.
+        shutil.copymode(model, draft)
+    draft.replace(model.with_name(name))
     return name
 
 
@@ -91,27 +129,41 @@ def _checksum(file: Any) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _remove(folder: Path, names: set[str]) -> None:
-    for name in names:
+def _keep_only(folder: Path, shards: set[Path]) -> None:
+    for each in {folder / _DRAFT, *_shards_in(folder)} - shards:
         with suppress(OSError):  # Windows keeps a file that a predictor has open.
-            (folder / name).unlink()
+            each.unlink()
 
 
 def open_model(path: Path, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
-    """Do as `read_model` does, for a file or a folder.
+    """Do as `read_model` does, for a file or a folder."""
+    file = model_file(path)
+    while True:
+        header, arrays = read_model(file, mapped)
+        try:
+            return _with_shards(header, arrays, file.parent)
+        except InputError:
+            if _listed(file) in (None, header["shards"]):  # Else a save has just replaced them.
+                raise
 
-    If the model's pairs stayed in their files, the factors stay in their shards.
-    """
-    file = path / MODEL_FILE if is_sharded(path) else path
-    header, arrays = read_model(file, mapped)
-    if "shards" in header:
-        rows: Any = _opened(file.parent, header.pop("shards"))
+
+def join_shards(copy: Path, folder: Path) -> None:
+    """Make a `copy` of the model file in `folder` stand alone."""
+    write_model(copy, *_with_shards(*read_model(copy), folder))
+
+
+def _with_shards(
+    header: dict[str, Any], arrays: Arrays, folder: Path
+) -> tuple[dict[str, Any], Arrays]:
+    """If the model's pairs stayed in their files, the factors stay in their shards."""
+    if names := header.get("shards"):
+        rows: Any = _opened(folder, names)
         arrays[_SHARDED] = rows if "folder" in header else np.asarray(rows)
-    return header, arrays
+    return {key: each for key, each in header.items() if key != "shards"}, arrays
 
 
 def _opened(folder: Path, names: Any) -> StoredRows:
-    if not (isinstance(names, list) and 0 < len(names) <= MAX_SHARDS):
+    if not (isinstance(names, list) and len(names) <= MAX_SHARDS):
         raise damaged(folder)
     files, kinds = [], set()
     for name in names:
