@@ -52,6 +52,7 @@ from coembed.tasks.pairs.distributed import reading
 from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
 from coembed.tasks.pairs.reading import read_dataset
 from coembed.tasks.pairs.validation import random_pairs
+from coembed.tasks.predictor import summary_of
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.training.parameters import Arguments
 
@@ -312,6 +313,7 @@ def test_factors_on_disk_answer_as_those_in_memory(from_folder, events, tmp_path
 
     def answers(model):
         yield model.user_embeddings_
+        yield summary_of(model).spectra()["model"]
         yield model.score_pairs(some["user", "item"])
         yield model.recommend([user], history=some[:1], popularity_discount=0.3)["score"]
         yield model.recommend(some["user"], allow=some["user", "item"], exclude_seen=False)["score"]

@@ -20,7 +20,8 @@ class PairSummary(Summary[FittedPairs]):
         return dict(zip(data.source.roles, (data.queries, data.targets), strict=True))
 
     def spectra(self) -> dict[str, FloatArray]:
-        return {"model": spectrum_of(self.state.parameters.blocks[0])}
+        (block,) = self.state.parameters.blocks  # The queries' factors may be in files.
+        return {"model": spectrum_of(block.with_arrays(map(np.asarray, block.arrays())))}
 
     def spaces(self) -> list[EmbeddingSpace]:
         view = self.state.view
