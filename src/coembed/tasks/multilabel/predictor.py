@@ -47,10 +47,6 @@ class LabelPredictor(Predictor[FittedLabels]):
         if isinstance(X, Examples):
             return X
         names, text = tuple(fitted.encoder.kinds), fitted.encoder.text_column
-        if text is not None and isinstance(X, str) and not is_path(X):
-            raise InputError(
-                f"X: there is no file {X[:80]!r}. Give the path of one, or texts in a list."
-            )
         if (texts := read_texts(X, text)) is not None:
             if text is None:
                 raise InputError(
@@ -58,7 +54,13 @@ class LabelPredictor(Predictor[FittedLabels]):
                     "Give rows in the form that fit had."
                 )
             return texts
-        examples = read_features(X, "X", Expectation(names), fitted.label_names)
+        try:
+            examples = read_features(X, "X", Expectation(names), fitted.label_names)
+        except InputError:
+            if text is None or not isinstance(X, str) or is_path(X):
+                raise
+            problem = f"X: there is no file {X[:80]!r}. Give the path of one, or texts in a list."
+            raise InputError(problem) from None
         return with_vectors(examples, names) if names else examples
 
     def _margins(self, X: Any, label_features: Any) -> tuple[FloatArray, NDArray[Any]]:
