@@ -57,7 +57,6 @@ def _one_vs_rest(train: Texts, dev: Texts) -> tuple[Callable[..., Any], np.ndarr
     )
     rows, judged, trials = terms.fit_transform(train[0]), terms.transform(dev[0]), []
     for c in (0.3, 1, 3, 10):
-        # With more features than rows, liblinear's dual solver is the quicker.
         each = LogisticRegression(C=c, solver="liblinear", dual=True, random_state=0)
         model = OneVsRestClassifier(each).fit(rows, train[1])
         scores = model.decision_function(judged)

@@ -51,7 +51,7 @@ def explain(
         )
     ids: list[Any] = [who, what] if target is None else [who, what, target]
     if summary.kind == "MultiLabelClassifier":
-        from coembed.data.example_reader import is_path
+        from coembed.data.texts import is_path
 
         if target is not None:
             raise InputError("Give one text, in quotes, or a file of one row; and then a label.")

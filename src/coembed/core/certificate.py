@@ -27,8 +27,8 @@ class Certificate:
     objective : float
         Loss plus penalty at the returned model.
     lower_bound : float or None
-        No model of any rank has a smaller objective. It is None, like `gap` and `bound`, for a
-        non-convex model that has no bound.
+        No solution has a smaller objective; under a trace norm, that is none of any rank. It is
+        None, like `gap` and `bound`, for a non-convex model that has no bound.
     gap : float or None
         `(objective - lower_bound) / objective`. Of several `parts` it is the worst one's gap.
     status : {'optimal', 'rank_limit', 'budget', 'local'}

@@ -1,22 +1,22 @@
 """From whatever the user passes as X and Y to examples."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.data.header import Expectation
 from coembed.data.reader import as_table, read_file
+from coembed.data.texts import read_texts
 from coembed.io.arff import is_arff, read_arff
 from coembed.io.array_files import chosen_array, read_variables
 from coembed.io.libsvm import is_libsvm, read_libsvm
 from coembed.io.sources import TableFile, as_file
-from coembed.tables.column_kinds import kind_of
+from coembed.tables.column_kinds import TEXT_NAMES, kind_of, kind_preferring_text
 from coembed.tables.columns import Column, locate, only_candidate
 from coembed.tables.examples import (
     Examples,
@@ -32,7 +32,17 @@ from coembed.tables.table import NoRows, Table, is_frame
 from coembed.tables.vectors import spread_out
 
 _LABEL_NAMES = {"label", "labels", "tag", "tags", "class", "target", "y"}
-_TEXT_NAMES = ("text", "sentence", "review", "comment", "message", "title", "body", "content")
+# They show that a first line is a header, and say no more.
+_OTHER_NAMES: tuple[str, ...] = (
+    "category",
+    "categories",
+    "topic",
+    "topics",
+    "intent",
+    "sentiment",
+    "emotion",
+)
+_OTHER_NAMES += ("emotions", "genre", "genres", "classes", "keywords", *TEXT_NAMES)
 
 
 @saved_as("names separator weight")
@@ -74,40 +84,9 @@ def read_features(
         return Examples(as_table(data, what, expected))
     if _has_no_rows(data):
         raise NoRows(f"{what}: it has no rows. Give at least one.")
+    if str(getattr(data, "dtype", "")) == "object" and np.ndim(data) == 1:
+        data = list(data)  # As pandas holds a vector in each cell.
     return Examples(checked_matrix(data, what))
-
-
-def read_texts(data: Any, column: str | None) -> Examples | None:
-    """Take a list, an array or a series of strings as one `column`. A missing one is empty."""
-    series = nw.from_native(data, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
-        cells = [None if null else cell for cell, null in pairs]
-    elif isinstance(data, list | tuple | Iterator) or (
-        isinstance(data, np.ndarray) and data.ndim == 1
-    ):
-        cells = [None if isinstance(cell, float) and cell != cell else cell for cell in data]
-    else:
-        return None
-    if not any(isinstance(cell, str) for cell in cells) and (
-        not cells or any(c is not None for c in cells)
-    ):
-        return None
-    for row, cell in enumerate(cells):
-        if not (cell is None or isinstance(cell, str)):
-            raise InputError(
-                f"X, row {row} (from 0): this is of type {type(cell).__name__}, and other rows are "
-                "texts. Give a string for each row."
-            )
-    backend = series.implementation.value if isinstance(series, nw.Series) else "polars"
-    table = Table([column or "text"], [[cell or "" for cell in cells]], "X", backend)
-    return Examples(table, of_texts=True)
-
-
-def is_path(text: str) -> bool:
-    """Say whether there is a file or a pipe of this name, which may be any text."""
-    name = os.path.expanduser(text)  # noqa: PTH111
-    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112  (Path's would raise)
 
 
 def with_vectors(
@@ -169,7 +148,7 @@ def read_examples(
     classes = label_names or ()
     if labels is not None or len(columns.names) == 1:
         label_names = []  # So that an ARFF file keeps all its attributes, as a table does.
-    expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES), *_TEXT_NAMES))
+    expected = Expectation((*asked, *known, *sorted(_LABEL_NAMES), *_OTHER_NAMES))
     try:
         examples = read_texts(data, text_column) or read_features(
             data, "X", expected, asked if len(asked) > 1 else label_names
@@ -182,7 +161,15 @@ def read_examples(
             raise
         raise InputError("X has no rows, but Y has. Give one row of Y for each of X.") from None
     if labels is not None:
-        examples = replace(examples, labels=labels_of(labels, columns.separator, classes))
+        try:
+            given = labels_of(labels, columns.separator, classes)
+        except InputError:
+            flat = list(labels) if isinstance(labels, Collection) and not is_frame(labels) else []
+            cells = Table.of_rows(flat if all(isinstance(c, str) for c in flat) else [], "Y")
+            if columns.separator or classes or not (mark := evident_separator(cells, 0)):
+                raise
+            columns, given = replace(columns, separator=mark), labels_in_columns(cells, [0], mark)
+        examples = replace(examples, labels=given)
     if isinstance(examples.features, Table) and not examples.of_texts:
         examples, columns = _split_table(examples, examples.features, columns, classes)
         examples = with_vectors(examples, known) if known else examples
@@ -241,7 +228,7 @@ def _label_candidates(table: Table) -> list[int]:
         others = (k for k, name in enumerate(names) if name not in ("x", "y"))
         found += [k for k in others if kind_of(table, k, None) in ("category", "list")]
     if not found and len(names) == 2:  # Beside a text, the other column is all there is to learn.
-        rest = [k for k in (0, 1) if kind_of(table, k, None) != "text"]
+        rest = [k for k in (0, 1) if kind_preferring_text(table, k, None) != "text"]
         found = rest if len(rest) == 1 and kind_of(table, rest[0], None) != "ignore" else []
     return found
 

@@ -12,10 +12,11 @@ from coembed.core.arrays import FloatArray, Matrix, SparseRows, to_dense
 from coembed.core.codec import from_plain, to_plain
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.tables.column_code import ColumnCode, are_same_moments, moments
-from coembed.tables.column_kinds import kind_of
+from coembed.tables.column_kinds import kind_of, kind_preferring_text
 from coembed.tables.columns import locate_exact_first
 from coembed.tables.examples import Examples
 from coembed.tables.table import Table
+from coembed.tables.vectors import vector_of
 
 _WIDEST_DENSE = 300
 
@@ -54,9 +55,9 @@ class Encoder:
         if isinstance(data, Table):
             given = {locate_exact_first(data, "feature_types", n): k for n, k in kinds.items()}
             earlier = {code.name: code for code in examples.codes}
-            columns = []
+            columns, infer = [], kind_preferring_text if ngrams else kind_of
             for k, name in enumerate(data.names):
-                kind = "text" if examples.of_texts else given.get(k) or kind_of(data, k, separator)
+                kind = "text" if examples.of_texts else given.get(k) or infer(data, k, separator)
                 if name in earlier and earlier[name].kind == kind:
                     columns.append(earlier[name].refitted(data, k, standardize))
                 else:
@@ -200,8 +201,8 @@ def _place_of(table: Table, name: str) -> int:
         return locate_exact_first(table, "feature", name)
     except InputError:
         raise InputError(
-            f"{table.source}: the model was fitted with a column {name!r}, and this table does not "
-            f"have just one such among {table.quoted_names}. Add it."
+            f"{table.source}: the model was fitted with a column {vector_of(name)!r}, and this "
+            f"table does not have just one such among {table.quoted_names}. Add it."
         ) from None
 
 

@@ -44,8 +44,8 @@ def verdict(certificate: Certificate, tol: float) -> Verdict:
         return Verdict("uncertified", "Not certified", [objective, unknown, *stopped])
     gap = percent(certificate.gap)
     sentences = [
-        f"{objective} No model of any rank can go below {certificate.lower_bound:,.7g} on the same "
-        f"data and settings, so more training could gain at most {gap}.",
+        f"{objective} No solution of the problem that these data and settings pose can go below "
+        f"{certificate.lower_bound:,.7g}, so more training could gain at most {gap}.",
     ]
     if len(certificate.parts) > 1:
         sentences = [

@@ -16,6 +16,18 @@ from coembed.tables.times import day_column
 from coembed.tables.tokens import count_words
 
 KINDS = ("number", "category", "list", "text", "ignore")
+TEXT_NAMES: tuple[str, ...] = (
+    "text",
+    "sentence",
+    "review",
+    "comment",
+    "commenttext",
+    "message",
+    "title",
+    "body",
+)
+TEXT_NAMES += ("content", "tweet", "headline", "description", "abstract", "question", "utterance")
+TEXT_NAMES += ("query",)
 _NUMERAL = r"^[-+\u2212]?\.?\d([\d.,]|[\s'\u2019]\d{3})*([eE][-+]?\d+)?$"
 
 # What pandas, R, Spark and people call a column that counts the rows.
@@ -133,6 +145,25 @@ def kind_of(table: Table, index: int, separator: str | None) -> str:
     if dtype in (pl.Categorical, pl.Enum):
         return "category"
     return _kind_of_text(table, index, separator)
+
+
+def kind_preferring_text(table: Table, index: int, separator: str | None) -> str:
+    """Do as `kind_of`, but take sentences that repeat for text, and short ones by their name."""
+    kind = kind_of(table, index, None if separator and separator.isspace() else separator)
+    if kind in ("text", "number") or table.column(index).dtype != pl.String:
+        return kind
+    cells, named = text_of(table, index), plain(table.names[index]) in TEXT_NAMES
+    cells = cells.filter(cells != "")
+    words = count_words(cells) / max(len(cells), 1)
+    if kind == "list":
+        is_text = named and words >= 2.5 and not spelled_lists(cells, separator)
+    elif named or len(table.names) == 1:
+        is_text = words >= 1.5 or (named and kind == "ignore")
+    else:
+        is_text = words >= 5
+    if is_text or not (separator and separator.isspace()):
+        return "text" if is_text else kind
+    return kind_of(table, index, separator)
 
 
 def _kind_of_text(table: Table, index: int, separator: str | None) -> str:

@@ -14,9 +14,12 @@ from coembed.core.errors import DataWarning, InputError, warn
 from coembed.linalg.sparse import Pattern
 from coembed.tables.column_code import ColumnCode
 from coembed.tables.ids import IdMap, id_column
-from coembed.tables.lists import first_joined, read_list, spelled_lists, stripped
+from coembed.tables.lists import first_joined, is_gap, read_list, spelled_lists, stripped
 from coembed.tables.numbers import MISSING, number_column
 from coembed.tables.table import Table
+
+_LISTS = list | tuple | set | frozenset | np.ndarray
+_TAG = r"<[^<>]+>"  # As Stack Exchange writes each of a row's tags.
 
 
 def label_ids(classes: NDArray[Any]) -> IdMap:
@@ -112,7 +115,7 @@ def labels_of(data: Any, separator: str | None, known: Collection[str] = ()) -> 
         return labels_in_columns(table, range(len(table.names)), separator, known)
     if not sparse.issparse(data):
         rows = data.to_list() if isinstance(data, pl.Series) else data
-        if _is_list_of_lists(rows):
+        if _is_list_of_lists(rows := _without_gaps(rows)):
             return _of_lists(list(rows), "Y")
         data = np.asarray(rows)
         if data.ndim == 1 and any(isinstance(cell, str) for cell in data):
@@ -123,11 +126,30 @@ def labels_of(data: Any, separator: str | None, known: Collection[str] = ()) -> 
     return of_indicators(checked_matrix(data, "Y", ensure_all_finite="allow-nan"), None, "Y")
 
 
+def _without_gaps(rows: Any) -> Any:
+    """Among lists of labels, take a missing one for none, and refuse anything else."""
+    if not isinstance(rows, Collection) or getattr(rows, "ndim", 1) != 1:
+        return rows
+    listed = [isinstance(row, _LISTS) for row in rows]
+    if all(listed) or not any(listed):
+        return rows
+    for place, (row, is_list) in enumerate(zip(rows, listed, strict=True)):
+        if not (is_list or is_gap(row)):
+            raise InputError(
+                f"Y, row {place} (from 0): {row!r} is no list, as other rows are. Put it in one."
+            )
+    filled = [[] if is_gap(row) else row for row in rows]
+    own = [row for row in filled if len(row)]
+    if own and not _is_list_of_lists(own) and {*np.unique(own).tolist()} <= {-1, 0, 1}:
+        raise InputError(f"Y, row {listed.index(False)} (from 0) is missing. Give each label NaN.")
+    return filled
+
+
 def _is_list_of_lists(rows: Any) -> bool:
     """Tell rows that name their labels from rows of indicators, which are all as long."""
     if not isinstance(rows, Collection) or getattr(rows, "ndim", 1) != 1 or not len(rows):
         return False
-    if not all(isinstance(row, list | tuple | set | frozenset | np.ndarray) for row in rows):
+    if not all(isinstance(row, _LISTS) for row in rows):
         return False
     unordered = any(isinstance(row, set | frozenset) for row in rows)
     named = any(isinstance(cell, str) for row in rows for cell in row)
@@ -240,6 +262,10 @@ def _of_joined(
                 raise error(names[name], f"{problem} If each row has one, join its words with _.")
             warn(f"{error(names[name], problem)} It was taken for one.", DataWarning)
 
+    tagged = cells.str.contains(rf"^({_TAG})*$").all() and separator is None
+    if tagged and (cells.str.contains("><").any() or {c[1:-1] for c in distinct} & set(known)):
+        rows = cells.str.extract_all(_TAG).to_list()
+        return _of_lists([[tag[1:-1] for tag in row] for row in rows], table.source)
     new = set(distinct).difference(known)
     lists = spelled_lists(cells, separator) if new else {}
     if lists:

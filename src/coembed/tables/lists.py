@@ -152,3 +152,12 @@ def _combined(parts: dict[str, list[str]]) -> set[str]:
         for name, own in parts.items()
     }
     return {name for name, own in recurring.items() if len(own) > 1 and own & free}
+
+
+def is_gap(cell: object) -> bool:
+    """Say whether a cell is None, NaN or pandas's NA."""
+    return (
+        cell is None
+        or (isinstance(cell, float) and cell != cell)
+        or type(cell).__name__ == "NAType"
+    )

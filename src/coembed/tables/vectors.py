@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +12,10 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import FloatArray
+from coembed.tables.lists import is_gap
 from coembed.tables.table import Table
+
+_LEAST_WIDTH = 8
 
 
 def vector_of(name: str) -> str:
@@ -45,18 +50,25 @@ def _cells(column: Any) -> list[Any]:
 
 
 def _holds_vectors(column: Any) -> bool:
-    """Tell vectors from lists of ids or ratings, whose entries are whole or repeat."""
-    lists = [c for c in _cells(column[:20]) if isinstance(c, list | tuple | np.ndarray)]
+    """Tell vectors from lists of ids or ratings, which are short, repeat and are not negative."""
+    cells = (
+        (c for c in column if not is_gap(c))
+        if isinstance(column, list)
+        else column.drop_nulls()[:20].to_list()
+    )
+    lists = [c for c in islice(cells, 20) if isinstance(c, list | tuple | np.ndarray)]
     entries = [entry for cell in lists for entry in cell]
-    fractions = {e for e in entries if isinstance(e, float | np.floating) and e % 1}
-    return len({len(cell) for cell in lists}) == 1 and len(fractions) > len(entries) / 2
+    if len({len(cell) for cell in lists}) != 1 or not all(isinstance(e, Real) for e in entries):
+        return False
+    varied = len({entry for entry in entries if entry % 1}) > len(entries) / 2
+    return varied or (len(lists[0]) >= _LEAST_WIDTH and any(e < 0 or e % 0.5 for e in entries))
 
 
 def _matrix(table: Table, place: int, width: int | None) -> FloatArray:
     """Return the vectors as rows. A missing one is NaN, like a missing number."""
     rows: list[Any] = []
     for row, cell in enumerate(_cells(table.columns[place])):
-        if cell is None or (isinstance(cell, float) and np.isnan(cell)):
+        if is_gap(cell):
             rows.append(np.nan)
             continue
         try:

@@ -48,7 +48,7 @@ def small(request):
     fitted = model._fitted
     design = Design.of(rows, fitted.training_rows.labels.marks, weights, request.param, 0, 0)
     yes, known, unit = labels == 1, ~np.isnan(labels), weights.mean()
-    rates = (weights @ yes + unit / 2) / (weights @ known + unit)
+    rates = (weights @ yes / (weights @ known) * 70 + 0.5) / 71
     both, either = (yes.T * weights / unit) @ (rows != 0), weights / unit @ (rows != 0)
     ratios = (both + 0.5) / (np.outer(rates, either) + 0.5)
     ratios *= (np.outer(1 - rates, either) + 0.5) / (either - both + 0.5)

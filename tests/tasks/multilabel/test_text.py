@@ -222,3 +222,68 @@ def test_the_command_takes_a_csv_with_no_options(column, mark, tmp_path, monkeyp
         assert capsys.readouterr().out.split()[1].startswith("word,soup,")
     assert run(["explain", "m", "soup " * 99, "food", "-o", "why.csv"]) == 0
     assert run(["explain", "m", "good", "soup", "food"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "arguments"),
+    [
+        (TEXTS, [" ".join(tags) for tags in TAGS], {"label_separator": " "}),
+        (TEXTS, ["".join(f"<{tag}>" for tag in tags) for tags in TAGS], {}),
+        (TEXTS[:30] * 4, TAGS[:30] * 4, {}),
+        ([" ".join(text.split()[:2]) for text in TEXTS], TAGS, {}),
+    ],
+)
+def test_a_column_of_text_is_known_in_spite_of_separators_repeats_or_brevity(
+    texts, labels, arguments
+):
+    model = MultiLabelClassifier(lam=1, per_label=True, **arguments)
+    model.fit(pl.DataFrame({"said": texts, "tags": labels}))
+    assert (model.feature_types_, model.classes_.tolist()) == ({"said": "text"}, list(WORDS))
+
+
+def test_gaps_joined_labels_and_other_containers_are_read(model, tmp_path):
+    plain = MultiLabelClassifier(lam=1).fit(["", *TEXTS[1:]], [[], *TAGS[1:]]).certificate_
+    texts = pd.Series([None, *TEXTS[1:]], dtype="string", name="body")
+    joined = ["", *map(";".join, TAGS[1:])]
+    column = np.array(["", *TEXTS[1:]])[:, None]
+    for rows, labels in [(texts.array, [None, *TAGS[1:]]), (column, joined), (texts, joined)]:
+        assert (own := MultiLabelClassifier(lam=1).fit(rows, labels)).certificate_ == plain
+    assert own.feature_types_ == {"body": "text"}
+    (tmp_path / "new.txt").write_text("soup, please\n\nthe train\n")
+    expected = model.predict_proba(["soup, please", "", "the train"])
+    assert np.array_equal(model.predict_proba(tmp_path / "new.txt"), expected)
+    with pytest.raises(InputError, match=r"row 0.*'food' is no list"):
+        MultiLabelClassifier(lam=1).fit(TEXTS, ["food", *TAGS[1:]])
+
+
+def test_quantised_vectors_are_vectors():
+    vectors = np.random.default_rng(0).integers(-9, 9, (120, 8), np.int8)
+    table = pd.DataFrame({"v": [None] * 30 + list(vectors[30:])})
+    kinds = MultiLabelClassifier(lam=1).fit(table, TAGS).feature_types_
+    assert kinds == {f"v[{k}]": "number" for k in range(8)}
+    assert MultiLabelClassifier(lam=1, feature_types=kinds).fit(table, TAGS).feature_types_ == kinds
+    assert MultiLabelClassifier(lam=1).fit(pd.Series(list(vectors)), TAGS).n_features_in_ == 8
+
+
+def test_two_classes_are_explained_by_their_log_odds():
+    model = MultiLabelClassifier(lam=1).fit(TEXTS, ["yes" if "soup" in t else "no" for t in TEXTS])
+    sums = [model.explain("a soup", label)["contribution"].sum() for label in ("yes", "no")]
+    assert sums == pytest.approx(model.decision_function(["a soup"]) * [1, -1])
+
+
+def test_repeated_texts_and_an_unknown_label_do_not_mislead_the_search():
+    labels = (np.random.default_rng(0).random((60, 3)) < 0.3) * [1, 1, np.nan]
+    texts = [f"{text} w{k}x{k}" for k, text in enumerate(TEXTS[:60])]
+    model = MultiLabelClassifier().fit(texts * 3, np.tile(labels, (3, 1)))
+    chances = model.predict_proba(TEXTS[60:])
+    assert chances[:, :2].std() < 0.15  # The labels are noise.
+    assert np.isfinite(chances).all()
+    own = MultiLabelClassifier(lam=1).fit(texts, labels)
+    assert own.predict_proba(TEXTS[60:])[:, 2].max() < 0.01
+
+
+def test_the_baseline_gets_the_thresholds_too(model):
+    result = model.evaluate(TEXTS, TAGS)["baseline"]
+    usual = np.broadcast_to(model.predict([""]), (120, 3))
+    truth = [[name in tags for name in WORDS] for tags in TAGS]
+    assert result["f1_micro"] == pytest.approx(f1_score(truth, usual, average="micro"))

@@ -45,9 +45,9 @@ def read_training(
     parse_metric(arguments.metric, SELECTION_METRICS)
     wanted = LabelColumns(separator=arguments.label_separator)
     examples, labels, columns = read_examples(X, Y, weights, wanted)
+    examples = with_vectors(examples, (), arguments.feature_types or ())
     if not examples.of_texts:
         _check_for_copies(examples, labels, columns.names, arguments.feature_types or {})
-    examples = with_vectors(examples, (), arguments.feature_types or ())
     where = f", in {', '.join(map(str, columns.names[:12]))}" if columns.names else ""
     where += f", split at {columns.separator!r}" * (columns.separator != wanted.separator)
     data_log.info(f"Read {len(examples):,} rows with {len(labels.classes):,} labels{where}.")

@@ -17,10 +17,16 @@ from coembed.tasks.reasons import Part, reasons_table
 def explain(fitted: FittedLabels, row: Examples, label: int, reasons: int | None) -> pl.DataFrame:
     """Split the margin into that of a row without features, and what each feature adds."""
     encoded = fitted.features(row)
-    margin = float(fitted.margins_of(encoded, fitted.targets)[0, label])
+    margin = float(_of_label(fitted, fitted.margins_of(encoded, fitted.targets), label)[0])
     parts = _named(fitted, row, _by_feature(fitted, encoded, label))
     parts = [part for part in parts if part[2]]
     return reasons_table(parts, reasons, ("other", "base", margin - sum(p[2] for p in parts)))
+
+
+def _of_label(fitted: FittedLabels, scores: FloatArray, label: int) -> FloatArray:
+    """Of two classes, one's log-odds are its lead over the other."""
+    two_classes = fitted.calibration.single and scores.shape[1] == 2
+    return scores[:, label] - scores[:, 1 - label] if two_classes else scores[:, label]
 
 
 def _by_feature(fitted: FittedLabels, encoded: Matrix, label: int) -> FloatArray:
@@ -34,7 +40,9 @@ def _by_feature(fitted: FittedLabels, encoded: Matrix, label: int) -> FloatArray
     def margins(switched: Matrix) -> FloatArray:
         rows = sparse.csr_array(sparse.csr_array(switched) @ alone)
         blocks = fitted.scores(rows if fitted.encoder.is_sparse else rows.toarray(), fitted.targets)
-        return fitted.calibration.slope * np.concatenate([each[:, label] for _, each in blocks])
+        return fitted.calibration.slope * np.concatenate(
+            [_of_label(fitted, each, label) for _, each in blocks]
+        )
 
     settings, size = fitted.record.settings, present.size
     if settings.geometry == "alignment" and settings.kernel in ("linear", "precomputed"):

@@ -1,6 +1,7 @@
 """A classifier's answers and fitted attributes."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -11,14 +12,9 @@ from numpy.typing import NDArray
 from coembed.core.arrays import DOUBLE, FloatArray, IntArray
 from coembed.core.certificate import Verification
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.example_reader import (
-    is_path,
-    read_examples,
-    read_features,
-    read_texts,
-    with_vectors,
-)
+from coembed.data.example_reader import read_examples, read_features, with_vectors
 from coembed.data.header import Expectation
+from coembed.data.texts import is_path, read_lines, read_texts
 from coembed.evaluation.label_measures import LabelMeasures, inverse_propensities
 from coembed.evaluation.labels import Judged, places_within, predicted
 from coembed.ranking.scorer import nearest
@@ -55,7 +51,8 @@ class LabelPredictor(Predictor[FittedLabels]):
                 )
             return texts
         try:
-            examples = read_features(X, "X", Expectation(names), fitted.label_names)
+            lines = None if text is None else read_lines(X, text)
+            examples = lines or read_features(X, "X", Expectation(names), fitted.label_names)
         except InputError:
             if text is None or not isinstance(X, str) or is_path(X):
                 raise
@@ -241,8 +238,9 @@ class LabelPredictor(Predictor[FittedLabels]):
         -------
         DataFrame
             The columns `kind` (`"word"`, `"pair"` of words, `"feature"` or `"other"`), `name` and
-            `contribution`. The contributions add up to the log-odds. A word's includes those of
-            its character n-grams. The last, `"base"`, is what no feature accounts for.
+            `contribution`. The contributions add up to the log-odds, or among three or more
+            classes to the softmax's input. A word's includes those of its character n-grams.
+            The last, `"base"`, is what no feature accounts for.
 
         Raises
         ------
@@ -352,6 +350,8 @@ class LabelPredictor(Predictor[FittedLabels]):
         check_arguments(k=k)
         classes = self.classes_
         places = np.arange(len(classes)) if labels is None else self._places(labels)
+        if self.per_label_ and not self.rank_:
+            warn("The model has rank 0, so no labels are alike. Lower lam for some.", DataWarning)
         geometry = self._fitted.record.settings.geometry
         with self._threads():
             ranking = nearest(self.label_embeddings_, places, min(k, len(classes)), geometry)[0]
@@ -430,9 +430,7 @@ class LabelPredictor(Predictor[FittedLabels]):
         with self._threads():
             for block in self._judged(examples, labels, targets):
                 own.add(block)
-                usual.add(
-                    Judged(np.broadcast_to(base, block.signs.shape), block.signs, block.single)
-                )
+                usual.add(replace(block, margins=np.broadcast_to(base, block.signs.shape)))
         return {
             **own.results(),
             "baseline": usual.results(),

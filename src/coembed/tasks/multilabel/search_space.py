@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic
 
 import numpy as np
@@ -113,9 +114,12 @@ class LabelSpace(ABC, Generic[Point]):
         """Return a checkpoint's iterate, or raise ValueError."""
         raise ValueError("No iterate is kept.")
 
-    @property
+    @cached_property
     def folds(self) -> list[IntArray]:
-        return folds_of(self.weights.size, self.seed, _ONE_FOLD_FROM, self.most_held_out)
+        return self._folds_of(self.weights.size)
+
+    def _folds_of(self, size: int) -> list[IntArray]:
+        return folds_of(size, self.seed, _ONE_FOLD_FROM, self.most_held_out)
 
     def outside(self, fold: int) -> IntArray:
         return np.setdiff1d(np.arange(self.weights.size), self.folds[fold])

@@ -46,8 +46,9 @@ class Evidence:
     @cached_property
     def rates(self) -> FloatArray:
         """Each label's share of the weight where it is known, kept off 0 and 1 by half a row."""
-        known, half = self.weights.sum() - self.unknown.sum(axis=1), self.weights.mean() / 2
-        rates: FloatArray = (self.totals + half) / (known + 2 * half)
+        total, half = self.weights.sum(), self.weights.mean() / 2
+        known = np.maximum(total - self.unknown.sum(axis=1), 1e-9 * total)
+        rates: FloatArray = (np.minimum(self.totals / known, 1) * total + half) / (total + 2 * half)
         return rates
 
     @cached_property

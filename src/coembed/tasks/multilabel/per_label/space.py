@@ -1,6 +1,7 @@
 """The search and the last fit, where labels are fitted apart."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,8 @@ from coembed.tasks.multilabel.per_label.problem import Design, LabelWeights, Per
 from coembed.tasks.multilabel.search_space import FoldFits, LabelSpace, MappedRows
 from coembed.training.parameters import Arguments
 
+_LEAST_GROUPS = 16
+
 
 @dataclass(eq=False)
 class PerLabelSpace(LabelSpace[LabelWeights]):
@@ -24,6 +27,17 @@ class PerLabelSpace(LabelSpace[LabelWeights]):
 
     _designs: dict[int, Design] = field(default_factory=dict)
     most_held_out = 5000
+
+    @cached_property
+    def folds(self) -> list[IntArray]:
+        """Equal rows share a fold, or else remembering them would pass for learning."""
+        keys = np.asarray(self.rows @ np.random.default_rng(0).random(self.rows.shape[1]))
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        if firsts.size < _LEAST_GROUPS:
+            return self._folds_of(keys.size)
+        firsts = np.sort(firsts)  # So that rows which all differ are split as usual.
+        held = (groups[firsts[fold]] for fold in self._folds_of(firsts.size))
+        return [np.flatnonzero(np.isin(groups, own)) for own in held]
 
     def mapped(self, settings: LabelSettings) -> MappedRows:
         return MappedRows(KernelMap("linear"), None, self.rows)
