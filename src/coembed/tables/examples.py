@@ -18,7 +18,7 @@ from coembed.tables.lists import first_joined, is_gap, read_list, spelled_lists,
 from coembed.tables.numbers import MISSING, number_column
 from coembed.tables.table import Table
 
-_LISTS = list | tuple | set | frozenset | np.ndarray
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 _TAG = r"<[^<>]+>"  # As Stack Exchange writes each of a row's tags.
 
 
@@ -138,7 +138,7 @@ def _without_gaps(rows: Any) -> Any:
             raise InputError(
                 f"Y, row {place} (from 0): {row!r} is no list, as other rows are. Put it in one."
             )
-    filled = [[] if is_gap(row) else row for row in rows]
+    filled: list[Any] = [[] if is_gap(row) else row for row in rows]
     own = [row for row in filled if len(row)]
     if own and not _is_list_of_lists(own) and {*np.unique(own).tolist()} <= {-1, 0, 1}:
         raise InputError(f"Y, row {listed.index(False)} (from 0) is missing. Give each label NaN.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +32,8 @@ class PerLabelSpace(LabelSpace[LabelWeights]):
     @cached_property
     def folds(self) -> list[IntArray]:
         """Equal rows share a fold, or else remembering them would pass for learning."""
-        keys = np.asarray(self.rows @ np.random.default_rng(0).random(self.rows.shape[1]))
+        probe: Any = np.random.default_rng(0).random(self.rows.shape[1])
+        keys = np.asarray(sparse.csr_array(self.rows) @ probe)  # BLAS rounds equal rows apart.
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         if firsts.size < _LEAST_GROUPS:
             return self._folds_of(keys.size)
