@@ -1,12 +1,14 @@
 """A link predictor with paths, as its users see it: with relations, and within one plain set."""
 
+from copy import copy
+
 import numpy as np
 import polars as pl
 import pytest
 from fitted_models import rough
 from scipy import sparse
 
-from coembed import InputError, LinkPredictor, load, load_predictor
+from coembed import InputError, LinkPredictor, NotOptimalWarning, load, load_predictor
 from coembed.storage.model_file import read_model, write_model
 from coembed.tasks.pairs import settings
 from coembed.training import memory
@@ -73,6 +75,20 @@ def test_an_update_serves_new_entities_and_relations(graph, tmp_path):
     assert model.verify([*new, *TRAIN.rows()][::-1])
 
 
+def test_a_late_update_keeps_the_paths_that_it_had(graph):
+    rest = TRAIN.filter(pl.col("relation") != "niece")  # So the relations are numbered anew.
+    model = copy(graph).set_params(max_time=0)
+    with pytest.warns(NotOptimalWarning):
+        model.update(rest, replace=True)
+    assert model.evaluate(TEST)["mrr"] == 1
+    assert model.verify(rest)
+
+
+def test_a_fact_with_an_unknown_entity_is_a_miss_on_both_sides(graph):
+    result = graph.evaluate([*TEST.rows(), ("stranger", "parent", "mum0")])
+    assert result["mrr"] == pytest.approx(10 / 11)
+
+
 def altered(path, name):
     header, arrays = read_model(path)
     write_model(path, header, arrays | {name: arrays[name] * 1.5})
@@ -117,8 +133,8 @@ def test_a_numeric_lam_has_paths_only_if_they_are_asked_for():
 def test_bad_input_gets_a_cause_and_a_remedy(graph, monkeypatch):
     with pytest.raises(InputError, match="relation 'uncle' is unknown"):
         graph.explain("gran0", "uncle", "kid0")
-    with pytest.raises(InputError, match="relation 'uncle' is unknown"):
-        graph.rank([("gran0", "uncle")])
+    with pytest.raises(InputError, match="'relation': 'uncle'"):
+        copy(graph).set_params(unknown="error").rank([("gran0", "uncle")])
     with pytest.raises(InputError, match="source, relation, target"):
         graph.explain("gran0", "kid0")
     with pytest.raises(InputError, match="paths=4"):

@@ -169,3 +169,10 @@ def test_a_late_fit_has_a_true_certificate(graph):
     assert (best[1].status, best[1]) == ("optimal", best[0].certify(graph, 1e-6))
     term, certificate = PathTerm.fit(graph, 3, Options(deadline=0))
     assert (certificate.status, certificate) == ("budget", term.certify(graph, 1e-3))
+
+
+def test_the_unit_of_the_weights_does_not_matter(graph):
+    fits = (
+        PathTerm.fit(replace(graph, weights=graph.weights * s), 2, Options()) for s in (1, 1024)
+    )
+    assert len({certificate for _, certificate in fits}) == 1

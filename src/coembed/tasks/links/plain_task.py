@@ -37,6 +37,7 @@ class PlainTask(PairTask):
         super().__init__(data, arguments, previous)
         self._longest = self._paths_asked(searched=False)
         self._mix: FloatArray | None = None  # That validation chose.
+        self._term: PathTerm | None = None  # The search's, which stands in if time runs out.
         self._options = Options()
 
     def _paths_asked(self, searched: bool) -> int:
@@ -68,7 +69,7 @@ class PlainTask(PairTask):
             if self._longest or beats(scores, rival, errors=1.0):
                 # The last fit's margins come with their own threshold subtracted.
                 mix[-1] = mix[0] * (self._cut or 0.0) - validation.best_cut(mixed)
-                self._longest, self._mix = longest, mix
+                self._longest, self._mix, self._term = longest, mix, paths.term
         return start
 
     def solve(
@@ -88,15 +89,19 @@ class PlainTask(PairTask):
         low_rank = super().fitted(solution, record)
         if not self._longest:
             return low_rank
-        return with_paths(low_rank, self._longest, self._mix, self._options)
+        return with_paths(low_rank, self._longest, self._mix, self._options, self._term)
 
 
 def with_paths(
-    low_rank: FittedPairs, longest: int, mix: FloatArray | None, options: Options
+    low_rank: FittedPairs,
+    longest: int,
+    mix: FloatArray | None,
+    options: Options,
+    earlier: PathTerm | None,
 ) -> FittedPlainGraph:
     """Fit the paths, and add them by `mix`: by default evenly, with the training links' cut."""
     graph = graph_of(low_rank.data.pairs, low_rank.data.targets.codes)
-    term, certificate = PathTerm.fit(graph, longest, options)
+    term, certificate = PathTerm.fit(graph, longest, options, earlier)
     advise(Solution(term, certificate, out_of_time=options.late), options)
     paths = PlainPaths.of(graph, longest, term, EVEN_MIX if mix is None else mix)
     fitted = FittedPlainGraph.of(low_rank, paths, certificate)

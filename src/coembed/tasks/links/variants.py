@@ -135,7 +135,7 @@ class PlainGraphLinks(PairLinks):
         if (low_rank := pairs.update(state.low_rank, batch, arguments, report)) is state.low_rank:
             return state
         mix = state.paths.mix if state.record.trials else None
-        return with_paths(low_rank, state.paths.longest, mix, options)
+        return with_paths(low_rank, state.paths.longest, mix, options, state.paths.term)
 
 
 @dataclass(frozen=True, eq=False)

@@ -89,9 +89,6 @@ class EventAnswers:
         fallback = "They get popularity." if self._source.graph else "They count as missing."
         for column, own in ids.items():
             rows[:, column] = places_of(self._ids[column], own)
-            none_known = len(own) and np.all(rows[:, column] < 0)
-            if flagged and none_known and column == 1 and self._scores.paths:
-                raise unknown_id("relation", own[0])
             if flagged:
                 advice = "They get the least score." if column == self._ranked else fallback
                 self._flag(column, own.filter(rows[:, column] < 0).drop_nulls(), advice)

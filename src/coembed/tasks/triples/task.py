@@ -58,6 +58,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         self._searched = arguments.is_auto("lam")
         self._mix: FloatArray | None = None  # That validation chose.
         self._term: tuple[PathTerm, Certificate] | None = None  # Of all the data.
+        self._earlier_term: PathTerm | None = None  # Stands in where the time runs out.
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:
@@ -73,9 +74,10 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         self._cut = previous.cut if previous.record.trials else None
         self._searched = bool(previous.record.trials)
         if previous.paths is not None:  # A new relation gets the typical mix.
-            places, mix = previous.data.ids[1].find(self.data.ids[1].ids), previous.paths.mix
-            both_ways = np.vstack([mix, *[np.median(mix, axis=0)] * 2]).reshape(-1, 2, mix.shape[1])
-            self._mix = both_ways[places].reshape(-1, mix.shape[1])
+            old, mix = previous.data.ids[1].find(self.data.ids[1].ids), previous.paths.mix
+            places = (2 * old[:, None] + [0, 1]).ravel().clip(-1)
+            self._mix = np.vstack([mix, np.median(mix, axis=0)])[places]
+            self._earlier_term = previous.paths.term.renumbered(places)
 
     def search_space(self, options: Options) -> TripleSpace | None:
         events, arguments = self.data.events, self.arguments
@@ -103,6 +105,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
             self._term = found if found[1].status == "optimal" else None
         else:
             term = PathTerm.fit(graph, longest, replace(options, tol=_ROUGH_TOL))[0]
+        self._earlier_term = term
         # An entity with neither facts nor features would be unknown to a model of these facts.
         placed = (graph.degrees > 0) | (rest.features[0] is not None)
         return term, Shortlist.of(judged, graph, term, placed, options.seed)
@@ -151,7 +154,8 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
     ) -> Solution[Fit]:
         problem, how = self.problem(settings), (self.arguments.solver, self.arguments.init)
         if settings.paths and self._term is None:
-            self._term = PathTerm.fit(graph_of(self.data.events), settings.paths, options)
+            graph = graph_of(self.data.events)
+            self._term = PathTerm.fit(graph, settings.paths, options, self._earlier_term)
         if self.arguments.solver != "auto" and isinstance(problem, Pairwise):
             found: Solution[Any] = solve_by(
                 *how, problem.objective, lam, options, report, self._ranks
@@ -171,6 +175,8 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
             advise(solution, options)
         elif solution.out_of_time:
             warn_of_stop("max_time")
+        elif settings.paths and self._term is not None:
+            advise(replace(solution, certificate=self._term[1]), options)
         return solution
 
     def fitted(self, solution: Solution[Fit], record: FitRecord[TripleSettings]) -> FittedEvents:

@@ -40,7 +40,7 @@ class HeldOutEvents:
     """Distinct queries with their positives, and any cells that are marked as negatives.
 
     An id that the model lacks is below 0, with one number for each such id. As a target it is a
-    miss.
+    miss, and in a graph anywhere.
     """
 
     keys: IntArray
@@ -77,7 +77,8 @@ class HeldOutEvents:
             found = find_rows(keys - lowest, own[:, :-1] - lowest)
             return Pattern.of_cells(found[found >= 0], own[found >= 0, -1], (len(keys), n_targets))
 
-        relevant, negatives = pattern(cells[linked]), pattern(cells[~linked])
+        answerable = (cells.min(axis=1) >= 0) | (not events.graph)
+        relevant, negatives = pattern(cells[linked & answerable]), pattern(cells[~linked])
         never = pattern(both_ways(filtered)).union(never_proposed(events, keys.clip(-1), n_targets))
         distinct = distinct_rows(np.column_stack([places, cells[:, -1] - lowest])[linked])[0]
         n_relevant = np.bincount(distinct[:, 0], minlength=len(keys))

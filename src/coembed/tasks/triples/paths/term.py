@@ -34,8 +34,13 @@ class PathTerm:
     prior_weights: FloatArray  # (relations, columns of `Graph.priors`)
 
     @classmethod
-    def fit(cls, graph: Graph, longest: int, options: Options) -> tuple[Self, Certificate]:
-        """Choose each relation's types, and solve for them. Late relations keep weights of zero."""
+    def fit(
+        cls, graph: Graph, longest: int, options: Options, earlier: Self | None = None
+    ) -> tuple[Self, Certificate]:
+        """Choose each relation's types, and solve for them.
+
+        Those that the deadline cuts off keep what they had in an `earlier` term, or else nothing.
+        """
         n_priors = graph.n_relations + N_OWN_PRIORS
 
         def fit_one(relation: int) -> tuple[IntArray, FloatArray, Bounds]:
@@ -45,6 +50,10 @@ class PathTerm:
             problem = problem_of(graph, relation, types)
             if problem is not None and not late:
                 weights = problem.solve(options.tol / 2, options.deadline)
+            if problem is not None and earlier is not None and options.late:
+                types, own = earlier.of_relation(relation)
+                weights = np.append(earlier.prior_weights[relation], own)
+                problem = problem_of(graph, relation, types)
             return types, weights, _bounds(problem, weights)
 
         types, weights, bounds = zip(*run_chunks(fit_one, range(graph.n_relations)), strict=True)
@@ -60,6 +69,22 @@ class PathTerm:
         """Return a relation's types and their weights."""
         own = slice(*self.starts[relation : relation + 2])
         return self.types[own], self.weights[own]
+
+    def renumbered(self, places: IntArray) -> Self:
+        """Return the term for relations that had the numbers `places`, or -1 if they are new."""
+        size, known = len(self.prior_weights), places >= 0
+        numbers = np.append(np.full(size, -2, np.int32), np.int32(-1))  # The last ends a type.
+        numbers[places[known]] = np.flatnonzero(known)
+        types, weights = [], []
+        for place in places:
+            own = self.of_relation(place) if place >= 0 else (self.types[:1], np.zeros(1))
+            kept = (numbers[own[0]] > -2).all(axis=1)
+            types.append(numbers[own[0][kept]])
+            weights.append(own[1][kept])
+        columns = np.append(places, np.arange(size, size + N_OWN_PRIORS))
+        priors = np.pad(self.prior_weights, (0, 1))[np.ix_(places, columns)]
+        starts = np.cumsum([0, *map(len, types)], dtype=np.int64)
+        return type(self)(starts, np.vstack(types), np.concatenate(weights), priors)
 
     def certify(self, graph: Graph, tol: float) -> Certificate:
         """Return the objective on `graph`, and a lower bound on the least one for these types."""
@@ -132,7 +157,7 @@ def problem_of(graph: Graph, relation: int, types: IntArray) -> AnswerRegression
         reach.targets,
         graph.answers(sources, relation),
         groups,
-        graph.weights[rows],
+        graph.weights[rows] / graph.weights.mean(),  # So that their unit does not matter.
         np.append(ridges, _RIDGE_BY_LENGTH[(types >= 0).sum(axis=1)]),
     )
 
