@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import sparse
 
 from coembed import ContextRecommender, DataWarning, InputError, LinkPredictor, Recommender
@@ -162,8 +163,11 @@ def test_test_rows_may_be_labelled_though_training_was_not(model):
 def test_an_id_written_as_a_float_is_the_known_one(model):
     new = pl.DataFrame({"item": ["21.0", "30.0"], "price": [1.0, 2.0]})
     with pytest.warns(DataWarning, match="took ids such as"):
-        assert model.recommend("1.0", block=["22.0"]).equals(model.recommend("1", block=["22"]))
-        assert model.recommend(history=["20.0"]).equals(model.recommend(history=["20"]))
+        # A respelled id takes the path of batches, whose sums round differently.
+        assert_frame_equal(
+            model.recommend("1.0", block=["22.0"]), model.recommend("1", block=["22"])
+        )
+        assert_frame_equal(model.recommend(history=["20.0"]), model.recommend(history=["20"]))
         assert model.score_pairs([("1.0", "22.0")]) == model.score_pairs([(1, 22)])
         assert model.evaluate([("1.0", "22.0")]) == model.evaluate([(1, 22)])
         assert model.similar_items(k=1, item_features=new)["item"].to_list() == ["21", "30"]
