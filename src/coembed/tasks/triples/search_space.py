@@ -21,6 +21,7 @@ from coembed.training.search import Candidate, TrialFit, rounded
 
 _FEATURE_LADDERS = {+1: (0.8, 0.95, 1.0), -1: (0.2, 0.05, 0.01)}
 _EXPONENT_STEP = 0.25
+LOW_RANK_CAP, _WORTH_A_HIGH_RANK = 32, 0.003
 _CHALLENGES = 1 / 8, 1 / 16, 1 / 32  # As shares of the `lam` at which the rank leaves zero.
 
 
@@ -131,6 +132,13 @@ class TripleSpace:
             overflow = problem.overflow(trial.fit)
         full |= isinstance(problem, Unfolding) and candidate.lam <= LEAST_LAM
         return TrialFit(sum(ranks), full, scores, trial, overflow)
+
+    def rank_pays(self, settings: TripleSettings, options: Options) -> bool:
+        """Say whether a high rank scores clearly better than `LOW_RANK_CAP`, at one `lam`."""
+        candidate = Candidate(settings, self.lam_max(settings, options.seed) / 4)
+        low = replace(self, max_rank=LOW_RANK_CAP).attempt(candidate, None, options, None)
+        high = replace(self, max_rank=4 * LOW_RANK_CAP).attempt(candidate, low.state, options, None)
+        return bool(high.scores.mean() > (1 + _WORTH_A_HIGH_RANK) * low.scores.mean())
 
     def _judged(self, trial: TripleTrial) -> tuple[TripleTrial, FloatArray]:
         """Mix in any paths, and return values whose mean is the metric."""

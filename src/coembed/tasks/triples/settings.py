@@ -43,7 +43,7 @@ def ranks_asked(arguments: Arguments, n_columns: int) -> list[int] | None:
     return None if {"auto", None} & set(ranks) else list(map(int, ranks))
 
 
-def _is_large(events: Events) -> bool:
+def is_large(events: Events) -> bool:
     """Say whether this is a graph whose trials take too long to search for more than `lam`."""
     return events.graph and len(events.rows) > _MANY_FACTS
 
@@ -126,7 +126,7 @@ def _settings(
     if not any(events.features) and any(weight not in ("auto", 0) for weight in features):
         raise InputError("feature_weight is set, but no features are given. Give some.")
     usable = searched and penalty in FACTORED
-    exponent = _LARGE_EXPONENT * (searched and _is_large(events))
+    exponent = _LARGE_EXPONENT * (searched and is_large(events))
     timed = usable and events.times is not None
 
     def number(value: Any, default: float) -> float:
@@ -222,7 +222,7 @@ def longest_path(events: Events, arguments: Arguments, searched: bool) -> int:
 def open_settings(events: Events, arguments: Arguments) -> list[str]:
     """Return the axes of `TripleSpace` that the arguments leave open."""
     axes = [n for n in ("frequency", "recency", "frequency_exponent") if arguments.is_auto(n)]
-    axes = [] if _is_large(events) else axes
+    axes = [] if is_large(events) else axes
     if arguments.mode_weights == "auto":  # One weight only repeats lam.
         axes += [f"mode_weights {k}" for k in ([1] if events.graph else range(1, events.n_columns))]
     weights = _one_each("feature_weight", arguments.feature_weight, len(events.sizes), "")

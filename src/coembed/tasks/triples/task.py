@@ -27,8 +27,14 @@ from coembed.tasks.triples.problems.base import Fit, TripleProblem
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.factored import Pairwise
 from coembed.tasks.triples.problems.unfolding import Unfolding
-from coembed.tasks.triples.search_space import TripleSpace, TripleTrial
-from coembed.tasks.triples.settings import candidate_settings, contest, open_settings, ranks_asked
+from coembed.tasks.triples.search_space import LOW_RANK_CAP, TripleSpace, TripleTrial
+from coembed.tasks.triples.settings import (
+    candidate_settings,
+    contest,
+    is_large,
+    open_settings,
+    ranks_asked,
+)
 from coembed.tasks.triples.validation import HeldOutEvents, held_out, hidden_events, metric_of
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
@@ -37,7 +43,7 @@ from coembed.training.task import Task, advise, warn_of_stop
 
 _LEAST_VALIDATION_EVENTS = 12
 _SHARE_FOR_PATHS = 0.35
-_ROUGH_TOL = 0.02
+_ROUGH_TOL, _PROBE_TOL = 0.02, 0.003
 _RAISE_OF_LAM = 1.1
 
 
@@ -91,7 +97,11 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         axes += ["penalty"] * (challenger is not None)
         axes += ["paths"] * (paths is not None and arguments.is_auto("paths"))
         space = TripleSpace(*validation, starts, axes, metric, cap, growth, options.deadline)
-        return replace(space, paths=paths, challenger=challenger)
+        space = replace(space, paths=paths, challenger=challenger)
+        unsure = is_large(events) and paths and not cap and starts[0].penalty == "unfolding"
+        if unsure and not space.rank_pays(starts[0], replace(options, tol=_PROBE_TOL)):
+            space.max_rank = LOW_RANK_CAP  # The paths do the work, and a high rank takes minutes.
+        return space
 
     def _paths_for(
         self, rest: Events, judged: HeldOutEvents, longest: int, options: Options
@@ -114,7 +124,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         unfolded = (own for own in space.starts() if own.penalty == "unfolding")
         if self._ranks or (settings := next(unfolded, None)) is None:
             return None
-        return RankBudget(problem_of(space.rest, settings).trial_rank(), (), ())
+        return RankBudget(space.max_rank or problem_of(space.rest, settings).trial_rank(), (), ())
 
     def lam_divisor(self, settings: TripleSettings) -> float:
         return 30 if settings.thresholded else 4  # The first direction only sets a threshold.
