@@ -157,8 +157,8 @@ def test_a_plain_graph_has_one_score_for_a_pair(plain):
         table = plain.rank(ids, k=3, side=side)
         scores = plain.score_pairs(table.select("source", "target"))
         assert scores == pytest.approx(table["score"].to_numpy(), abs=1e-5)
-    everyone = plain.rank(1, k=999, exclude_seen=False)
-    assert 0 < len(plain.predict(1)) == (everyone["score"] > 0).sum()
+    everyone = plain.rank(k=999, exclude_seen=False)
+    assert 0 < len(plain.predict()) == (everyone["score"] > 0).sum()
     if plain.symmetric:
         assert plain.score_pairs(HIDDEN) == pytest.approx(
             plain.score_pairs(np.fliplr(HIDDEN)), abs=1e-5

@@ -11,7 +11,7 @@ from coembed.core.certificate import LOW_RANK, Certificate, Verification, joined
 from coembed.models.embedding import Embedding
 from coembed.storage.packing import inside, nested
 from coembed.tables.ids import IdMap
-from coembed.tasks.links.plain_paths import EVEN_MIX, PlainPaths, graph_of, scorer_with, strongest
+from coembed.tasks.links.plain_paths import PlainPaths, even_mix, graph_of, scorer_with, strongest
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.scores import PairScores
 from coembed.tasks.pairs.summary import PairSummary
@@ -61,7 +61,9 @@ class FittedPlainGraph(FittedPairs):
 
     def training_constant(self) -> float:
         """Return the constant of the mix that suits the training links."""
-        scorer = replace(self.paths, mix=EVEN_MIX).mixed(self.low_rank.view.scorer)
+        scorer = replace(self.paths, mix=even_mix(self.record.settings.loss)).mixed(
+            self.low_rank.view.scorer
+        )
         return -on_training_pairs(self.data.pairs, self.record.seed).best_cut(scorer)
 
     def verify(self, data: Any, labels: Any) -> Verification:
@@ -74,7 +76,7 @@ class FittedPlainGraph(FittedPairs):
         anew = PlainPaths.of(paths.graph, paths.longest, paths.term, paths.mix)
         found: dict[str, tuple[Any, Any]] = {"scores of paths": (paths.evidence, anew.evidence)}
         if not record.trials:  # Otherwise validation chose the mix.
-            found["weights of the mix"] = paths.mix[:-1], EVEN_MIX[:-1]
+            found["weights of the mix"] = paths.mix[:-1], even_mix(record.settings.loss)[:-1]
             found["decision thresholds"] = same_cut(paths.mix[-1], self.training_constant())
         return unless_altered(result, first_difference(found))
 

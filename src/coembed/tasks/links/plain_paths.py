@@ -23,10 +23,15 @@ from coembed.tasks.pairs.objective import Pairs
 from coembed.tasks.triples.paths.graph import Graph
 from coembed.tasks.triples.paths.term import PATHS, PathTerm
 
-# The weights of the low-rank margin, the two ends' own counts, the paths, and a constant.
-EVEN_MIX = np.array([0.5, 0.5, 0.5, 0.0])
-
 _MOST_KEPT, _MOST_ENTRIES = 256, 1 << 24  # For each source, and for all of them.
+
+
+def even_mix(loss: str) -> FloatArray:
+    """Return the weights of the low-rank margin, the ends' own counts, the paths, and a constant.
+
+    The squared loss's margins are chances, which vary about a tenth as much as logits.
+    """
+    return np.array([5.0 if loss == "squared" else 0.5, 0.5, 0.5, 0.0])
 
 
 def graph_of(pairs: Pairs, codes: IntArray) -> Graph:
@@ -94,7 +99,8 @@ class PlainPaths:
         """Half of what speaks for each entity as a source, and as a target, less the mean."""
         relations = self.graph.inverse(0), 0
         found = (self.graph.levels(own, self.term.prior_weights[own]) for own in relations)
-        return [(own - own.mean()) / 2 for own in found]
+        linked = self.graph.degrees > 0  # The weights have learnt nothing of the others.
+        return [linked * (own - own[linked].mean()) / 2 for own in found]
 
     def mixed(self, scorer: Scorer) -> MixedScorer:
         """Add the paths to the low-rank `scorer`. Any further entities count as average ones."""
@@ -119,7 +125,7 @@ class PlainPaths:
         evidence, mix = unpacked("evidence", arrays), arrays["mix"]
         if not (
             isinstance(evidence, sparse.csr_array)
-            and (evidence.shape, mix.shape) == ((graph.size, graph.size), EVEN_MIX.shape)
+            and (evidence.shape, mix.shape) == ((graph.size, graph.size), (4,))
             and evidence.has_canonical_format
             and all(own.dtype == DOUBLE and np.isfinite(own).all() for own in (evidence.data, mix))
         ):

@@ -13,7 +13,7 @@ from coembed.solvers.options import Options
 from coembed.solvers.problem import Solution
 from coembed.solvers.small_regression import SmallRegression
 from coembed.tasks.links.plain_graph import FittedPlainGraph
-from coembed.tasks.links.plain_paths import EVEN_MIX, PlainPaths, graph_of
+from coembed.tasks.links.plain_paths import PlainPaths, even_mix, graph_of
 from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.fitted import FittedPairs
 from coembed.tasks.pairs.objective import PairSettings
@@ -60,7 +60,7 @@ class PlainTask(PairTask):
         if longest and validation.among is None and not options.late:
             graph = graph_of(validation.rest, self.data.targets.codes)
             paths = PlainPaths.of(
-                graph, longest, PathTerm.fit(graph, longest, options)[0], EVEN_MIX
+                graph, longest, PathTerm.fit(graph, longest, options)[0], even_mix(settings.loss)
             )
             alone = space.scorer(winner)
             mix = _best_mix(validation, alone, paths, options.seed)
@@ -103,11 +103,12 @@ def with_paths(
     graph = graph_of(low_rank.data.pairs, low_rank.data.targets.codes)
     term, certificate = PathTerm.fit(graph, longest, options, earlier)
     advise(Solution(term, certificate, out_of_time=options.late), options)
-    paths = PlainPaths.of(graph, longest, term, EVEN_MIX if mix is None else mix)
+    even = even_mix(low_rank.record.settings.loss)
+    paths = PlainPaths.of(graph, longest, term, even if mix is None else mix)
     fitted = FittedPlainGraph.of(low_rank, paths, certificate)
     if mix is not None:
         return fitted
-    mix = np.append(EVEN_MIX[:-1], fitted.training_constant())
+    mix = np.append(even[:-1], fitted.training_constant())
     return replace(fitted, paths=replace(paths, mix=mix))
 
 
@@ -121,7 +122,7 @@ def _best_mix(validation: Validation, alone: Scorer, paths: PlainPaths, seed: in
     rivals = ~held_out.excluded.union(relevant).contains(rows, targets)
     rows = np.append(relevant.rows[chosen], rows[rivals])
     cells = held_out.who[rows], np.append(relevant.columns[chosen], targets[rivals])
-    units = np.eye(EVEN_MIX.size)
+    units = np.eye(paths.mix.size)
     signals = np.column_stack([replace(paths, mix=u).mixed(alone).pairs(*cells) for u in units])
     scales = np.sqrt(np.mean(np.square(signals, dtype=np.float64), axis=0)).clip(1e-9)
     linked = 1.0 * (np.arange(rows.size) < chosen.size)

@@ -22,7 +22,7 @@ FIXED_FEATURE_WEIGHT = 0.5
 FEATURE_WEIGHTS = ("query_feature_weight", "target_feature_weight")
 
 # Pairs, in each pass of any loss but the squared one: of one fit, and of a search's many.
-_MOST_VISITED, _MOST_SEARCHED = 100_000_000, 30_000_000
+_MOST_VISITED, _MOST_SEARCHED = 100_000_000, 10_000_000
 
 
 def _too_many_to_visit(data: Dataset, arguments: Arguments) -> bool:

@@ -21,7 +21,7 @@ from coembed.training.search import Candidate, TrialFit, rounded
 
 _FEATURE_LADDERS = {+1: (0.8, 0.95, 1.0), -1: (0.2, 0.05, 0.01)}
 _EXPONENT_STEP = 0.25
-LOW_RANK_CAP, _WORTH_A_HIGH_RANK = 32, 0.003
+_LOW_RANK, _HIGH_RANK, _CHALLENGERS_RANK, _WORTH_A_HIGH_RANK = 32, 128, 64, 0.003
 _CHALLENGES = 1 / 8, 1 / 16, 1 / 32  # As shares of the `lam` at which the rank leaves zero.
 
 
@@ -51,6 +51,7 @@ class TripleSpace:
     deadline: float = math.inf  # Of the whole fit.
     paths: tuple[PathTerm, Shortlist] | None = None  # Of `rest`, if any settings have paths.
     challenger: TripleSettings | None = None  # Another score model, along the axis "penalty".
+    unfolding_rank: int | None = None  # A lower cap than the problem's own.
     _built: TripleProblem | None = None
     unrelated_starts = True
 
@@ -119,7 +120,7 @@ class TripleSpace:
         report: ProgressCallback | None,
     ) -> TrialFit[TripleTrial]:
         settings, problem = candidate.settings, self._problem(candidate.settings)
-        options = replace(options, max_rank=self.max_rank or problem.trial_rank())
+        options = replace(options, max_rank=self.trial_rank(settings))
         start = start if start and start.settings.penalty == settings.penalty else None
         warm = None if start is None else start.fit
         if start is not None and _n_terms(start.settings) != _n_terms(settings):
@@ -133,12 +134,27 @@ class TripleSpace:
         full |= isinstance(problem, Unfolding) and candidate.lam <= LEAST_LAM
         return TrialFit(sum(ranks), full, scores, trial, overflow)
 
-    def rank_pays(self, settings: TripleSettings, options: Options) -> bool:
-        """Say whether a high rank scores clearly better than `LOW_RANK_CAP`, at one `lam`."""
+    def limit_ranks(self, settings: TripleSettings, options: Options, large: bool) -> None:
+        """Keep trials to a low rank, unless a higher one scores clearly better at one `lam`.
+
+        Where the paths do the work, a high rank would take most of the time and add nothing.
+        """
         candidate = Candidate(settings, self.lam_max(settings, options.seed) / 4)
-        low = replace(self, max_rank=LOW_RANK_CAP).attempt(candidate, None, options, None)
-        high = replace(self, max_rank=4 * LOW_RANK_CAP).attempt(candidate, low.state, options, None)
-        return bool(high.scores.mean() > (1 + _WORTH_A_HIGH_RANK) * low.scores.mean())
+        low = replace(self, max_rank=_LOW_RANK).attempt(candidate, None, options, None)
+        high = replace(self, max_rank=_HIGH_RANK).attempt(candidate, low.state, options, None)
+        if high.scores.mean() <= (1 + _WORTH_A_HIGH_RANK) * low.scores.mean():
+            self.unfolding_rank = _LOW_RANK
+        elif not large:
+            self.unfolding_rank = _HIGH_RANK
+
+    def trial_rank(self, settings: TripleSettings) -> int:
+        """Return the rank cap of a trial."""
+        own = self._problem(settings).trial_rank()
+        if self.challenger is not None and settings.penalty == self.challenger.penalty:
+            own = min(own, _CHALLENGERS_RANK)
+        elif settings.penalty == "unfolding":
+            own = self.unfolding_rank or own
+        return self.max_rank or own
 
     def _judged(self, trial: TripleTrial) -> tuple[TripleTrial, FloatArray]:
         """Mix in any paths, and return values whose mean is the metric."""

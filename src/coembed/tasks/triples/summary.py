@@ -17,10 +17,6 @@ REMARK_ON_PATHS = (
     "Scores also have a term of paths. The certificate covers it; the map and the spectrum show "
     "the embeddings alone."
 )
-PATHS_BEYOND_VECTORS = (
-    "This model adds a term of paths, which the vectors leave out, so an index ranks differently. "
-    "For an exact export, fit with paths=0 (--paths 0)."
-)
 
 
 class EventSummary(Summary[FittedEvents]):
@@ -51,7 +47,10 @@ class EventSummary(Summary[FittedEvents]):
 
     def beyond_vectors(self) -> str | None:
         if self.state.paths:
-            return PATHS_BEYOND_VECTORS
+            return (
+                "This model adds a term of paths, which the vectors leave out, so an index ranks "
+                "differently. For an exact export, fit with paths=0 (--paths 0)."
+            )
         if not (self.record.settings.frequency or self.record.settings.recency):
             return None
         return (
@@ -63,9 +62,10 @@ class EventSummary(Summary[FittedEvents]):
     def vectors(self, queries: Any, side: str | None) -> list[Objects]:
         state, settings = self.state, self.record.settings
         if settings.penalty in (*LATENT, "unfolding"):
+            alone = ", and paths=0" * bool(state.paths)
             raise InputError(
                 f"With penalty={settings.penalty!r} a target has another vector in each context, "
-                "so no index can hold it. Fit with penalty='pairwise' or 'nuclear'."
+                f"so no index can hold it. Fit with penalty='pairwise' or 'nuclear'{alone}."
             )
         events, keys = state.data.events, state.data.events.queries.keys[:1]
         if queries is not None:

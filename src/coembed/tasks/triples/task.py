@@ -27,7 +27,7 @@ from coembed.tasks.triples.problems.base import Fit, TripleProblem
 from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.factored import Pairwise
 from coembed.tasks.triples.problems.unfolding import Unfolding
-from coembed.tasks.triples.search_space import LOW_RANK_CAP, TripleSpace, TripleTrial
+from coembed.tasks.triples.search_space import TripleSpace, TripleTrial
 from coembed.tasks.triples.settings import (
     candidate_settings,
     contest,
@@ -42,6 +42,7 @@ from coembed.training.search import RankBudget, rounded
 from coembed.training.task import Task, advise, warn_of_stop
 
 _LEAST_VALIDATION_EVENTS = 12
+_FEW_ENTITIES = 200  # No rank of theirs takes long.
 _SHARE_FOR_PATHS = 0.35
 _ROUGH_TOL, _PROBE_TOL = 0.02, 0.003
 _RAISE_OF_LAM = 1.1
@@ -98,9 +99,13 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         axes += ["paths"] * (paths is not None and arguments.is_auto("paths"))
         space = TripleSpace(*validation, starts, axes, metric, cap, growth, options.deadline)
         space = replace(space, paths=paths, challenger=challenger)
-        unsure = is_large(events) and paths and not cap and starts[0].penalty == "unfolding"
-        if unsure and not space.rank_pays(starts[0], replace(options, tol=_PROBE_TOL)):
-            space.max_rank = LOW_RANK_CAP  # The paths do the work, and a high rank takes minutes.
+        if (
+            paths
+            and not cap
+            and starts[0].penalty == "unfolding"
+            and events.sizes[0] > _FEW_ENTITIES
+        ):
+            space.limit_ranks(starts[0], replace(options, tol=_PROBE_TOL), is_large(events))
         return space
 
     def _paths_for(
@@ -124,7 +129,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         unfolded = (own for own in space.starts() if own.penalty == "unfolding")
         if self._ranks or (settings := next(unfolded, None)) is None:
             return None
-        return RankBudget(space.max_rank or problem_of(space.rest, settings).trial_rank(), (), ())
+        return RankBudget(space.trial_rank(settings), (), ())
 
     def lam_divisor(self, settings: TripleSettings) -> float:
         return 30 if settings.thresholded else 4  # The first direction only sets a threshold.

@@ -21,6 +21,7 @@ from coembed.tasks.triples.paths.mix import (
     MixedPaths,
 )
 
+_NOISE = 1e-6  # Scores are in float32.
 _SCHEMA = {
     "kind": pl.String,
     "name": pl.String,
@@ -131,7 +132,7 @@ def table_of(parts: Sequence[Reason], reasons: int | None) -> pl.DataFrame:
     """Return the parts, the largest first. All but the weightiest `reasons` paths share a row."""
     check_reasons(reasons)
     paths = sorted((p for p in parts if p.kind == "path"), key=lambda p: -abs(p.contribution))
-    others = [part for part in parts if part.kind != "path" and part.contribution]
+    others = [part for part in parts if part.kind != "path" and abs(part.contribution) > _NOISE]
     if reasons is not None and len(paths) > reasons + 1:
         paths, rest = paths[:reasons], paths[reasons:]
         sums = sum(p.contribution for p in rest), sum(p.n_paths or 0 for p in rest)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Numbers = TypeVar("Numbers", int, IntArray)
 
-LONGEST = 3
+LONGEST = 3  # As in the kernels, which are slow to import.
 N_OWN_PRIORS = 4
 
 # Saved certificates depend on these.
