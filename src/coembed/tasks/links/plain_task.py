@@ -28,6 +28,7 @@ from coembed.training.search import beats
 from coembed.training.task import advise
 
 _MOST_LINKS, _RIVALS_EACH = 5000, 50
+_RANK_BESIDE_PATHS = 64
 
 
 class PlainTask(PairTask):
@@ -51,6 +52,16 @@ class PlainTask(PairTask):
                 "(same_entities=True or symmetric=True in Python), or a column of relations."
             )
         return 0
+
+    def search_space(self, options: Options) -> PairSpace | None:
+        space = super().search_space(options)
+        if space is None or not space.within_rank or space.fixed.loss != "squared":
+            return space
+        if not self._paths_asked(searched=True):
+            return space
+        # Each local fact would take a direction of its own, and the paths hold those cheaply.
+        rank = min(space.options.max_rank, _RANK_BESIDE_PATHS)
+        return replace(space, options=replace(space.options, max_rank=rank))
 
     def adopt(
         self, space: PairSpace, winner: PairFit, settings: PairSettings, options: Options
