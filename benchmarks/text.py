@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import omikuji
 from scipy import sparse
-from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve
@@ -57,7 +56,8 @@ def _one_vs_rest(train: Texts, dev: Texts) -> tuple[Callable[..., Any], np.ndarr
     )
     rows, judged, trials = terms.fit_transform(train[0]), terms.transform(dev[0]), []
     for c in (0.3, 1, 3, 10):
-        each = LogisticRegression(C=c, solver="liblinear", dual=True, random_state=0)
+        # The dual solver at liblinear's own tolerance is quicker than the default.
+        each = LogisticRegression(C=c, solver="liblinear", dual=True, tol=0.1, random_state=0)
         model = OneVsRestClassifier(each).fit(rows, train[1])
         scores = model.decision_function(judged)
         cuts = np.array(list(map(_best_cut, dev[1].T, scores.T)))
@@ -95,13 +95,13 @@ def _omikuji(train: Rows, settings: dict[str, Any]) -> omikuji.Model:
     own = omikuji.Model.default_hyper_param()
     for name, value in settings.items():
         setattr(own, name, value)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        (path := Path(folder) / "rows").open("wb") as file,
-    ):
-        file.write("{} {} {}\n".format(*train[0].shape, train[1].shape[1]).encode())
-        dump_svmlight_file(*map(sparse.csr_matrix, train), file, multilabel=True)
-        file.flush()
+    lines = ["{} {} {}".format(*train[0].shape, train[1].shape[1])]
+    rows, labels = (each.tolil() for each in train)
+    for tags, columns, values in zip(labels.rows, rows.rows, rows.data, strict=True):
+        entries = (f"{column}:{value:.7g}" for column, value in zip(columns, values, strict=True))
+        lines.append(" ".join([",".join(map(str, tags)), *entries]))
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "rows").write_text("\n".join(lines) + "\n")
         return omikuji.Model.train_on_data(str(path), own, n_threads=THREADS)
 
 
