@@ -230,7 +230,9 @@ def test_it_runs_where_no_cache_can_be_written(cli, tmp_path):
 
 def test_movielens_from_file_to_metrics(cli, real_data):
     folder = real_data / "ml-100k"
-    assert json.loads(cli(f"fit recommend {folder}/ua.base.gz -o ml --json").out)["gap"] <= 1e-3
+    # This split is not by time.
+    fit = cli(f"fit recommend {folder}/ua.base.gz --validation random -o ml --json")
+    assert json.loads(fit.out)["gap"] <= 1e-3
     result = json.loads(cli(f"evaluate ml {folder}/ua.test --json").out)
     assert result["ndcg"] > 2 * result["baseline"]["ndcg"]
     cli(f"verify ml {folder}/ua.base.gz")

@@ -44,6 +44,8 @@ class Cells:
 
 def read_pairs_source(data: Any, what: str, expected: Expectation) -> Table | Cells:
     """Read a table with a row for each pair, or a matrix in any form."""
+    if isinstance(data, Cells):
+        return data
     if isinstance(data := as_file(data), TableFile):
         what, data = data.name, _read_matrix_or_table(data, expected)
     if sparse.issparse(data):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from problems import minimum
 
-from coembed import InputError, Recommender, load
+from coembed import DataWarning, InputError, Recommender, load
 from coembed.data.shop import generate_export
 from coembed.storage.model_file import read_model, write_model
 from coembed.tasks.pairs import mixing
@@ -46,6 +46,16 @@ def ring():
 
 def data_of(rows, **arguments):
     return Recommender(lam=1e3, **arguments).fit(rows)._fitted.data
+
+
+def test_a_test_of_the_past_warns_that_the_model_is_for_the_future(shop):
+    late = LATE.filter(pl.col("CustomerID").is_in(shop.recommend()["user"].implode()))
+    found = shop.evaluate(late, exclude_seen=False)["ndcg"]
+    past = late.with_columns(InvoiceDate=pl.lit(EARLY["InvoiceDate"].min()))
+    with pytest.warns(DataWarning, match="100% of the test pairs are from before"):
+        assert shop.evaluate(past, exclude_seen=False)["ndcg"] == found
+    for undated in (late.drop("InvoiceDate"), late.with_columns(InvoiceDate=pl.lit("soon"))):
+        assert shop.evaluate(undated, exclude_seen=False)["ndcg"] == found
 
 
 def test_every_part_is_certified_saved_and_verified(shop, tmp_path):

@@ -1,5 +1,7 @@
 """Measuring a model's lists against held-out pairs."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from coembed.core.arrays import IntArray
-from coembed.core.errors import DataWarning, warn
+from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.interactions import Interactions
+from coembed.data.matrices import read_pairs_source
 from coembed.evaluation.ranking import HeldOut, measure, measure_listed, measure_predicted
 from coembed.tasks.pairs.answers import PairAnswers, check_test
 from coembed.tasks.pairs.held_out import align_test
@@ -48,7 +51,7 @@ class Trial:
     @classmethod
     def of(cls, answers: PairAnswers, test: Any, labels: Any, exclude_seen: bool) -> Self:
         view, (role, other) = answers.view, answers.view.roles
-        pairs = view.data.read_alike(test, "test", labels, duplicates="max")
+        pairs = _read_test(view, test, labels)
         if view.data.source.rules.positive_threshold is not None and pairs.lacks_values:
             warn(f"{pairs.source} has no ratings, so all its pairs count as liked.", DataWarning)
         aligned = align_test(pairs, view.queries, view.targets, view.seen, exclude_seen)
@@ -65,6 +68,27 @@ class Trial:
             "n_seen_pairs": aligned.n_seen // copies,
         }
         return cls(pairs, users, rows, held_out, counts)
+
+
+def _read_test(view: PairScores, test: Any, labels: Any) -> Interactions:
+    """Read test pairs, and warn if they are of the past while the model is tuned for the future."""
+    data = view.data
+    if view.unscaled is None or data.rows is None or data.source.rules.sequential:
+        return data.read_alike(test, "test", labels, duplicates="max")
+    test = read_pairs_source(test, "test", data.expectation)  # A pipe can be read only once.
+    pairs, times = data.read_alike(test, "test", labels, duplicates="max"), None
+    # The measures need no times, so faulty ones are no reason to refuse.
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):
+        rules = {"use_times": True, "time_found": True, "half_life": None, "duplicates": "max"}
+        times = data.read_alike(test, "test", labels, **rules).ledger.get("time")
+    if times is not None and (earlier := np.mean(times < data.rows.latest)) > 0.5:
+        warn(
+            f"The model follows the trend to predict what comes after its data, but {earlier:.0%} "
+            "of the test pairs are from before that data's end, so it will score poorly. Split by "
+            'time, or fit with validation="random" (--validation random).',
+            DataWarning,
+        )
+    return pairs
 
 
 def _decisions(
