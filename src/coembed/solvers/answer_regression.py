@@ -14,6 +14,7 @@ from coembed.solvers.certify import Bounds
 
 _MAX_STEPS = 2000
 _ROUNDING = 1e-12  # As a share of the sums that are rounded.
+_MOST_DOMINANT, _DOMINANCE = 32, 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,28 @@ class AnswerRegression:
     def _transposed(self) -> tuple[Any, ...]:
         return self.priors.T, self.answer_priors.T, self.evidence.T, self.known.T
 
+    @cached_property
+    def _by_entity(self) -> tuple[SparseRows, SparseRows]:
+        """Which queries list an entity, other than as their answer, and which groups know it."""
+        marks = np.ones(self.targets.size)
+        marks[self.starts[:-1]] = 0
+        shape = self.groups.size, self.known.shape[1]
+        listed = sparse.csr_array((marks, self.targets, self.starts), shape=shape)
+        return sparse.csr_array(listed.T), sparse.csr_array(self.known.T)
+
+    def _dominant(self, odds: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Return the entities whose odds dwarf the others', and where each is an unlisted rival.
+
+        Such rivals are otherwise summed as all entities less the known and the listed, and
+        subtracting one of these would leave only rounding.
+        """
+        place = max(odds.size - 1 - _MOST_DOMINANT, 0)
+        found = np.flatnonzero(odds > _DOMINANCE * np.partition(odds, place)[place])
+        if not found.size:
+            return found, np.zeros((0, self.groups.size))
+        listed, known = (own[found].toarray() for own in self._by_entity)
+        return found, 1 - listed - known[:, self.groups]
+
     def linearise(self, weights: FloatArray) -> tuple[float, FloatArray, float]:
         """Return the objective, its gradient, and the size of what cancels in the two."""
         first, others = np.split(weights, [self.priors.shape[1]])
@@ -56,8 +79,13 @@ class AnswerRegression:
             listed = np.exp(gains, out=gains)
             listed *= plain
             listed[answers] = np.exp(own)
+            dominant, are_rivals = self._dominant(odds)
+            large, odds[dominant] = odds[dominant], 0
+            if dominant.size:
+                plain = odds.take(self.targets)
+                plain[answers] = 0
             rest = odds.sum() - (self.known @ odds)[self.groups] - np.add.reduceat(plain, answers)
-            sums = np.add.reduceat(listed, answers) + np.maximum(rest, 0)
+            sums = np.add.reduceat(listed, answers) + np.maximum(rest, 0) + large @ are_rivals
             shares = self.weights / sums
             loss = float(self.weights @ (np.log(sums) - own))
             spread = shares.repeat(counts)
@@ -71,9 +99,10 @@ class AnswerRegression:
             in_levels = np.bincount(self.targets, listed, odds.size)
             by_group = np.bincount(self.groups, shares, self.known.shape[0])
             in_levels += odds * (shares.sum() - by_known @ by_group)
+            in_levels[dominant] += large * (are_rivals @ shares)
             gradient = np.append(in_first + by_prior @ in_levels, in_others)
             value = loss + float(self.ridges @ weights**2) / 2
-            size = float(odds.sum() * shares.sum() + self.weights @ np.abs(own))
+            size = float(odds.sum() * shares.sum() + self.weights @ (1 + np.abs(own)))
         return value if math.isfinite(value) else math.inf, gradient + self.ridges * weights, size
 
     def _excess(self, gradient: FloatArray) -> float:

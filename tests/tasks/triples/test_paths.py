@@ -147,6 +147,35 @@ def test_the_gradient_matches_differences(graph):
     assert problem.linearise(at)[1] == pytest.approx(wanted, abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_with_uneven_odds_the_objective_is_within_its_allowance_for_rounding(graph, seed):
+    problem = problem_of(graph, 0, graph.likely_types(0, 3, 20))
+    weights, first = cp.Variable(problem.ridges.size), problem.priors.shape[1]
+    objective = dense_objective(problem, weights)
+    at = np.random.default_rng(seed).normal(size=problem.ridges.size)
+    at[:first] *= 12 / np.ptp(problem.priors @ at[:first])  # The odds span five powers of ten.
+    wanted = approx_fprime(at, lambda weights: problem.linearise(weights)[0], 1e-6)
+    assert problem.linearise(at)[1] == pytest.approx(wanted, abs=1e-3)
+    for scale in (1, 3, 10):
+        weights.value = scale * at
+        value, _, size = problem.linearise(weights.value)
+        assert value == pytest.approx(objective.value, abs=1e-12 * (value + size))
+
+
+@pytest.mark.parametrize(("seed", "n_answers"), [(2, 4), (4, 8)])
+def test_a_relation_whose_few_answers_nearly_all_have_is_certified(seed, n_answers):
+    random, size = np.random.default_rng(seed), 300
+    chances = np.append(np.full(n_answers - 2, 0.8), [3 / size, 2 / size])
+    rows, answers = np.nonzero(random.random((size - n_answers, n_answers)) < chances)
+    others = [random.integers(*ends, 3 * size) for ends in ((0, size), (1, 6), (0, size))]
+    others = np.unique(np.column_stack(others) * [1, 2, 1], axis=0)
+    drawn = np.vstack([np.column_stack([rows + n_answers, 0 * rows, answers]), others])
+    facts = np.vstack([drawn, drawn[:, ::-1] + [0, 1, 0]])
+    graph = Graph(facts, np.ones(len(facts)), np.arange(size), 12, False)
+    problem = problem_of(graph, 0, graph.likely_types(0, 3, 30))
+    assert problem.certify(problem.solve(5e-4)).gap < 1e-3
+
+
 def test_a_hub_is_not_walked_through_and_batches_change_nothing(monkeypatch):
     spokes = np.arange(1, 1201)
     drawn = np.column_stack([spokes, 0 * spokes, 0 * spokes])
