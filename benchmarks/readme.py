@@ -24,7 +24,8 @@ PUBLISHED = {
     "ChebyCF": {"gowalla": "0.162"},
     "SLEEC": {"bibtex": "0.656", "delicious": "0.684"},  # Precision at 1.
     "ConvE": {"kinships": "0.83", "nations": "0.82"},  # MRR.
-    "ComplEx": {"kinships": "0.882", "nations": "0.780"},
+    "ComplEx": {"kinships": "0.882", "nations": "0.780", "wn18rr": "0.488", "fb15k-237": "0.388"},
+    "NBFNet": {"wn18rr": "0.551", "fb15k-237": "0.415"},
 }
 
 _TUNED = "implicit", "LightFM", "EASE", "RP3beta"
