@@ -64,3 +64,8 @@ def numbered(name: str, arrays: Arrays) -> list[FloatArray]:
 def with_numbers(name: str, arrays: list[FloatArray]) -> Arrays:
     """Undo `numbered`."""
     return {f"{name}_{k}": np.ascontiguousarray(array) for k, array in enumerate(arrays)}
+
+
+def places_within(rows: IntArray) -> IntArray:
+    """Return each entry's place in its row, from 0. `rows` is sorted."""
+    return np.arange(rows.size) - np.searchsorted(rows, rows)

@@ -154,6 +154,11 @@ def _chunk_count(n_rows: int, work: float) -> int:
     return 1 << (max(wanted, 1).bit_length() - 1)
 
 
+def fixed_chunks(n_rows: int, height: int) -> list[slice]:
+    """Cut rows into slices of `height`, with any rest in the last."""
+    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+
+
 def even_chunks(n_rows: int, work_per_row: float, min_rows: int = 1) -> list[slice]:
     """Cut rows of equal cost into slices."""
     count = _chunk_count(n_rows // min_rows, n_rows * work_per_row)

@@ -33,16 +33,10 @@ from coembed.tables.vectors import spread_out
 
 _LABEL_NAMES = {"label", "labels", "tag", "tags", "class", "target", "y"}
 # They show that a first line is a header, and say no more.
-_OTHER_NAMES: tuple[str, ...] = (
-    "category",
-    "categories",
-    "topic",
-    "topics",
-    "intent",
-    "sentiment",
-    "emotion",
-)
-_OTHER_NAMES += ("emotions", "genre", "genres", "classes", "keywords", *TEXT_NAMES)
+_OTHER_NAMES = (
+    "category", "categories", "topic", "topics", "intent", "sentiment", "emotion", "emotions",
+    "genre", "genres", "classes", "keywords", *TEXT_NAMES,
+)  # fmt: skip
 
 
 @saved_as("names separator weight")

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
-from coembed.evaluation.labels import Judged, or_neutral, places_within, ratio
+from coembed.core.arrays import FloatArray, IntArray, places_within
+from coembed.evaluation.labels import Judged, or_neutral, ratio
 
 _OF_ROWS = "exact_match", "log_loss", "auc", "owa_error", "owa_prediction_error"
 _POWER, _SHIFT = 0.55, 1.5

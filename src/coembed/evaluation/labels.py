@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray
+from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within
 from coembed.core.codec import saved_as
 
 Signs: TypeAlias = NDArray[np.int8]
@@ -130,11 +130,6 @@ def ratio(top: Any, bottom: Any) -> FloatArray:
     """Divide by a count, with 0 / 0 as 0."""
     shares: FloatArray = top / np.maximum(bottom, 1)
     return shares
-
-
-def places_within(rows: IntArray) -> IntArray:
-    """Return each entry's place in its row, from 0. `rows` is sorted."""
-    return np.arange(rows.size) - np.searchsorted(rows, rows)
 
 
 @dataclass(frozen=True, eq=False)

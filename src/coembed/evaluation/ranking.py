@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray
+from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within
 from coembed.core.errors import InputError
 from coembed.linalg.sparse import Pattern
 from coembed.ranking.scorer import Scorer
@@ -85,7 +85,7 @@ def at_k(ranking: Ranking, held_out: HeldOut, k: int) -> dict[str, FloatArray]:
         return np.bincount(queries, values, minlength=held_out.who.size).astype(np.float64)
 
     hits = total(np.ones(queries.size))
-    hits_so_far = np.arange(queries.size) - np.searchsorted(queries, queries) + 1
+    hits_so_far = places_within(queries) + 1
     ideal_gain = np.cumsum(1 / np.log2(np.arange(possible.max()) + 2))
     return {
         "precision": hits / k,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
-from coembed.core.parallel import run_chunks
+from coembed.core.arrays import FloatArray, IntArray, places_within
+from coembed.core.parallel import fixed_chunks, run_chunks
 from coembed.kernels.ranking import absorb_tile, count_beaten
 from coembed.linalg.sparse import Pattern
 from coembed.linalg.spread import Blocking, Each
@@ -29,7 +29,7 @@ class Ranking:
     @staticmethod
     def of_lists(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
         """Take cells that are sorted by query, and then in the order of its list."""
-        ranks = np.arange(queries.size) - np.searchsorted(queries, queries)
+        ranks = places_within(queries)
         return Ranking(queries, targets, ranks, scores)
 
     @staticmethod
@@ -51,13 +51,9 @@ class Ranking:
         )
 
 
-def _blocks(n_rows: int, height: int) -> list[slice]:
-    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
-
-
 def whole_row_blocks(n_queries: int, n_targets: int) -> list[slice]:
     """Cut the queries into blocks whose scores for all targets take little memory."""
-    return _blocks(n_queries, min(max(_WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
+    return fixed_chunks(n_queries, min(max(_WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
 
 
 def top_k(
@@ -92,7 +88,7 @@ def top_k(
         width = _TILE_TARGETS * _TILE_QUERIES // height
         buffer = np.empty(height * min(width, len(pool)), queries.dtype)
         add_sparse = sparse_scores and sparse_scores.tiler(rows, names)
-        for columns in _blocks(len(pool), width):
+        for columns in fixed_chunks(len(pool), width):
             tile = buffer[: height * (columns.stop - columns.start)].reshape(height, -1)
             np.matmul(own, pool[columns].T, out=tile)
             if add_sparse:
@@ -102,7 +98,7 @@ def top_k(
         scores[rows] = np.take_along_axis(scores[rows], order, axis=1)
         best[rows] = np.take_along_axis(best[rows], order, axis=1)
 
-    run_chunks(rank_block, _blocks(len(queries), _TILE_QUERIES))
+    run_chunks(rank_block, fixed_chunks(len(queries), _TILE_QUERIES))
     filled = scores > -np.inf
     rows, ranks = np.nonzero(filled)
     return Ranking(rows, best[filled], ranks, scores[filled])

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray, sparse_rows
+from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within, sparse_rows
 from coembed.core.errors import InputError
 from coembed.core.fork import require_polars
 from coembed.data.ages import no_times, time_position
@@ -297,7 +297,7 @@ def _hidden_cells(keys: Keys, share: float, random: np.random.Generator) -> Bool
 def _turns(groups: IntArray, order: NDArray[Any]) -> IntArray:
     """Return each element's place within its group, by rising `order`. `groups` is sorted."""
     turns = np.empty(groups.size, np.int64)
-    turns[np.lexsort((order, groups))] = np.arange(groups.size) - np.searchsorted(groups, groups)
+    turns[np.lexsort((order, groups))] = places_within(groups)
     return turns
 
 

@@ -16,18 +16,10 @@ from coembed.tables.times import day_column
 from coembed.tables.tokens import count_words
 
 KINDS = ("number", "category", "list", "text", "ignore")
-TEXT_NAMES: tuple[str, ...] = (
-    "text",
-    "sentence",
-    "review",
-    "comment",
-    "commenttext",
-    "message",
-    "title",
-    "body",
-)
-TEXT_NAMES += ("content", "tweet", "headline", "description", "abstract", "question", "utterance")
-TEXT_NAMES += ("query",)
+TEXT_NAMES = (
+    "text", "sentence", "review", "comment", "commenttext", "message", "title", "body", "content",
+    "tweet", "headline", "description", "abstract", "question", "utterance", "query",
+)  # fmt: skip
 _NUMERAL = r"^[-+\u2212]?\.?\d([\d.,]|[\s'\u2019]\d{3})*([eE][-+]?\d+)?$"
 
 # What pandas, R, Spark and people call a column that counts the rows.

@@ -1,6 +1,7 @@
 """What the driver asks of a family of models."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 from coembed.core.arrays import Arrays
@@ -10,7 +11,7 @@ from coembed.solvers.options import Options
 from coembed.solvers.problem import Point, Problem, Solution
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace
+from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace, rounded
 
 Settings = TypeVar("Settings")
 State = TypeVar("State")
@@ -93,6 +94,22 @@ class Task(ABC, Generic[Settings, Point, State]):
     @abstractmethod
     def fitted(self, solution: Solution[Point], record: FitRecord[Settings]) -> State:
         """Return the model."""
+
+
+def solve_within_rank(
+    problem: Problem[Point],
+    lam: float,
+    start: Point | None,
+    options: Options,
+    report: ProgressCallback,
+    factor: float,
+) -> Solution[Point]:
+    """Solve, and raise `lam` by `factor` for as long as the optimum needs too high a rank."""
+    solution = problem.solve(lam, start, options, report)
+    while solution.certificate.status == "rank_limit":
+        lam = rounded(lam * factor)
+        solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
+    return solution
 
 
 def advise(solution: Solution[Any], options: Options) -> None:

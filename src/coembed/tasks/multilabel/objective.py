@@ -9,6 +9,7 @@ from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows
 from coembed.core.codec import saved_as
+from coembed.core.parallel import fixed_chunks
 from coembed.evaluation.labels import Calibration, calibration_stride
 from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.features import (
@@ -171,8 +172,7 @@ def label_scores(model: Model, parameters: Parameters, settings: LabelSettings) 
 
 def row_blocks(n_rows: int, n_labels: int) -> list[slice]:
     """Cut rows into blocks whose scores may be written out."""
-    height = min(max(_BLOCK_CELLS // n_labels, 1), _BLOCK_ROWS)
-    return [slice(first, min(first + height, n_rows)) for first in range(0, n_rows, height)]
+    return fixed_chunks(n_rows, min(max(_BLOCK_CELLS // n_labels, 1), _BLOCK_ROWS))
 
 
 def calibration_of(

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from coembed.core.arrays import DOUBLE, FloatArray, IntArray
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray, places_within
 from coembed.core.certificate import Verification
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.example_reader import read_examples, read_features, with_vectors
 from coembed.data.header import Expectation
 from coembed.data.texts import is_path, read_lines, read_texts
 from coembed.evaluation.label_measures import LabelMeasures, inverse_propensities
-from coembed.evaluation.labels import Judged, places_within, predicted
+from coembed.evaluation.labels import Judged, predicted
 from coembed.ranking.scorer import nearest
 from coembed.tables.examples import Examples, Labels, label_ids
 from coembed.tasks.multilabel.explanation import explain

@@ -30,8 +30,8 @@ from coembed.tasks.pairs.validation import on_training_pairs
 from coembed.training.factored import factored_problem, rank_cap, restored_parameters
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import Candidate, Choice, RankBudget, rounded
-from coembed.training.task import Task, advise
+from coembed.training.search import Candidate, Choice, RankBudget
+from coembed.training.task import Task, advise, solve_within_rank
 
 _KEPT = ("term_weights", "term_settings", "new_target_gain", "searched_half_life")
 # Beside a log's terms the score is nearly flat in `lam`, and noise would lead to costly ranks.
@@ -167,10 +167,12 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         for name in (name for name, weight in settings.term_weights.items() if weight):
             self._terms[name] = TERMS[name].fit(past, settings.term_settings.get(name, {}), options)
             parts[name] = self._terms[name].certify(past, options.tol)
-        solution = (problem := self.problem(settings)).solve(lam, start, options, report)
-        while self._keeps_to_budget and solution.certificate.status == "rank_limit":
-            lam = rounded(lam * _RAISE_OF_LAM)
-            solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
+        problem = self.problem(settings)
+        if self._keeps_to_budget:
+            solution = solve_within_rank(problem, lam, start, options, report, _RAISE_OF_LAM)
+            lam = solution.raised_lam or lam
+        else:
+            solution = problem.solve(lam, start, options, report)
         if solution.raised_lam and not self.arguments.is_auto("lam"):
             warn(
                 f"With the new data, lam={self.arguments.lam:g} needs too high a rank to certify, "

@@ -38,8 +38,8 @@ from coembed.tasks.triples.settings import (
 from coembed.tasks.triples.validation import HeldOutEvents, held_out, hidden_events, metric_of
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import RankBudget, rounded
-from coembed.training.task import Task, advise, warn_of_stop
+from coembed.training.search import RankBudget
+from coembed.training.task import Task, advise, solve_within_rank, warn_of_stop
 
 _LEAST_VALIDATION_EVENTS = 12
 _FEW_ENTITIES = 200  # No rank of theirs takes long.
@@ -176,12 +176,10 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
                 *how, problem.objective, lam, options, report, self._ranks
             )
             solution = replace(found, point=problem.fit_of(found.point))
+        elif self._searched and isinstance(problem, Unfolding) and not self._ranks:
+            solution = solve_within_rank(problem, lam, start, options, report, _RAISE_OF_LAM)
         else:
             solution = problem.solve(lam, start, options, report)
-        may_rise = self._searched and isinstance(problem, Unfolding) and not self._ranks
-        while may_rise and solution.certificate.status == "rank_limit":
-            lam = rounded(lam * _RAISE_OF_LAM)
-            solution = replace(problem.solve(lam, solution.point, options, report), raised_lam=lam)
         if settings.paths and self._term is not None:
             whole = joined({LOW_RANK: solution.certificate, PATHS: self._term[1]})
             late = solution.out_of_time or options.late

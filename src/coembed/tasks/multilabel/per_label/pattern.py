@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from coembed.core.arrays import SparseRows
-from coembed.evaluation.labels import places_within
+from coembed.core.arrays import SparseRows, places_within
 from coembed.linalg.sparse import SparseMatrix
 from coembed.tasks.multilabel.per_label.evidence import Evidence
 

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from coembed.core.arrays import SINGLE, FloatArray, IntArray, Matrix, SparseRows
+from coembed.core.arrays import SINGLE, FloatArray, IntArray, Matrix, SparseRows, places_within
 from coembed.core.parallel import run_chunks
-from coembed.evaluation.labels import places_within
 from coembed.tasks.multilabel.per_label.evidence import Evidence
 
 _SPARE_POSITIVES = 10  # A rare label needs more negatives for each of its rows.

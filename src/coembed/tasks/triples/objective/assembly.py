@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
+from coembed.core.parallel import fixed_chunks
 from coembed.linalg.features import Features
 from coembed.linalg.keys import scrambled
 from coembed.linalg.sparse import Pattern, SparseMatrix
@@ -163,8 +164,7 @@ class TripleObjective:
         if not LOSSES[self.settings.loss].uses_pair_weights:
             weights[:] = -1
         height, blocks = max(_BLOCK_CELLS // (4 * n_draws), 1), []
-        for first in range(0, labels.shape[0], height):
-            rows = slice(first, min(first + height, labels.shape[0]))
+        for rows in fixed_chunks(labels.shape[0], height):
             given = sparse.coo_array(labels[rows])
             uniform = scrambled(seeds[rows, None] + np.arange(n_draws)).ravel() / 2.0**64 + 0.5
             drawn = order[np.searchsorted(ends[:-1], uniform)]
