@@ -8,6 +8,7 @@ from coembed.core.arrays import DOUBLE, FloatArray, aligned
 from coembed.core.parallel import even_chunks, run_chunks
 from coembed.linalg.spread import SpreadRows
 
+_LEAST_EIGENVALUE = 1e-5  # As a share of the largest. A weaker direction is mostly rounding.
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
 _FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
 _FEW_PRODUCTS = 1e6  # The same, in multiply-adds.
@@ -75,6 +76,13 @@ def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
         return cross(tall, tall)
     scaled = tall * np.sqrt(weights).astype(tall.dtype)[:, None]
     return cross(scaled, scaled)
+
+
+def whitener(tall: FloatArray, power: float) -> FloatArray:
+    """Return ``(G / |G|) ** (-power / 2)`` for the Gram matrix G, with its eigenvalues floored."""
+    values, vectors = np.linalg.eigh(gram(tall))
+    shares = np.maximum(values / (values.max(initial=0) or 1.0), _LEAST_EIGENVALUE)
+    return np.asarray(vectors * shares ** (-power / 2) @ vectors.T)
 
 
 def column_dots(left: FloatArray, right: FloatArray) -> FloatArray:

@@ -18,7 +18,7 @@ State = TypeVar("State")
 # A light ridge brings in the second-order bound, which closes in a third of the steps.
 LEAST_RIDGE = 0.01
 
-_TRIAL_TOL = 1e-3
+TRIAL_TOL = 1e-3
 _SHARE_OF_TIME = 0.7  # The rest is for the last fit.
 _PATH_LENGTH = 12
 _HOPELESS = 4.0  # Steps like the last that a start would need to catch up.
@@ -145,7 +145,7 @@ def search(
     """Maximise the held-out score, leaving some of the time before `options.deadline`."""
     now = time.monotonic()
     deadline = now + _SHARE_OF_TIME * (options.deadline - now)
-    state = _Search(space, replace(options, tol=_TRIAL_TOL, deadline=deadline), report)
+    state = _Search(space, replace(options, tol=TRIAL_TOL, deadline=deadline), report)
     for settings in space.starts():
         if not state.cut_short:
             state.descend_path(settings, space.unrelated_starts)

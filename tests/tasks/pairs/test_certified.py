@@ -1,17 +1,22 @@
 """The default fit ends optimal although the most accurate settings need too high a rank."""
 
 import logging
+from copy import copy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
 
-from coembed import DataWarning, NotOptimalWarning, Recommender, load
+from coembed import DataWarning, NotOptimalWarning, Recommender, load, load_predictor
 from coembed.solvers.grow import rank_needed
-from coembed.tasks.pairs import task
+from coembed.solvers.options import Options
+from coembed.tasks.pairs import task, whitening
+from coembed.tasks.pairs.objective import PairObjective
 from coembed.training import factored
+from coembed.training.search import Candidate
 
 
 @pytest.fixture(scope="module")
@@ -102,3 +107,60 @@ def test_the_rank_is_guessed_from_where_the_singular_values_would_end():
     values = np.log(300 / np.arange(1, 101))
     assert rank_needed(values) == pytest.approx(300)
     assert rank_needed(np.ones(100)) > 1000
+
+
+@pytest.fixture(scope="module")
+def whitened(likes):
+    """A model whose last ten items are new, as it is with and without whitening."""
+    features = np.eye(40)[np.arange(210) // 5 % 40]
+    plain = Recommender(lam=8, confidence=4, feature_weight=0).fit(likes, item_features=features)
+    fitted, model = plain._fitted, copy(plain)
+    settings = replace(fitted.record.settings, whitening=1.5, whitened_gain=0.5)
+    model._state = replace(fitted, record=replace(fitted.record, settings=settings))
+    return plain, model
+
+
+def test_whitening_divides_each_direction_of_new_items_alone(whitened):
+    before, after = (model.item_embeddings_ for model in whitened)
+    lengths = np.linalg.norm(whitened[0]._fitted.parameters.blocks[0].right, axis=0)
+    expected = 0.5 * before[200:] * (lengths / lengths.max()) ** -1.5
+    np.testing.assert_allclose(after[200:], expected, atol=1e-3 * np.abs(expected).max())
+    np.testing.assert_array_equal(after[:200], before[:200])
+
+
+def test_whitening_leaves_similarity_and_histories_as_they_were(whitened):
+    before, after = (model._fitted.view for model in whitened)
+    np.testing.assert_allclose(after.target_points, before.target_points, atol=1e-5)
+    np.testing.assert_allclose(after.plain_targets, before.plain_targets, atol=1e-5)
+
+
+def test_a_whitened_model_is_saved_verified_and_explained(whitened, likes, tmp_path):
+    (model := whitened[1]).save(path := tmp_path / "model")
+    np.testing.assert_array_equal(load(path).item_embeddings_, model.item_embeddings_)
+    assert load(path).verify(likes)
+    score = model.user_embeddings_[3] @ model.item_embeddings_[205]
+    assert model.explain(3, 205)["contribution"].sum() == pytest.approx(score, abs=1e-5)
+    top = load_predictor(path).recommend(3, k=1, allow=[205])
+    assert top["score"][0] == pytest.approx(score, abs=1e-5)
+
+
+def test_validation_whitens_where_weak_directions_tell_new_items_apart():
+    random = np.random.default_rng(0)
+    groups, popular = np.arange(600) // 20, 1 / np.arange(1, 31)
+    taken = random.random((900, 30)) < 0.5 * popular + 0.03
+    saved = 1.0 * (taken[:, groups] & (random.random((900, 600)) < 0.3))
+    new = np.arange(600) % 10 == 0
+    features = np.eye(30)[groups] + 0.2 * random.standard_normal((600, 30))
+    model = Recommender(lam=60, confidence=10, feature_weight=0)
+    fitted = model.fit(sparse.csr_array(saved * ~new), item_features=features)._fitted
+    settings, pairs = fitted.record.settings, fitted.data.pairs
+    space = SimpleNamespace(options=Options(max_rank=64), metric=("ndcg", 10))
+
+    def hits(own):
+        points = PairObjective(pairs, own).embedding(fitted.parameters)
+        best = (points.queries @ points.targets[new].T).argsort(axis=1)[:, -5:]
+        return np.take_along_axis(saved[:, new], best, axis=1).sum()
+
+    chosen = whitening.whitened(pairs, Candidate(settings, 55.0), space)
+    assert chosen.whitening > 0
+    assert hits(chosen) > hits(settings)

@@ -73,7 +73,7 @@ class Trial:
 def _read_test(view: PairScores, test: Any, labels: Any) -> Interactions:
     """Read test pairs, and warn if they are of the past while the model is tuned for the future."""
     data = view.data
-    if view.unscaled is None or data.rows is None or data.source.rules.sequential:
+    if not view.follows_trend or data.rows is None or data.source.rules.sequential:
         return data.read_alike(test, "test", labels, duplicates="max")
     test = read_pairs_source(test, "test", data.expectation)  # A pipe can be read only once.
     pairs, times = data.read_alike(test, "test", labels, duplicates="max"), None

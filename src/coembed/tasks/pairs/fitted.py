@@ -147,8 +147,13 @@ class FittedPairs:
         if isinstance(trend := self.terms.get("trend"), Trend):
             fallback = np.pad(trend.forecast, (0, shape[1] - trend.forecast.size)) * fallback.sum()
         scorer = Scorer(asking, self.mix.scaled(plain), fallback, sparse_scores)
-        unscaled = None if self.mix.factors is None else plain
-        parts = scorer, (embedded[0], embedded[1]), embedding.targets, unscaled
+        # Whitening suits scores. Similarity and the fold-in compare new items with known ones.
+        points, trended = (
+            self.assembly.unwhitened(self.parameters, embedding.targets),
+            self.mix.factors is not None,
+        )
+        unscaled = points if self.record.settings.whitening else plain if trended else None
+        parts = scorer, (embedded[0], embedded[1]), points, unscaled, trended
         return PairScores(data, data.source.roles, queries, targets, seen, links, *parts)
 
     def feature_tables(

@@ -47,7 +47,7 @@ def hold_out(data: Dataset, scheme: Any, seed: int) -> Validation | None:
         )
     else:
         validation = whole_objects(data.pairs, groups.index(scheme), seed)
-    return validation if _is_enough(validation) else None
+    return validation if is_enough(validation) else None
 
 
 def _ordered(data: Dataset) -> str | None:
@@ -56,7 +56,8 @@ def _ordered(data: Dataset) -> str | None:
     return "sequential" if rules.sequential else "repeats" if rules.repeats else None
 
 
-def _is_enough(validation: Validation) -> bool:
+def is_enough(validation: Validation) -> bool:
+    """Say whether there are enough pairs to fit on and to judge by."""
     n_pairs = validation.held_out.n_relevant.sum()
     return bool(min(n_pairs, validation.rest.links.size) >= _LEAST_PAIRS)
 
@@ -68,7 +69,7 @@ def _later_events(data: Dataset, asked: bool, seed: int) -> LaterEvents | None:
     if asked or past_of(data).by_time:
         if (start := window_start(data)) is not None:
             later = latest_events(data, start, seed)
-            if _is_enough(later) and (asked or later.taken.who.size >= _LEAST_USERS):
+            if is_enough(later) and (asked or later.taken.who.size >= _LEAST_USERS):
                 when = np.datetime64(int(start), "s").item() if data.log.dated else f"{start:.12g}"
                 data_log.info(f"Validation is by time, on the events from {when} on.")
                 return later

@@ -11,6 +11,7 @@ from coembed.core.arrays import BoolArray, FloatArray, IntArray, SparseRows, spa
 from coembed.core.codec import saved_as
 from coembed.features.side_features import EncodedFeatures
 from coembed.linalg.blocks import contiguous
+from coembed.linalg.dense import multiply, whitener
 from coembed.linalg.features import DenseFeatures, Features, Indicators, Joined, features_of
 from coembed.linalg.ridge import ridge_regression
 from coembed.linalg.sparse import Pattern, SparseMatrix
@@ -39,7 +40,7 @@ _NEARLY_EXACT = 100.0  # The weight of a row that features alone have to match.
 
 @saved_as(
     "confidence frequency_exponent weight_exponent ridge query_feature_weight "
-    "target_feature_weight * term_settings? new_target_gain? half_life?"
+    "target_feature_weight * term_settings? new_target_gain? half_life? whitening? whitened_gain?"
 )
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(ModelSpec):
@@ -49,7 +50,8 @@ class PairSettings(ModelSpec):
     weight runs from 0, for indicators alone, to 1, for features alone. `term_weights` weigh the
     score terms; any weight above 0 adds its term's own problem, which `term_settings` define.
     Terms give nothing to a target that is known by features alone, so `new_target_gain` multiplies
-    its embedding instead.
+    its embedding instead. Where features have no weight, each direction of that embedding is also
+    divided by the power `whitening` of its relative length, and multiplied by `whitened_gain`.
     """
 
     confidence: float = 1.0
@@ -64,6 +66,8 @@ class PairSettings(ModelSpec):
     searched_half_life: float = (
         0.0  # In days, if times are dates. The data's weights have it already.
     )
+    whitening: float = 0.0
+    whitened_gain: float = 1.0
 
     @property
     def feature_weights(self) -> tuple[float, float]:
@@ -141,6 +145,7 @@ class SideBasis:
     described: EncodedFeatures | None
     weight: float
     level: float = 1.0  # Scales the embeddings of objects that are known by features alone.
+    whitening: tuple[float, float] = 0.0, 1.0  # A power and a gain, for those, at weight 0.
 
     @cached_property
     def _attributes(self) -> Features:
@@ -175,6 +180,9 @@ class SideBasis:
         """
         if self.weight == 0:
             to_points = self._regress(self.indicators.product(rows))
+            power, gain = self.whitening
+            if power:
+                to_points = multiply(to_points, gain * whitener(rows, power))
         else:
             to_points = rows[len(rows) - self._attributes.shape[1] :]
         return to_points * (self._root * self.level)
@@ -227,7 +235,9 @@ class PairObjective:
             # known ones. Scores grow with popularity, so scale them to that of a rare target.
             own = counts[1][trained[1]] + 1
             targets = replace(targets, level=min(float(np.quantile(own, 0.25) / own.mean()), 1.0))
-        targets = replace(targets, level=targets.level * settings.new_target_gain)
+        level = targets.level * settings.new_target_gain
+        whitening = settings.whitening, settings.whitened_gain
+        targets = replace(targets, level=level, whitening=whitening)
         return queries, queries if self.shared else targets
 
     @cached_property
@@ -316,6 +326,17 @@ class PairObjective:
         """Return the matrix from a new query's (0) or target's (1) features to its embedding."""
         rows = self._split(parameters)
         return self.sides[side].projection((rows.queries, rows.targets)[side])
+
+    def unwhitened(self, parameters: Parameters, points: FloatArray) -> FloatArray:
+        """Return all targets' embeddings, later ones included, as they are without `whitening`."""
+        side = self.sides[1]
+        power, gain = side.whitening
+        if not power:
+            return points
+        new = ~np.pad(side.trained, (0, len(points) - side.trained.size))
+        plain, inverse = points.copy(), whitener(self._split(parameters).targets, -power) / gain
+        plain[new] = points[new].astype(np.float64) @ inverse
+        return plain
 
     def parameters_for(self, embedding: Embedding, deadline: float = math.inf) -> Parameters:
         """Undo `embedding`, to start from a fit with other objects or other scales."""

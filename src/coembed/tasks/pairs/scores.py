@@ -29,7 +29,8 @@ class PairScores:
     scorer: Scorer
     embedded: tuple[BoolArray, BoolArray]  # Whose vectors mean something.
     target_points: FloatArray
-    unscaled: FloatArray | None = None  # The targets' vectors, if the scorer's carry a trend.
+    unscaled: FloatArray | None = None  # The targets' vectors, if the scorer's differ.
+    follows_trend: bool = False
 
     @property
     def plain_targets(self) -> FloatArray:

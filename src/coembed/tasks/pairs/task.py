@@ -27,13 +27,21 @@ from coembed.tasks.pairs.settings import past_of, settings_of
 from coembed.tasks.pairs.terms import TERMS
 from coembed.tasks.pairs.terms.base import ScoreTerm
 from coembed.tasks.pairs.validation import on_training_pairs
+from coembed.tasks.pairs.whitening import whitened
 from coembed.training.factored import factored_problem, rank_cap, restored_parameters
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
 from coembed.training.search import Candidate, Choice, RankBudget
 from coembed.training.task import Task, advise, solve_within_rank
 
-_KEPT = ("term_weights", "term_settings", "new_target_gain", "searched_half_life")
+_KEPT = (
+    "term_weights",
+    "term_settings",
+    "new_target_gain",
+    "searched_half_life",
+    "whitening",
+    "whitened_gain",
+)
 # Beside a log's terms the score is nearly flat in `lam`, and noise would lead to costly ranks.
 _RANK_IN_A_MIX, _RANK_BESIDE_ORDER = 256, 128
 _RAISE_OF_LAM = 1.15  # It takes about a third off the rank.
@@ -124,6 +132,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         if isinstance(space, LaterSpace):
             data_log.info(space.in_words(settings))
         self.data = faded(self.data, settings)
+        if self._keeps_to_budget and not self.data.source.of_links:
+            settings = whitened(self.data.pairs, Candidate(settings, choice.best.lam), space)
         return Candidate(settings, last.lam)
 
     def lam_divisor(self, settings: PairSettings) -> float:

@@ -27,7 +27,8 @@ class Validation:
     among: IntArray | None = None
     negatives: Pattern | None = None
 
-    def _narrowed(self, scorer: Scorer) -> Scorer:
+    def narrowed(self, scorer: Scorer) -> Scorer:
+        """Return the scorer of the targets that are ranked."""
         if self.among is None:
             return scorer
         return Scorer(scorer.queries, scorer.targets[self.among], scorer.popularity[self.among])
@@ -40,7 +41,7 @@ class Validation:
     def scores(self, scorer: Scorer, name: str, k: int) -> FloatArray:
         """Return values whose mean is the metric, or with `negatives`, the AUC of listed pairs."""
         if self.negatives is None:
-            return by_query(self._narrowed(scorer), self.held_out, k, name)
+            return by_query(self.narrowed(scorer), self.held_out, k, name)
         return beaten_shares(*self._listed_scores(scorer, self.negatives))
 
     def best_cut(self, scorer: Scorer) -> float:
@@ -48,7 +49,7 @@ class Validation:
         held_out = self.held_out
         if self.negatives is None:
             depth = max(_DEEPEST_CUT, 2 * int(held_out.n_relevant.mean()))
-            ranking = self._narrowed(scorer).top_k(held_out.who, depth, held_out.excluded)
+            ranking = self.narrowed(scorer).top_k(held_out.who, depth, held_out.excluded)
             scores = ranking.scores
             hit = held_out.relevant.contains(ranking.queries, ranking.targets)
         else:
