@@ -207,6 +207,13 @@ def test_an_update_without_rows_changes_no_byte(cli, content):
         assert Path(output).read_bytes() == before
 
 
+def test_a_file_named_like_a_validation_scheme_is_not_read(cli):
+    line = "fit recommend shop.csv -o new --json --max-rank 1 --confidence 4 --item-to-item 0"
+    usual = cli(line).out
+    Path("auto").write_text("a note\n")
+    assert cli(line).out == usual
+
+
 def test_a_batch_is_repeated_only_when_asked(cli):
     Path("a.csv").write_text("customer,product\nann,coffee/beans\n")
     assert "Columns: user = customer, item = product." in cli("update m a.csv -o m").err

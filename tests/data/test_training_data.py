@@ -8,6 +8,8 @@ import pytest
 from scipy import sparse
 
 from coembed import InputError, Recommender, read_table
+from coembed.data.header import Expectation
+from coembed.data.reader import as_table
 from coembed.tasks.pairs.reading import read_dataset
 from coembed.training.parameters import Arguments
 
@@ -160,3 +162,10 @@ def test_bad_data_is_refused_with_its_place(data, message, write):
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(InputError, match=next(iter(arguments))):
         Recommender(**arguments).fit([("a", "x", 1)])
+
+
+def test_dicts_keep_the_keys_that_the_first_lacks():
+    rows = [{"item": "tea", "price": 2}, {"item": "jam", "price": 3, "aisle": "spreads"}]
+    assert as_table(rows, "rows", Expectation()).column(2).to_list() == [None, "spreads"]
+    with pytest.raises(InputError, match="few keys in common"):
+        as_table([{k: 1} for k in range(10_000)], "rows", Expectation())

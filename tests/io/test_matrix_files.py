@@ -182,3 +182,11 @@ def test_a_palette_gives_its_colours(tmp_path):
     np.testing.assert_equal(
         array_in((tmp_path / "a.png").read_bytes()), [[[np.nan] * 3, [1, 2, 3]]]
     )
+
+
+def test_readings_with_a_cell_too_many_do_not_shift_the_names(write):
+    rows = "".join(f"2024-01-0{day},{day}.5,7,3\n" for day in range(1, 9))
+    with pytest.raises(InputError, match="line 1: this row has 3 cells where the table has 4"):
+        TensorCompleter(lam=1).fit(write(f"time,north,south\n{rows}"))
+    as_r_writes_it = TensorCompleter(lam=1).fit(write(f"north,south,west\n{rows}"))
+    assert as_r_writes_it.index_levels_[1].tolist() == ["north", "south", "west"]

@@ -1,5 +1,6 @@
 """A model as a folder of shards."""
 
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -13,6 +14,7 @@ from coembed.cli.main import run
 from coembed.storage import shards
 from coembed.storage.locking import locked
 from coembed.storage.model_file import read_model, write_model
+from coembed.storage.shards import model_lock
 
 LIKES = [("ann", "tea"), ("ann", "jam"), ("bob", "tea"), ("cy", "ale")]
 
@@ -179,6 +181,21 @@ def test_an_update_waits_for_the_command_that_writes_its_folder(write, tmp_path,
         load(folder).update([("eve", "tea")]).save(folder)
     assert status.result() == 0
     assert {"dee", "eve"} <= set(load(folder).user_ids_)
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_a_save_waits_for_the_writer_of_its_model(shards, tmp_path, monkeypatch):
+    first, second = (Recommender(lam=lam).fit(LIKES) for lam in (0.5, 0.25))
+    path, waiting = tmp_path / "model", threading.Event()
+    monkeypatch.setattr(logging.getLogger("coembed"), "warning", lambda _: waiting.set())
+    with ThreadPoolExecutor(1) as pool, model_lock(path, pytest.fail):
+        saved = pool.submit(second.save, path)
+        assert waiting.wait(60)
+        first.save(path, shards=shards)
+        assert load(path).lam_ == 0.5
+    saved.result()
+    assert load(path).lam_ == 0.25 and path.is_dir() == bool(shards)
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_an_update_without_rows_copies_the_shards_too(write, tmp_path):

@@ -39,11 +39,11 @@ def check_destination(
 
     `guarded` does this for parameters. Call it for a file whose name the command works out.
     """
+    from coembed.storage.shards import files_of
+
     if path == STANDARD_INPUT:
         raise InputError("-o needs the name of a file. Without it, tables go to standard output.")
     check(path := path.expanduser())
-    from coembed.storage.shards import files_of
-
     read = [each for each in (*_inputs.get(), *inputs) if each is not None]
     homed = (Path(os.path.expanduser(each)) for each in read)  # noqa: PTH111  (~ann may be an id.)
     refuse_overwrite(path, *dict.fromkeys(chain(read, *map(files_of, homed))))
@@ -60,6 +60,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**given: Any) -> None:
+        from coembed.storage.shards import check_savable, model_lock
+
         writes = (name for name, use in uses.items() if use is not Use.MAY_READ and given[name])
         written = {name: given[name].expanduser() for name in writes}
         models = [path for name, path in written.items() if uses[name] is Use.WRITE_MODEL]
@@ -70,14 +72,15 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             held.callback(_inputs.reset, _inputs.set(inputs))
             for name, path in written.items():
                 if uses[name] is Use.WRITE_MODEL:
-                    check_destination(path, check=partial(_check_model, given.get("shards")))
+                    check = partial(check_savable, n_shards=given.get("shards"))
+                    check_destination(path, check=check)
                 else:
                     check_destination(path, source)
             for one, other in combinations(written.values(), 2):
                 if same_file(one, other) and not is_stream(one):
                     raise InputError(f"{other}: two outputs would go to this file. Give two names.")
             for path in models:
-                _lock(path, held)
+                held.enter_context(model_lock(path, note))
             command(**given | written)
 
     return run
@@ -89,20 +92,3 @@ def _paths(value: Any, may_read: bool) -> Iterator[Path]:
             yield each
         elif may_read and each:
             yield from map(Path, filter(None, (each, each.partition("=")[2])))
-
-
-def _check_model(n_shards: int | None, path: Path) -> None:
-    from coembed.storage.shards import check_savable
-
-    check_savable(path, n_shards)
-
-
-def _lock(model: Path, held: ExitStack) -> None:
-    from coembed.storage.locking import locked
-    from coembed.storage.shards import MODEL_FILE
-
-    say = partial(note, f"Waiting for another command to finish writing {model}.")
-    if not model.is_dir():
-        held.enter_context(locked(model, say))
-    if model.is_dir():  # Perhaps only since the wait.
-        held.enter_context(locked(model / MODEL_FILE, say))

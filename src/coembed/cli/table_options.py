@@ -9,12 +9,11 @@ from typer import Option
 from coembed.cli.guard import Use
 from coembed.cli.options import Group, table_file
 from coembed.core.errors import InputError
-from coembed.training.parameters import Arguments
+from coembed.training.parameters import VALIDATION_SCHEMES, Arguments
 from coembed.training.table import Kind, Parameter
 
 _TYPES = {"int": int, "float": float, "switch": bool, "path": Path}
 _USES = {"path": Use.WRITE, "table": Use.MAY_READ}
-_SCHEMES = ("random", "time", "users", "items", "sources", "targets")
 
 
 def options_of(kind: Kind, *names: str) -> Group:
@@ -70,7 +69,7 @@ def _argument(row: Parameter, given: Mapping[str, Any]) -> Any:
             return dict(each.rsplit("=", 1) for each in value)
         case "mode" if value.lower() == "none":
             return None
-        case "table" if value not in _SCHEMES and (value == "-" or Path(value).exists()):
+        case "table" if value not in VALIDATION_SCHEMES and (value == "-" or Path(value).exists()):
             return table_file({**given, "sheet": None}, Path(value))
     return value
 

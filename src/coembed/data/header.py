@@ -103,6 +103,9 @@ def _lacks_corner(grid: Grid) -> bool:
     short = len(row) > 2 and len(below) > 1 and np.all(below.widths == grid.widths[0] + 1)
     if not short or _is_comment(row) or any(re.match(_NUMBER, cell) for cell in row):
         return False
+    first, second = (below.column(k).str.contains(r"\d[-/:]\d").all() for k in (0, 1))
+    if role_of(row[0]) == "other" and first and not second:  # It names the times below it.
+        return False
     return below.column(0).is_unique().all() and below.column(len(row)).str.contains(_NUMBER).any()
 
 

@@ -23,11 +23,11 @@ from coembed.tables.table import Table, to_frame
 from coembed.tasks.pairs.baselines import inform_baselines
 from coembed.tasks.pairs.dataset import Dataset
 from coembed.tasks.pairs.reading import read_dataset
-from coembed.training.parameters import Arguments, check_arguments
+from coembed.training.checks import is_word
+from coembed.training.parameters import VALIDATION_SCHEMES, Arguments, check_arguments
 from coembed.training.table import Kind
 
 _OF_FIT = ("user_features", "item_features", "catalog")
-_SCHEMES = ("auto", "random", "time", "users", "items")
 # Every real period has new users and repeats. The result counts them.
 _EXPECTED = "Unknown users|Users who liked nothing|Left out [\\d,]+ of|.* has unknown items"
 
@@ -174,7 +174,7 @@ def _arguments_of(estimator: Any) -> Arguments:
             f"estimator is a {type(estimator).__name__}. Give a Recommender to back-test."
         )
     arguments = Arguments.of(Kind.Recommender, estimator._arguments())
-    if not (isinstance(arguments.validation, str) and arguments.validation in _SCHEMES):
+    if not is_word(arguments.validation, *VALIDATION_SCHEMES):
         raise InputError(
             "A table as validation could show a fit its future. Leave it out, and each period's "
             "search validates within its own training rows."

@@ -92,8 +92,9 @@ class Estimator(Predictor[State], BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `coembed.load` and the command open.
 
-        The file is written whole or not at all. It leaves out `n_jobs`, `verbose`, `validation`,
-        `checkpoint` and `client`, which belong to one machine or one fit.
+        It is written whole or not at all, after any other writer has finished. It leaves out
+        `n_jobs`, `verbose`, `validation`, `checkpoint` and `client`, which belong to one machine
+        or one fit.
 
         Parameters
         ----------

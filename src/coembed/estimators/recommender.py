@@ -285,8 +285,9 @@ class Recommender(RecommenderPredictor, Estimator[FittedRecommender]):
     def save(self, path: str | os.PathLike[str], *, shards: int | None = None) -> None:
         """Write the fitted model, which `coembed.load` and the command open.
 
-        It is written whole or not at all. It leaves out `n_jobs`, `verbose`, `validation`,
-        `checkpoint` and `client`, which belong to one machine or one fit.
+        It is written whole or not at all, after any other writer has finished. It leaves out
+        `n_jobs`, `verbose`, `validation`, `checkpoint` and `client`, which belong to one machine
+        or one fit.
 
         Parameters
         ----------

@@ -65,7 +65,7 @@ def refuse(fields: Any, what: str) -> None:
 
 
 def _alike(rows: list[Any]) -> list[Any]:
-    """Give every object all the keys, since JSON often leaves out what is missing."""
+    """Give the first object all the keys, since JSON often leaves out what is missing."""
     if len({isinstance(row, dict) for row in rows}) > 1:
         raise InputError("rows: only some of them are objects. Give them all in one form.")
     if rows[0] == []:
@@ -75,7 +75,7 @@ def _alike(rows: list[Any]) -> list[Any]:
     names = dict.fromkeys(name for row in rows for name in row)
     if not 0 < len(names) * len(rows) <= 100 * MAX_ANSWER_ROWS:
         raise InputError(f"rows: they name {len(names):,} columns. Use the model's own columns.")
-    return [names | rows[0], *rows[1:]]  # The reader takes the columns from the first.
+    return [names | rows[0], *rows[1:]]  # `_missing` looks at the first alone.
 
 
 def _missing(summary: "Summary[Any]", row: Any) -> list[str]:

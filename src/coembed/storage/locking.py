@@ -4,23 +4,26 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from coembed.storage.atomic import is_stream
 
+_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
+
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     """Hold the right to replace `path`. `on_wait` is called once if another process has it.
 
-    The system frees the lock of a process that is killed, so a file that it leaves blocks nobody.
+    A holder may take it again. The system frees the lock of a process that is killed, so a file
+    that it leaves blocks nobody.
     """
-    if is_stream(path):
+    if is_stream(path) or (target := path.resolve()) in _held.get():
         yield
         return
-    target = path.resolve()
     # The file's own name may be too long to add to.
     name = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]
     marker, waited = target.with_name(f".coembed-{name}.lock"), False
@@ -37,6 +40,7 @@ def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
             # Each holder removes the marker, and a lock on a removed one keeps nobody out.
             if not _is_at(opened.fileno(), marker):
                 continue
+            held.callback(_held.reset, _held.set(_held.get() | {target}))
             try:
                 yield
             finally:

@@ -5,11 +5,13 @@ replaces the model, and a save that is cut short leaves the old one whole.
 """
 
 import hashlib
+import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
@@ -80,29 +82,50 @@ def check_savable(path: Path, n_shards: int | None) -> None:
         )
 
 
-def save_model(path: Path, header: dict[str, Any], arrays: Arrays, n_shards: int | None) -> None:
-    """Write one file, or a folder if `n_shards` is given or `path` `is_sharded`."""
-    check_savable(path, n_shards)
-    if n_shards is None and not is_sharded(path):
-        write_model(path, header, arrays)
-        return
+@contextmanager
+def model_lock(path: Path, say: Callable[[str], None]) -> Iterator[None]:
+    """Hold the right to replace the model at `path`, and `say` so if that means waiting."""
     from coembed.storage.locking import locked  # Opening a model should not wait for this import.
 
-    folder = path.parent if path.is_file() else path
-    folder.resolve().mkdir(exist_ok=True)
-    with locked(folder / _DRAFT, lambda: None):  # Else each save would remove the other's shards.
-        file = folder / MODEL_FILE
-        before, count = _shards_in(folder), n_shards or len(_listed(file) or ()) or 1
-        try:
-            parts = _parts(arrays[_SHARDED], count) if _SHARDED in arrays else ()
-            names = [_write_shard(file, k, rows) for k, rows in enumerate(parts)]
-            rest = {name: each for name, each in arrays.items() if name != _SHARDED}
-            write_model(file, header | {"shards": names}, rest)
-        except BaseException:  # Ctrl-C may come just after the model file was replaced.
-            if (listed := _listed(file)) is not None or not file.exists():
-                _keep_only(folder, before | {folder / name for name in listed or ()})
-            raise
-        _keep_only(folder, {folder / name for name in names})
+    on_wait = partial(say, f"Waiting for another program to finish writing {path}.")
+    with ExitStack() as held:
+        if not path.is_dir():
+            held.enter_context(locked(path, on_wait))
+        if path.is_dir():  # Perhaps only since the wait.
+            held.enter_context(locked(path / MODEL_FILE, on_wait))
+        yield
+
+
+def save_model(path: Path, header: dict[str, Any], arrays: Arrays, n_shards: int | None) -> None:
+    """Write one file, or a folder if `n_shards` is given or `path` `is_sharded`."""
+    say = logging.getLogger("coembed").warning
+    check_savable(path, n_shards)
+    with model_lock(path, say):
+        check_savable(path, n_shards)  # The last holder may have put something there.
+        if n_shards is None and not is_sharded(path):
+            write_model(path, header, arrays)
+            return
+        folder = path.parent if path.is_file() else path
+        folder.resolve().mkdir(exist_ok=True)
+        with model_lock(folder, say):  # Whoever finds the new folder takes this lock alone.
+            _write_folder(folder, header, arrays, n_shards)
+
+
+def _write_folder(
+    folder: Path, header: dict[str, Any], arrays: Arrays, n_shards: int | None
+) -> None:
+    file = folder / MODEL_FILE
+    before, count = _shards_in(folder), n_shards or len(_listed(file) or ()) or 1
+    try:
+        parts = _parts(arrays[_SHARDED], count) if _SHARDED in arrays else ()
+        names = [_write_shard(file, k, rows) for k, rows in enumerate(parts)]
+        rest = {name: each for name, each in arrays.items() if name != _SHARDED}
+        write_model(file, header | {"shards": names}, rest)
+    except BaseException:  # Ctrl-C may come just after the model file was replaced.
+        if (listed := _listed(file)) is not None or not file.exists():
+            _keep_only(folder, before | {folder / name for name in listed or ()})
+        raise
+    _keep_only(folder, {folder / name for name in names})
 
 
 def _parts(rows: Any, count: int) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from numbers import Integral, Real
 from typing import Any, Self, cast
 
@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from coembed.core import limits
 from coembed.core.arrays import BoolArray, IntArray
 from coembed.core.errors import InputError
 from coembed.core.fork import require_polars
@@ -70,9 +71,15 @@ class Table:
 
     @classmethod
     def of_rows(cls, rows: Sequence[Any], source: str) -> Self:
-        """Take tuples as rows, or single values as one column."""
+        """Take tuples or dicts as rows, or single values as one column."""
         if rows and all(isinstance(row, Mapping) for row in rows):
-            return cls.of_columns({key: [row.get(key) for row in rows] for key in rows[0]}, source)
+            keys = dict.fromkeys(chain.from_iterable(rows))
+            if 8 * len(keys) * len(rows) > limits.unpacked_limit(8 * sum(map(len, rows))):
+                raise InputError(
+                    f"{source}: its dicts have few keys in common. Give a sparse matrix, or a dict "
+                    "of the same columns for each row."
+                )
+            return cls.of_columns({key: [row.get(key) for row in rows] for key in keys}, source)
         nested = [isinstance(row, tuple | list | np.ndarray) for row in rows]
         if not any(nested):
             return cls([unnamed(0)], [list(rows)], source)

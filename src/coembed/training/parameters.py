@@ -23,6 +23,7 @@ from coembed.training.checks import (
     as_list,
     auto_or,
     checked_later,
+    is_word,
     mapping,
     number,
     only,
@@ -68,6 +69,7 @@ def _is_half_life(value: Any) -> bool:
 _KERNEL = word("auto", "linear", "rbf", "polynomial", "precomputed")
 _RANK = also(whole(1), "auto", None)
 _AUTO_SWITCH = also(SWITCH, "auto")
+VALIDATION_SCHEMES = "auto", "random", "time", "users", "items", "sources", "targets"
 EVENT_PENALTIES = "pairwise", "overlapped", "latent", "scaled_latent", "nuclear"
 TENSOR_PENALTIES = (
     *("overlapped", "envelope", "latent", "scaled_latent", "all_unfoldings", "kp_support"),
@@ -603,8 +605,7 @@ class Arguments(Table):
 
     def is_auto(self, name: str) -> bool:
         """Say whether the search may choose this argument."""
-        value = getattr(self, name)
-        return isinstance(value, str) and value == "auto"
+        return is_word(getattr(self, name), "auto")
 
     def columns(self, *roles: str) -> dict[str, str | int]:
         """Return the columns that are given for any of these roles."""
