@@ -30,7 +30,7 @@ class Loss(Protocol):
 
 @runtime_checkable
 class SmoothedLoss(Loss, Protocol):
-    """A stand-in for a loss with corners, which it rounds over a width of `smoothing`."""
+    """A loss of each query's scores. Any corners are rounded over a width of `smoothing`."""
 
     @property
     def smoothing(self) -> float:
@@ -45,6 +45,12 @@ class SmoothedLoss(Loss, Protocol):
         The floor is the value of a convex minorant of the true loss that has this gradient.
         """
 
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        """Return how far the loss stays above `scale` times its tangent plane here, everywhere.
+
+        `scale` is strictly between 0 and 1. Where the answer is not known, it is 0.
+        """
+
 
 class ShardLoss(Protocol):
     """The loss of some of the queries, to be summed with others by an executor."""
@@ -56,6 +62,9 @@ class ShardLoss(Protocol):
         self, queries: FloatArray, targets: FloatArray, smoothing: float, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
         """Return the value with both gradients, or if `second` with both curvatures."""
+
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        """Return these queries' share of `SmoothedLoss.conjugate_gain`."""
 
     def score_gradient(
         self, queries: FloatArray, targets: FloatArray, smoothing: float

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from coembed.core.arrays import FloatArray
+from coembed.kernels import conjugates
 from coembed.kernels import query_losses as kernels
 
 Family = Literal["softmax", "threshold", "ranking"]
@@ -37,6 +38,17 @@ class QueryLoss:
     @property
     def has_corners(self) -> bool:
         return self.surrogate == "hinge" or self.combination == "ordered"
+
+    @property
+    def has_conjugate(self) -> bool:
+        """Whether `conjugate_gain` is known."""
+        form = self.family, self.surrogate, self.combination
+        return self.family == "softmax" or form == ("threshold", "logistic", "sum")
+
+    def conjugate_gain(self, cells: kernels.Cells, weights: FloatArray, scale: float) -> float:
+        """Return what `kernels.conjugates` describes, for a loss that `has_conjugate`."""
+        rows = conjugates.softmax_gain if self.family == "softmax" else conjugates.logistic_gain
+        return rows(cells, np.require(weights, requirements="W"), float(scale))
 
     def apply(
         self, cells: kernels.Cells, weights: FloatArray, out: kernels.Out, smoothing: float

@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import FloatArray, IntArray, Precision
+from coembed.kernels.query_losses import Cells
 from coembed.kernels.sparse import add_product, add_transposed_product
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
@@ -17,6 +18,7 @@ from coembed.losses.query import QueryLoss
 from coembed.losses.terms import CellTerms
 
 _MOST_KEPT_CELLS = 1 << 19  # With at most 64 shards, a kept gradient takes up to 256 MB.
+_MOST_KEPT_LABELS = 1 << 16
 
 
 class _Matrix(Protocol):
@@ -27,9 +29,6 @@ class _Matrix(Protocol):
 
     @property
     def frobenius(self) -> float: ...
-
-    @property
-    def values(self) -> FloatArray: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,20 +48,16 @@ class _Tile:
     def frobenius(self) -> float:
         return float(np.linalg.norm(self.cells))
 
-    @property
-    def values(self) -> FloatArray:
-        return self.cells.ravel()
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Part:
-    """The loss of some queries. Its matrices are overwritten by the next part's."""
+    """The loss of some queries. Its derivatives, by cell, are overwritten by the next part's."""
 
     rows: slice
     value: float
     floor: float
-    gradient: _Matrix
-    curvature: _Matrix
+    gradient: FloatArray
+    curvature: FloatArray
 
 
 _Parts = list[tuple[slice, _Matrix]]
@@ -116,6 +111,9 @@ class Shard:
     resident_mean: FloatArray | None = None
     terms: tuple[CellTerms, ...] = ()
     _last: _LastGradient = field(default_factory=_LastGradient, init=False, repr=False)
+    _kept_labels: dict[Precision, tuple[IntArray, FloatArray]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @cached_property
     def _located_terms(self) -> list[tuple[IntArray, FloatArray]]:
@@ -136,49 +134,79 @@ class Shard:
         for columns, places, values in self._terms_of(rows):
             scores[places] += values @ queries[0, columns]
 
-    def _parts(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
+    def _scored(self, queries: FloatArray, targets: FloatArray) -> Iterator[tuple[slice, Cells]]:
+        """Yield runs of rows with their cells. The next run overwrites a run's scores."""
         if self.unlisted_are_negative:
-            yield from self._tiles(queries, targets, smoothing)
+            yield from self._tiles(queries, targets)
             return
         starts, _, labels = self.labels.entries(queries.dtype)
-        cells = starts, self.labels.pattern.scores(queries, targets), labels
-        self._add_terms(cells[1], queries, slice(0, len(queries)))
-        out = np.empty_like(labels), np.empty_like(labels)
-        value, floor = self.query_loss.apply(cells, self.weights, out, smoothing)
-        yield _Part(slice(0, len(queries)), value, floor, *map(self.labels.with_values, out))
+        rows, scores = slice(0, len(queries)), self.labels.pattern.scores(queries, targets)
+        self._add_terms(scores, queries, rows)
+        yield rows, (starts, scores, labels)
 
-    def _tiles(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
+    def _tiles(self, queries: FloatArray, targets: FloatArray) -> Iterator[tuple[slice, Cells]]:
         # Smaller tiles would stay in the cache, but threads would queue for the interpreter between
-        # them. The buffers never take over 128 MB.
-        width, pattern = len(targets), self.labels.pattern
-        height = max(1, min(max(128, (1 << 18) // width), (1 << 22) // width, len(queries)))
-        buffers = np.empty((4, height, width), queries.dtype)
-        shared = queries.shape[1]
-        of_resident = np.ascontiguousarray(targets[:, shared:].T)
-        mean = self.resident_mean
-        of_mean = None if mean is None else mean.astype(queries.dtype) @ of_resident
-        for first in range(0, len(queries), height):
-            rows = slice(first, min(first + height, len(queries)))
-            scores, labels, gradient, curvature = buffers[:, : rows.stop - first]
+        # them. With the derivatives, the buffers never take over 128 MB.
+        (n_rows, shared), width = queries.shape, len(targets)
+        height = max(1, min(max(128, (1 << 18) // width), (1 << 22) // width, n_rows))
+        buffers = np.empty((2, height, width), queries.dtype)
+        resident, of_mean = self.resident if shared < targets.shape[1] else None, None
+        if resident is not None:
+            of_resident = np.ascontiguousarray(targets[:, shared:].T)
+            if self.resident_mean is not None:
+                of_mean = self.resident_mean.astype(queries.dtype) @ of_resident
+        for first in range(0, n_rows, height):
+            rows = slice(first, min(first + height, n_rows))
+            scores = buffers[0, : rows.stop - first]
             if shared:
                 np.matmul(queries[rows], targets[:, :shared].T, out=scores)
             else:
                 scores.fill(0)
-            if self.resident is not None and of_resident.size:
-                entries = self.resident.entries_of(rows, scores.dtype)
+            if resident is not None:
+                entries = resident.entries_of(rows, scores.dtype)
                 add_product(entries, of_resident, scores, 0, len(scores))
             if of_mean is not None:
                 scores -= of_mean
-            self._add_terms(scores.ravel(), queries, rows)
-            listed = slice(pattern.starts[rows.start], pattern.starts[rows.stop])
-            labels.fill(-1)
-            places = pattern.rows[listed] - first, pattern.columns[listed]
-            labels[places] = self.labels.values[listed]
-            starts = np.arange(len(scores) + 1, dtype=np.int64) * width
-            cells = starts, scores.ravel(), labels.ravel()
-            out = gradient.ravel(), curvature.ravel()
+            if self.terms:
+                self._add_terms(scores.ravel(), queries, rows)
+            starts, labels = self._labels_of(rows, buffers[1, : len(scores)])
+            yield rows, (starts, scores.ravel(), labels)
+
+    def _labels_of(self, rows: slice, room: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Return a tile's starts and labels. A small shard is one tile, and keeps them."""
+        if kept := self._kept_labels.get(room.dtype):
+            return kept
+        pattern = self.labels.pattern
+        listed = slice(pattern.starts[rows.start], pattern.starts[rows.stop])
+        room.fill(-1)
+        places = pattern.rows[listed] - rows.start, pattern.columns[listed]
+        room[places] = self.labels.values[listed]
+        starts = np.arange(len(room) + 1, dtype=np.int64) * room.shape[1]
+        if math.prod(pattern.shape) <= _MOST_KEPT_LABELS:
+            self._kept_labels[room.dtype] = starts, room.flatten()
+        return starts, room.ravel()
+
+    def _parts(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> Iterator[_Part]:
+        room = None
+        for rows, cells in self._scored(queries, targets):
+            size = cells[1].size
+            if room is None:  # No later run is longer than the first.
+                room = np.empty((2, size), queries.dtype)
+            out = room[0, :size], room[1, :size]
             value, floor = self.query_loss.apply(cells, self.weights[rows], out, smoothing)
-            yield _Part(rows, value, floor, _Tile(gradient), _Tile(curvature))
+            yield _Part(rows, value, floor, *out)
+
+    def _matrix(self, cells: FloatArray) -> _Matrix:
+        """Return a part's gradient or curvature as a matrix."""
+        if self.unlisted_are_negative:
+            return _Tile(cells.reshape(-1, self.labels.shape[1]))
+        return self.labels.with_values(cells)
+
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        if not self.query_loss.has_conjugate:
+            return 0.0
+        runs, gain = self._scored(queries, targets), self.query_loss.conjugate_gain
+        return math.fsum(gain(cells, self.weights[rows], scale) for rows, cells in runs)
 
     def values(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> FloatArray:
         parts = self._parts(queries, targets, smoothing)
@@ -196,7 +224,8 @@ class Shard:
         in_rest = np.zeros((targets.shape[1] - queries.shape[1], len(targets)), targets.dtype)
         by_target = np.zeros(len(targets), targets.dtype)
         for part in self._parts(queries, targets, smoothing):
-            matrix = part.curvature if second else part.gradient
+            cells = part.curvature if second else part.gradient
+            matrix = self._matrix(cells)
             value += part.value
             in_queries[part.rows] = matrix.product(right)
             if isinstance(matrix, SparseMatrix):  # A shard's cells are too few to sort by target.
@@ -204,7 +233,7 @@ class Shard:
             else:
                 in_targets += matrix.transposed.product(left[part.rows])
             for columns, places, values in self._terms_of(part.rows):
-                in_weights = matrix.values[places] @ (values * values if second else values)
+                in_weights = cells[places] @ (values * values if second else values)
                 in_queries[part.rows.start, columns] += in_weights
             if resident is not None and isinstance(matrix, _Tile):
                 entries = resident.entries_of(part.rows, targets.dtype)
@@ -234,10 +263,12 @@ class _Gradient(Operator):
 
     def _parts(self) -> Iterable[tuple[slice, _Matrix]]:
         shard, point = self.shard, (self.queries, self.targets, self.smoothing)
-        parts = ((part.rows, part.gradient) for part in shard._parts(*point))
+        parts = shard._parts(*point)
         if shard.unlisted_are_negative and math.prod(self.shape) > _MOST_KEPT_CELLS:
-            return parts
-        return shard._last.recall(*point, lambda: [(rows, _copied(each)) for rows, each in parts])
+            return ((part.rows, shard._matrix(part.gradient)) for part in parts)
+        return shard._last.recall(
+            *point, lambda: [(part.rows, shard._matrix(part.gradient.copy())) for part in parts]
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -261,7 +292,3 @@ class _Gradient(Operator):
             else:
                 out += gradient.transposed.product(dense[rows])
         return out
-
-
-def _copied(matrix: _Matrix) -> _Matrix:
-    return _Tile(matrix.cells.copy()) if isinstance(matrix, _Tile) else matrix

@@ -84,6 +84,9 @@ class LossByFeatures:
     def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
         return self.of_rows.unsmoothed(*self._vectors(queries, targets))
 
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        return self.of_rows.conjugate_gain(*self._vectors(queries, targets), scale)
+
     def value_and_gradients(
         self, queries: FloatArray, targets: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:

@@ -36,13 +36,13 @@ class DistributedLoss:
     held: RemoteObjects
     shares: Sequence[Partition]
 
-    def _call(self, method: str, *vectors: FloatArray) -> Callable[[Any], Any]:
-        return methodcaller(method, *vectors)
+    def _call(self, method: str, *arguments: Any) -> Callable[[Any], Any]:
+        return methodcaller(method, *arguments)
 
     def _calls(
-        self, method: str, queries: FloatArray, targets: FloatArray
+        self, method: str, queries: FloatArray, targets: FloatArray, *rest: float
     ) -> list[Callable[[Any], Any]]:
-        return [self._call(method, queries[s.rows], targets[s.columns]) for s in self.shares]
+        return [self._call(method, queries[s.rows], targets[s.columns], *rest) for s in self.shares]
 
     def _added(
         self, parts: Sequence[Sequence[Any]], queries: FloatArray, targets: FloatArray
@@ -127,13 +127,16 @@ class DistributedQueryLoss(DistributedLoss):
     def with_smoothing(self, smoothing: float) -> "DistributedQueryLoss":
         return replace(self, smoothing=smoothing)
 
-    def _call(self, method: str, *vectors: FloatArray) -> Callable[[Any], Any]:
-        return partial(_smoothed, self.smoothing, methodcaller(method, *vectors))
+    def _call(self, method: str, *arguments: Any) -> Callable[[Any], Any]:
+        return partial(_smoothed, self.smoothing, methodcaller(method, *arguments))
 
     def unsmoothed(self, queries: FloatArray, targets: FloatArray) -> tuple[float, float]:
         parts = self.held.map(self._calls("unsmoothed", queries, targets))
         to_true, to_floor = map(math.fsum, zip(*parts, strict=True))
         return to_true, to_floor
+
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        return math.fsum(self.held.map(self._calls("conjugate_gain", queries, targets, scale)))
 
 
 def _smoothed(smoothing: float, call: Callable[[Any], Any], loss: SmoothedLoss) -> Any:

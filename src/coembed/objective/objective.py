@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,24 @@ from coembed.objective.constraints import DistanceConstraints
 from coembed.objective.kronecker import Kronecker
 
 
+def no_gain(scale: float) -> float:
+    """Return the gain that any F has, since it is convex and never negative."""
+    return 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Linearisation:
-    """The smooth part F at `parameters`, with its gradients G_c and g."""
+    """The smooth part F at `parameters`, with its gradients G_c and g.
+
+    For s between 0 and 1, F is everywhere at least s times this tangent plane plus ``gain(s)``.
+    A call may cost a pass over the data.
+    """
 
     parameters: Parameters
     smooth: float
     block_gradients: list[Operator]
     free_gradient: FloatArray
+    gain: Callable[[float], float] = no_gain
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +65,11 @@ class Objective:
     )
     kronecker: Kronecker | None = None  # For speed alone, where there is one block.
 
-    @property
+    @cached_property
+    def _query_loss(self) -> SmoothedLoss | None:  # Kept, since a test of a protocol is slow.
+        return self.loss if isinstance(self.loss, SmoothedLoss) else None
+
+    @cached_property
     def sum_of_squares(self) -> bool:
         """Whether F is a sum of squares of affine functions."""
         return isinstance(self.loss, QuadraticLoss) and self.closer is None
@@ -62,8 +77,11 @@ class Objective:
     @property
     def staged(self) -> bool:
         """Whether F stands in for a loss with corners or for constraints."""
-        smoothed = isinstance(self.loss, SmoothedLoss) and self.loss.smoothing > 0
-        return smoothed or self.closer is not None
+        return self._smoothing > 0 or self.closer is not None
+
+    @property
+    def _smoothing(self) -> float:
+        return 0.0 if self._query_loss is None else self._query_loss.smoothing
 
     @property
     def strong_convexity(self) -> float:
@@ -108,7 +126,14 @@ class Objective:
                 gradient.plus(self.ridge * block.left, block.right)
                 for gradient, block in zip(gradients, parameters.blocks, strict=True)
             ]
-        return Linearisation(parameters, loss + self._other_terms(parameters), gradients, in_free)
+        smooth, query_loss = loss + self._other_terms(parameters), self._query_loss
+        if query_loss is None:
+            return Linearisation(parameters, smooth, gradients, in_free)
+
+        def gain(scale: float) -> float:
+            return query_loss.conjugate_gain(*vectors, scale) if 0 < scale < 1 else 0.0
+
+        return Linearisation(parameters, smooth, gradients, in_free, gain)
 
     def value_and_gradient(self, parameters: Parameters, lam: float) -> tuple[float, Parameters]:
         """Return P and its gradient in the factors and the free variables."""
@@ -154,8 +179,8 @@ class Objective:
     def distortion(self, parameters: Parameters) -> SmoothingError:
         """Say how smoothing and the stand-in for constraints make F differ from the truth."""
         to_true = to_floor = violation = 0.0
-        if isinstance(self.loss, SmoothedLoss) and self.loss.smoothing:
-            to_true, to_floor = self.loss.unsmoothed(*self.model.embed(parameters))
+        if self._query_loss is not None and self._smoothing:
+            to_true, to_floor = self._query_loss.unsmoothed(*self.model.embed(parameters))
         smoothing_gap = to_true - to_floor
         if self.closer is not None:
             root = parameters.blocks[0].left
@@ -165,14 +190,13 @@ class Objective:
 
     def stage(self) -> dict[str, Any]:
         """Return, as plain numbers, what `sharpened` changes. A certificate depends on it."""
-        smoothing = self.loss.smoothing if isinstance(self.loss, SmoothedLoss) else 0.0
         if self.closer is None:
-            return {"smoothing": smoothing}
+            return {"smoothing": self._smoothing}
         forces = {
             "multipliers": self.closer.multipliers.tolist(),
             "stiffness": self.closer.stiffness,
         }
-        return {"smoothing": smoothing, **forces}
+        return {"smoothing": self._smoothing, **forces}
 
     def at_stage(self, stage: Mapping[str, Any]) -> "Objective":
         """Undo `stage`."""

@@ -48,6 +48,12 @@ class ShardedLoss:
         value, floor = self._values(queries, targets)
         return self.with_smoothing(0.0).value(queries, targets) - value, floor - value
 
+    def conjugate_gain(self, queries: FloatArray, targets: FloatArray, scale: float) -> float:
+        targets = _laid_out(queries, targets)
+        return math.fsum(
+            self.executor.run(lambda shard, own: shard.conjugate_gain(own, targets, scale), queries)
+        )
+
     def _derivatives(
         self, queries: FloatArray, targets: FloatArray, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
