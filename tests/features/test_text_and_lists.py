@@ -15,7 +15,8 @@ from coembed import DataWarning, InputError, MultiLabelClassifier, Recommender, 
 from coembed.features.encoder import Encoder
 from coembed.storage.model_file import read_model, write_model
 from coembed.tables.column_code import ColumnCode
-from coembed.tables.examples import Examples, labels_of
+from coembed.tables.examples import Examples
+from coembed.tables.labels import labels_of
 from coembed.tables.lists import read_list
 from coembed.tables.table import Table
 from coembed.tables.tokens import tokens_of

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from coembed import DataWarning, InputError, MultiLabelClassifier
-from coembed.tables.examples import labels_of
+from coembed.tables.labels import labels_of
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,7 @@ _OPTIONS = rules.FILTERS, rules.RULES, options.JOBS, options.READING
 def bought_together(
     context: Context,
     model: options.Model,
-    items: Annotated[
-        list[str] | None,
-        Argument(metavar="[ITEMS]...", help="A file of items, or their ids. By default all."),
-        Use.MAY_READ,
-    ] = None,
+    items: options.ItemsOrFile = None,
     item: options.Items = None,
     k: options.Count = None,
     output: options.Output = None,
@@ -67,4 +63,4 @@ def _question(context: Context, model: Path, output: Path | None) -> tuple[Any, 
     if summary.kind != "Recommender":
         raise InputError(f"{model}: it holds a {summary.kind}. Give a recommender.")
     asked = options.ids_or_file(params["items"], params["item"], summary.id_columns["item"])
-    return estimator, options.table_file(params, asked), given | options.count(params["k"])
+    return estimator, options.table_file(params, asked), given | options.given(context, "k")

@@ -8,7 +8,6 @@ from typer import Context, Option
 from coembed.cli import options, saved
 from coembed.cli.output import check_table_format, write_table
 from coembed.cli.terminal import busy, note
-from coembed.core.errors import InputError
 
 
 def _option(kind: type, name: str, metavar: str | None, text: str) -> tuple[Any, Any]:
@@ -68,10 +67,3 @@ def _factors(components: Any) -> Any:
         own.select(pl.lit(name).alias("mode"), pl.first().cast(str).alias("index"), *own[:, 1:])
         for name, own in components.factors.items()
     )
-
-
-def one_file(queries: list[str] | None) -> Path | None:
-    """Return the file of cells, if there is one."""
-    if queries and len(queries) > 1:
-        raise InputError("Give one file of rows as QUERIES.")
-    return Path(queries[0]) if queries else None

@@ -81,15 +81,9 @@ def link(
     closer: Closer = None,
 ) -> None:
     """Fit a link predictor to pairs of two sets or of one, or to a knowledge graph."""
-    ends = {"source_features": source_features, "target_features": target_features}
-    _fit(
-        Kind.LinkPredictor,
-        command,
-        data,
-        **ends,
-        relation_features=relation_features,
-        closer=closer,
-    )
+    further = {"source_features": source_features, "target_features": target_features}
+    further |= {"relation_features": relation_features, "closer": closer}
+    _fit(Kind.LinkPredictor, command, data, **further)
 
 
 @_task(Kind.ContextRecommender)

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from coembed.cli.saved import summary_of
 from coembed.cli.summary import print_race, print_summary
 from coembed.cli.terminal import busy, note
 from coembed.core.certificate import Progress
-from coembed.core.text import columns_sentence, data_log
+from coembed.core.text import columns_sentence, data_log, some_names
 
 _LOG_SECONDS = 10.0  # How often a log that is no terminal hears of a long fit.
 
@@ -57,9 +56,8 @@ def finish(model: Any, output: Path, as_json: bool, said: Sequence[str] = (), **
         if sentence not in said:
             note(sentence)
     kinds = getattr(model, "feature_types_", {})
-    for kind, count in Counter(kinds.values()).items():
-        names = ", ".join([name for name in kinds if kinds[name] == kind][:8])
-        note(f"Columns taken as {kind}: {names}{f', ... ({count:,} in all)' if count > 8 else ''}.")
+    for kind in dict.fromkeys(kinds.values()):
+        note(f"Columns taken as {kind}: {some_names([n for n in kinds if kinds[n] == kind], 8)}.")
     model.save(output, **form)
     note(f"Wrote {output}.")
     noted = () if as_json else ("columns", "unused_columns")

@@ -14,8 +14,8 @@ def measure(estimator: Any, test: Path, context: Context) -> dict[str, Any]:
     given = context.params
     if saved.has_tensor(estimator):
         options.refuse(context, ["k"], "a tensor")
-    how = options.count(given["k"]) | saved.features_for(estimator, context)
-    how |= options.given(context, "exclude_seen", "popularity_discount")
+    how = saved.features_for(estimator, context)
+    how |= options.given(context, "k", "exclude_seen", "popularity_discount")
     if saved.summary_of(estimator).kind != "Recommender":
         options.refuse(context, list(rules.FILTERS), "this model's metrics")
     how |= rules.given_rules(context, *rules.FILTERS)

@@ -38,6 +38,11 @@ Known = Annotated[
 PopularityDiscount = Annotated[
     float, Option(metavar="X", help="From 0 to about 0.5: favour rarer items.")
 ]
+ItemsOrFile = Annotated[
+    list[str] | None,
+    Argument(metavar="[ITEMS]...", help="A file of items, or their ids. By default all."),
+    Use.MAY_READ,
+]
 Items = Annotated[
     list[str] | None, Option(metavar="ID", help="An item, never a file. May be repeated.")
 ]
@@ -140,9 +145,11 @@ def given(context: Context, *names: str) -> dict[str, Any]:
     return {name: context.params[name] for name in names if context.params[name] != defaults[name]}
 
 
-def count(k: int | None) -> dict[str, int]:
-    """Return `k` as a keyword argument, or none so that the method's default holds."""
-    return {} if k is None else {"k": k}
+def one_file(queries: list[str] | None, what: str) -> Path:
+    """Return the file that is all of QUERIES. `what` says what it must hold."""
+    if queries is None or len(queries) != 1:
+        raise InputError(f"Give one file of {what} as QUERIES.")
+    return Path(queries[0])
 
 
 def ids_or_file(

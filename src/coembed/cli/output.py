@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from coembed.cli.guard import check_destination as check_destination
 from coembed.cli.terminal import note, say_table
 from coembed.core.errors import InputError
 from coembed.storage.atomic import atomic_writers

@@ -57,39 +57,36 @@ def predict(
     estimator, params = saved.open_model(model, context), context.params
     summary, given = saved.summary_of(estimator), saved.features_for(estimator, context)
     if summary.kind == "TensorCompleter":
-        completing.answer(estimator, context, completing.one_file(queries), output)
+        cells = options.one_file(queries, "rows") if queries else None
+        completing.answer(estimator, context, cells, output)
         return
     options.refuse(context, [*completing.OPTIONS], f"a {summary.kind}")
     check_table_format(output)
     opened, of_links = partial(options.table_file, params), summary.kind == "LinkPredictor"
     given |= {"history": opened(Path(params["history"]))} if params["history"] else {}
 
-    def one_file(what: str) -> Any:
-        if queries is None or len(queries) != 1:
-            raise InputError(f"Give one file of {what} as QUERIES.")
-        return opened(Path(queries[0]))
-
     with busy("ranking"):
         if saved.has_tensor(estimator):
             options.refuse(context, ["k"], "a tensor")
-            table = summary.scored(one_file("rows"))
+            table = summary.scored(opened(options.one_file(queries, "rows")))
         elif summary.kind == "MultiLabelClassifier":
             if text and queries:
                 raise InputError("Give either a file of rows or --text.")
-            table = estimator.predict_labels(list(text or ()) or one_file("rows"), k, **given)
+            rows = list(text or ()) or opened(options.one_file(queries, "rows"))
+            table = estimator.predict_labels(rows, k, **given)
         elif pairs:
             others = ["k", "user", "allow", "block", "side", "above_threshold"]
             options.refuse(context, [*others, *rules.RULES, "popularity_discount"], "--pairs")
-            table = summary.scored(one_file("pairs"), **given)
+            table = summary.scored(opened(options.one_file(queries, "pairs")), **given)
             table = table.with_columns(linked=table["score"] > 0) if of_links else table
         else:
             asked = opened(_asked(summary.id_columns, queries, user, side))
-            given |= options.given(context, "exclude_seen", "side", "popularity_discount")
+            given |= options.given(context, "k", "exclude_seen", "side", "popularity_discount")
             if above_threshold:
                 options.refuse(context, ["k", "allow", "block"], "--above-threshold")
                 table = estimator.predict(asked, **given)
             else:
-                given |= options.count(k) | {"allow": opened(allow), "block": opened(block)}
+                given |= {"allow": opened(allow), "block": opened(block)}
                 given |= rules.given_rules(context)
                 table = (estimator.rank if of_links else estimator.recommend)(asked, **given)
     write_table(table, output)

@@ -49,7 +49,7 @@ def split(
     """Split pairs, edges, facts or events into a part to fit and a part to test on."""
     from coembed.tables.names import are_unnamed
 
-    check_arguments(by=by, user=user, item=item, random_state=random_state)
+    check_arguments(by=by, test_size=test_size, user=user, item=item, random_state=random_state)
     for path in (train, test):
         check_table_format(path)
     unused = {"time": ["n", "no_time"], "last": ["at", "test_size", "context"]}
@@ -80,11 +80,12 @@ def _last(file: Any, given: dict[str, Any]) -> tuple[tuple[Any, Any], dict[str, 
 
 def _shares(file: Any, given: dict[str, Any]) -> tuple[tuple[Any, Any], dict[str, str]]:
     from coembed.splitting import splits
+    from coembed.splitting.parts import SplitInput
 
     by, size, user, item = (given[name] for name in ("by", "test_size", "user", "item"))
     further = [column for each in given["context"] or () for column in each.split(",")]
     how = {name: given[name] for name in (("time", "at") if by == "time" else ("random_state",))}
-    rows = splits.Rows.of(file, size, given["time"], user, item, *further)
+    rows = SplitInput.of(file, given["time"], user, item, *further)
     function = getattr(splits, f"split_by_{by}")
     parts = function(rows, size, user=user, item=item, context=further or None, **how)
     with suppress(InputError):  # A split by time needs no roles.

@@ -14,18 +14,17 @@ from coembed.tables.columns import Column, Layout, locate, object_to, only_candi
 from coembed.tables.names import USER_SIDES, plain
 from coembed.tables.numbers import number_column
 from coembed.tables.table import Table
-from coembed.tables.times import time_column
+from coembed.tables.times import DAY, time_column
 
 _USUAL = ("time", "timestamp", "date", "datetime", "ts", "day")
 _USUAL_ENDINGS = ("time", "timestamp", "date", "edat")
 _OF_EVENTS = r"(event|order|purchase|transaction|invoice|rating|review|click|unix|unixreview)?"
 _OF_EVENTS += rf"({'|'.join(_USUAL)})|(created|updated|rated|reviewed|ordered|purchased)(at|on)"
-_DAY = 86_400.0
 _UNITS = {"s": 1.0, "sec": 1.0, "second": 1.0, "min": 60.0, "minute": 60.0, "h": 3600.0}
-_UNITS |= {"hour": 3600.0, "d": _DAY, "day": _DAY, "w": 7 * _DAY, "week": 7 * _DAY}
-_UNITS |= {"mo": 30.44 * _DAY, "month": 30.44 * _DAY, "y": 365.25 * _DAY, "year": 365.25 * _DAY}
+_UNITS |= {"hour": 3600.0, "d": DAY, "day": DAY, "w": 7 * DAY, "week": 7 * DAY}
+_UNITS |= {"mo": 30.44 * DAY, "month": 30.44 * DAY, "y": 365.25 * DAY, "year": 365.25 * DAY}
 _EARLIEST_UNIX_TIME = 1e7  # Smaller numbers count something else, such as days.
-_LONG_BREAK, _GENERATION = 300 * _DAY, 25 * _UNITS["year"]
+_LONG_BREAK, _GENERATION = 300 * DAY, 25 * _UNITS["year"]
 _ERASING = 10  # After this many half-lives, a thousandth of a weight is left.
 
 
@@ -113,11 +112,11 @@ def refuse_stray_times(times: FloatArray, half_life: float | None, source: str) 
     dated = are_dated(moments)
     late = early = erasing = np.zeros(gaps.size, np.bool_)
     if dated:
-        now = datetime.now(UTC).timestamp() + _DAY
+        now = datetime.now(UTC).timestamp() + DAY
         apart = gaps > np.clip(spans, _LONG_BREAK, _GENERATION / 5)
         late = apart & (moments[:-1] < now) & (moments[1:] > now)
         late |= (gaps > _GENERATION) & (moments[1:] > now)
-        early = (gaps > _GENERATION) & (spans <= _DAY) & (moments[:-1] <= _DAY)
+        early = (gaps > _GENERATION) & (spans <= DAY) & (moments[:-1] <= DAY)
     if half_life and times.size >= contents.FEWEST_TELLING_ROWS:
         few = n_after <= max(times.size // 10, 1)
         erasing = few & (gaps > np.maximum(_ERASING * half_life, _LONG_BREAK if dated else spans))
@@ -142,7 +141,7 @@ def refuse_stray_times(times: FloatArray, half_life: float | None, source: str) 
 
 
 def _in_words(moment: float, dated: bool) -> str:
-    return str(np.datetime64(int(moment // _DAY), "D")) if dated else f"{moment:g}"
+    return str(np.datetime64(int(moment // DAY), "D")) if dated else f"{moment:g}"
 
 
 def no_times(source: str) -> InputError:
@@ -183,7 +182,7 @@ def half_life_in(half_life: Any, table: Table, index: int, times: FloatArray) ->
         (u for u in 1e-3 ** np.arange(4) if np.isclose(written * u, times[row], 1e-9)), None
     )
     if (seconds := seconds_of(half_life)) is None:
-        seconds = float(half_life) * float(unit or _DAY)
+        seconds = float(half_life) * float(unit or DAY)
         if unit and abs(times[row]) >= _EARLIEST_UNIX_TIME and np.ptp(times) > 1000 * seconds:
             problem = (
                 f"it holds Unix time, so half_life={half_life} is {seconds:g} seconds. For days, "
@@ -211,7 +210,7 @@ def half_life_in_words(half_life: float, times: FloatArray | None) -> str | floa
     """Return what `half_life_in` gave as days, if the `times` are plainly seconds."""
     if times is None or not are_dated(times):
         return half_life
-    return f"{half_life / _DAY:g} days"
+    return f"{half_life / DAY:g} days"
 
 
 def decay(ages: FloatArray, half_life: float) -> FloatArray:

@@ -84,17 +84,12 @@ class EventLog:
         baskets = None if self.baskets is None else self.baskets[keep]
         return self.of(own[0][keep], own[1][keep], self.times[keep], baskets, shape, self.dated)
 
-    def joined(self, later: "EventLog") -> Self:
-        """Add the events of later rows, whose users, items and times are on the same scales.
+    def appended(self, later: "EventLog") -> Self:
+        """Add, unsorted, later events whose users, items and times are on the same scales.
 
         Their baskets count as new ones. If only one log has baskets, each event of the other is a
         basket of its own.
         """
-        both = self.appended(later)
-        return both.taken(both.order())
-
-    def appended(self, later: "EventLog") -> Self:
-        """Do as `joined` does, but leave the events unsorted."""
         baskets = None
         if self.baskets is not None or later.baskets is not None:
             first, second = (

@@ -1,14 +1,16 @@
 """From a table to events: rows of several ids, of which the last is the one to be ranked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import polars as pl
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
+from coembed.data.interactions import check_weights
 from coembed.data.links import given_signs, label_signs
 from coembed.tables import contents
 from coembed.tables.columns import (
@@ -222,10 +224,9 @@ def optional_ids(table: Table, position: int, markers: list[str]) -> pl.Series:
         return id_column(table, position)
     if missing.all():
         return pl.Series([None] * len(cells), dtype=pl.String)
-    stand_in = int(missing.not_().arg_true()[0])
-    filled = cells.gather(np.where(missing.to_numpy(), stand_in, np.arange(len(cells))))
-    own = Table.of_frame(filled.to_frame(table.names[position]), table.source, lines=table.lines)
-    return id_column(own, 0).scatter(missing.arg_true(), None)
+    gaps = pl.select(pl.when(~missing).then(cells)).to_series()
+    own = replace(table.keeping([position]), columns=[nw.from_native(gaps, series_only=True)])
+    return id_column(own, 0, allow_missing=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,10 +272,7 @@ def read_events(
         if role in positions:
             numbers[role] = read(table, positions[role])
     if "weight" in numbers:
-        weights = numbers["weight"]
-        if (odd := np.flatnonzero((weights != 0) & ((weights < 1e-12) | (weights > 1e12)))).size:
-            problem = "a weight is 0, or between 1e-12 and 1e12. Correct it."
-            raise table.error(positions["weight"], int(odd[0]), problem)
+        check_weights(numbers["weight"], lambda role, *rest: table.error(positions[role], *rest))
     if "time" in positions:
         numbers["time"] = time_column(table, positions["time"])
     return EventRows(table, layout, ids, numbers)

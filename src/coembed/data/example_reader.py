@@ -1,8 +1,9 @@
 """From whatever the user passes as X and Y to examples."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,8 @@ from coembed.io.libsvm import is_libsvm, read_libsvm
 from coembed.io.sources import TableFile, as_file
 from coembed.tables.column_kinds import TEXT_NAMES, kind_of, kind_preferring_text
 from coembed.tables.columns import Column, locate, only_candidate
-from coembed.tables.examples import (
-    Examples,
-    Labels,
-    checked_matrix,
-    evident_separator,
-    labels_in_columns,
-    labels_of,
-)
+from coembed.tables.examples import Examples, Labels, checked_matrix
+from coembed.tables.labels import evident_separator, labels_in_columns, labels_of
 from coembed.tables.names import plain
 from coembed.tables.numbers import number_column
 from coembed.tables.table import NoRows, Table, is_frame
@@ -155,14 +150,8 @@ def read_examples(
             raise
         raise InputError("X has no rows, but Y has. Give one row of Y for each of X.") from None
     if labels is not None:
-        try:
-            given = labels_of(labels, columns.separator, classes)
-        except InputError:
-            flat = list(labels) if isinstance(labels, Collection) and not is_frame(labels) else []
-            cells = Table.of_rows(flat if all(isinstance(c, str) for c in flat) else [], "Y")
-            if columns.separator or classes or not (mark := evident_separator(cells, 0)):
-                raise
-            columns, given = replace(columns, separator=mark), labels_in_columns(cells, [0], mark)
+        read = partial(labels_of, labels, known=classes)
+        given, columns = _with_separator(read, partial(_as_texts, labels), columns, classes)
         examples = replace(examples, labels=given)
     if isinstance(examples.features, Table) and not examples.of_texts:
         examples, columns = _split_table(examples, examples.features, columns, classes)
@@ -184,6 +173,26 @@ def read_examples(
     return examples, found, columns
 
 
+def _with_separator(
+    read: Callable[[str | None], Labels],
+    cells: Callable[[], Table],
+    columns: LabelColumns,
+    classes: Sequence[str],
+) -> tuple[Labels, LabelColumns]:
+    """Read labels. If a first fit cannot without a separator, take one that the `cells` show."""
+    try:
+        return read(columns.separator), columns
+    except InputError:
+        if columns.separator or classes or not (mark := evident_separator(cells())):
+            raise
+        return read(mark), replace(columns, separator=mark)
+
+
+def _as_texts(labels: Any) -> Table:
+    flat = list(labels) if isinstance(labels, Collection) and not is_frame(labels) else []
+    return Table.of_rows(flat if all(isinstance(cell, str) for cell in flat) else [], "Y")
+
+
 def _split_table(
     examples: Examples, table: Table, columns: LabelColumns, classes: Sequence[str]
 ) -> tuple[Examples, LabelColumns]:
@@ -193,16 +202,8 @@ def _split_table(
         places = places or [
             only_candidate(table, "label", _label_candidates(table), "--label (Y in Python)")
         ]
-        try:
-            labels = labels_in_columns(table, places, columns.separator, classes)
-        except InputError:
-            is_open = len(places) == 1 and columns.separator is None and not classes
-            if not (is_open and (mark := evident_separator(table, places[0]))):
-                raise
-            columns, labels = (
-                replace(columns, separator=mark),
-                labels_in_columns(table, places, mark),
-            )
+        read = partial(labels_in_columns, table, places, known=classes)
+        labels, columns = _with_separator(read, partial(table.keeping, places), columns, classes)
         examples = replace(examples, labels=labels)
         columns = replace(columns, names=[table.names[k] for k in places])
     if columns.weight is not None:

@@ -13,7 +13,7 @@ from coembed.core import limits
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.io.delimited import Grid, Spaces
 from coembed.tables.names import USER_SIDES, plain, role_of, unnamed
-from coembed.tables.numbers import MISSING
+from coembed.tables.numbers import MISSING, are_missing
 from coembed.tables.table import NoRows, Table
 
 _MAX_TITLE_ROWS = 30
@@ -200,7 +200,7 @@ def _looks_like_names(row: list[str], below: Grid) -> bool | None:
     n_words, n_unlike, n_alike, n_same = 0, 0, 0, 0
     for k, cell in enumerate(row[:_TELLING_COLUMNS]):
         column = below.column(k)
-        column = column.filter(~column.str.to_lowercase().is_in(MISSING))
+        column = column.filter(~are_missing(column))
         if cell.lower() in MISSING or not (len(column) and column.str.contains(r"\d").all()):
             continue
         if column.str.contains(_NUMBER).all() or role_of(cell) in USER_SIDES:

@@ -10,17 +10,13 @@ from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.core.codec import saved_as
 from coembed.core.errors import InputError
 from coembed.core.text import columns_sentence, data_log
-from coembed.data.ages import (
-    decay,
-)
+from coembed.data.ages import decay
 from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
 from coembed.data.netting import shares_kept
 from coembed.data.rows import Rows
 from coembed.linalg.sparse import Pattern
-from coembed.tables.columns import (
-    Layout,
-)
+from coembed.tables.columns import Layout
 from coembed.tables.ids import IdMap
 
 # Beyond these, squares of weights leave the range of float32.

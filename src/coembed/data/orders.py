@@ -13,7 +13,7 @@ from coembed.tables import contents
 from coembed.tables.columns import Column, Layout, by_name, locate, unclear
 from coembed.tables.ids import IdMap, id_column, missing_id
 from coembed.tables.names import USER_SIDES, is_id_name
-from coembed.tables.numbers import MISSING
+from coembed.tables.numbers import are_missing
 from coembed.tables.table import Table
 
 _SKIP = "--skip-incomplete (skip_incomplete=True in Python)"
@@ -111,7 +111,7 @@ def _without_placeholders(ids: pl.Series) -> pl.Series:
         return ids
     distinct = ids.unique().drop_nulls()
     words = distinct.filter(~distinct.str.contains(r"\d"))
-    blank = words.str.strip_chars().str.to_lowercase().is_in(MISSING)
+    blank = are_missing(words)
     return ids.set(ids.is_in(words.implode()), None) if len(words) and blank.all() else ids
 
 

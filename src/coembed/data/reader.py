@@ -14,8 +14,7 @@ from scipy.sparse import sparray, spmatrix
 from coembed.core.errors import InputError
 from coembed.core.fork import require_polars
 from coembed.data.header import Expectation, to_table
-from coembed.io import adjacency
-from coembed.io import parquet as folders
+from coembed.io import adjacency, parquet
 from coembed.io.delimited import split
 from coembed.io.formats import refuse_other_formats
 from coembed.io.json_lines import JSON_OPENING, read_json
@@ -117,13 +116,13 @@ def read_file(
     """Read a table, unless `unpack` knows the bytes, or `parse` the text, as another format."""
     require_polars()
     name, (path, _) = file.name, file_and_part(file.path)
-    if path != STANDARD_INPUT and (os.path.isdir(path) or folders.is_parquet(path)):  # noqa: PTH112
-        return folders.read_parquet(path, name)
+    if path != STANDARD_INPUT and (os.path.isdir(path) or parquet.is_parquet(path)):  # noqa: PTH112
+        return parquet.read_parquet(path, name)
     content = read_bytes(path, name)
     if (unpacked := unpack(content, name)) is not None:
         return unpacked
-    if folders.is_parquet(content):
-        return folders.read_parquet(content, name)
+    if parquet.is_parquet(content):
+        return parquet.read_parquet(content, name)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return to_table(read_sheet(content, file.part, name), file.header, expected, name)
     refuse_other_formats(content, name)

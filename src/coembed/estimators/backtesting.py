@@ -18,7 +18,7 @@ from coembed.data.header import Expectation
 from coembed.data.matrices import read_pairs_source
 from coembed.estimators.recommender import Recommender
 from coembed.evaluation.table import method_table
-from coembed.splitting.periods import Period, TimedRows, check_periods
+from coembed.splitting.periods import Period, TimedRows
 from coembed.tables.table import Table, to_frame
 from coembed.tasks.pairs.baselines import inform_baselines
 from coembed.tasks.pairs.dataset import Dataset
@@ -135,7 +135,7 @@ def rounds(
     of_fit = {name: further[name] for name in _OF_FIT if further.get(name) is not None}
     how = {"exclude_seen": not arguments.repeats}
     how |= {name: value for name, value in further.items() if name not in _OF_FIT}
-    check_periods(*periods)
+    check_arguments(periods=periods[0], length=periods[1])
     check_arguments(k=how.get("k", 1), exclude_seen=how["exclude_seen"])
     taken = inspect.signature(estimator.evaluate).parameters.keys() - {"test", "history"}
     if odd := how.keys() - taken:

@@ -17,10 +17,11 @@ from coembed.linalg.sparse import SparseMatrix
 from coembed.ranking.scorer import Scorer
 from coembed.ranking.term_scores import SparseProduct, TermScores
 from coembed.solvers.sparse_regression import SparseRegression
+from coembed.tables.times import DAY
 
-_HOUR, _DAY = 3600.0, 86_400.0
+_HOUR = 3600.0
 _DURATIONS = [_HOUR * n for n in (1, 3, 6, 12)]
-_DURATIONS += [_DAY * n for n in (1, 3, 7, 14, 28, 56, 112, 365, 730, 1825)]
+_DURATIONS += [DAY * n for n in (1, 3, 7, 14, 28, 56, 112, 365, 730, 1825)]
 _NEIGHBOURS = 200
 _NEAR_STEPS = 5
 _MAX_WEIGHTS = 1 << 24
@@ -86,9 +87,7 @@ class Events:
     def in_words(self, length: float, steps: bool = False) -> str:
         if not (steps or self.log.dated):
             return f"{length:g} units of time"
-        unit, name = (
-            (1.0, "step") if steps else (_DAY, "day") if length >= _DAY else (_HOUR, "hour")
-        )
+        unit, name = (1.0, "step") if steps else (DAY, "day") if length >= DAY else (_HOUR, "hour")
         return f"{length / unit:,g} {name}{'s' * (length != unit)}"
 
     def fading(self, half_life: float) -> str:

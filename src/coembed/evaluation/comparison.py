@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray
+from coembed.core.arrays import FloatArray, IntArray
 from coembed.evaluation.intervals import differ, lift, lift_interval, mean_interval
 from coembed.evaluation.ranking import HeldOut, at_k
 from coembed.evaluation.verdict import MODEL
@@ -46,9 +46,9 @@ class Comparison:
     def intervals(self, name: str) -> dict[str, list[float]]:
         return {metric: mean_interval(each) for metric, each in self.values[name].items()}
 
-    def against(self, name: str, among: BoolArray | slice = slice(None)) -> dict[str, Any]:
+    def against(self, name: str) -> dict[str, Any]:
         """Compare the model's NDCG with a baseline's."""
-        pair = self.values[MODEL]["ndcg"][among], self.values[name]["ndcg"][among]
+        pair = self.values[MODEL]["ndcg"], self.values[name]["ndcg"]
         return {"lift": lift(*pair), "lift_interval": lift_interval(*pair), "clear": differ(*pair)}
 
     def by_activity(self) -> dict[str, dict[str, Any]]:

@@ -14,7 +14,7 @@ LABELS = {
 
 
 class Verdict(NamedTuple):
-    """`tone` is "ahead", "level" or "behind", as the model stands to the best baseline."""
+    """A finding in words. Beside the best baseline, its `tone` is ahead, level or behind."""
 
     tone: str
     headline: str

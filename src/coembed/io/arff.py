@@ -17,7 +17,8 @@ from coembed.core import limits
 from coembed.core.arrays import sparse_rows
 from coembed.core.errors import InputError
 from coembed.io.sources import TableFile
-from coembed.tables.examples import Examples, of_indicators
+from coembed.tables.examples import Examples
+from coembed.tables.labels import of_indicators
 from coembed.tables.table import Table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -17,16 +17,10 @@ from scipy import sparse
 
 from coembed.core import limits
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.io.sparse_archives import (
-    is_matrix_market,
-    read_matrix_market,
-    with_sparse_matrices,
-)
+from coembed.io.formats import IMAGE_OPENING
+from coembed.io.sparse_archives import is_matrix_market, read_matrix_market, with_sparse_matrices
 from coembed.io.text import decode
 
-_IMAGE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF....WEBP|BM....\0{4}", re.S
-)
 _MATLAB_HEADER_BYTES, _MATLAB_COMPRESSED, _TIFF_BITS = 128, 15, 258
 
 
@@ -43,7 +37,7 @@ def read_variables(content: bytes, name: str) -> dict[str, Any] | None:
             return _of_archive(content, name)
         if content.startswith(b"MATLAB 5"):
             return _of_matlab(content, name)
-        return {"image": _pixels(content, name)} if _IMAGE.match(content) else None
+        return {"image": _pixels(content, name)} if re.match(IMAGE_OPENING, content) else None
     except (InputError, DataWarning):
         raise
     except Exception as error:  # On damaged bytes, these libraries raise errors of every kind.

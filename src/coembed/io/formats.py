@@ -4,6 +4,7 @@ import re
 
 from coembed.core.errors import InputError
 
+IMAGE_OPENING = rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|RIFF.{4}WEBP|BM.{4}\x00{4}"
 _TEXT = rb"(?:\xef\xbb\xbf)?(?:\s|#.*+)*+"
 _PACKED = {
     "bzip2": rb"BZh[1-9]1AY",
@@ -28,7 +29,7 @@ _OTHERS = {
     "SAS": rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
     "PDF": rb"%PDF-\d",
     "a NumPy or MATLAB array": rb"\x93NUMPY|MATLAB \d\.\d MAT",
-    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|(?s:RIFF.{4}WEBP)",
+    "an image": IMAGE_OPENING,
     "Turtle": _TEXT + rb"(?i:@?prefix [\w.-]*:|@?base )\s*<",
     "RDF/XML": _TEXT + rb"<(?s:[?!].*<)?rdf:RDF",
     "XML or HTML": rb"(?:\xef\xbb\xbf)?\s*<(?:[?!]|html|table[ >])",

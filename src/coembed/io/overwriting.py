@@ -18,9 +18,7 @@ def refuse_overwrite(path: Path, *inputs: object) -> None:
     Inputs that are no files, such as frames and None, are passed over.
     """
     for given in inputs:
-        if not isinstance(given, str | os.PathLike):
-            continue
-        if _is_read(path, Path(given)):
+        if isinstance(given, str | os.PathLike) and _is_read(path, Path(given)):
             raise InputError(
                 f"{path}: this is also an input, and would be lost. Choose another name."
             )

@@ -42,9 +42,7 @@ def is_matrix_market(content: bytes) -> bool:
 
 
 def read_matrix_market(text: str, name: str) -> Any:
-    """Return the matrix of a Matrix Market file, or None for other text."""
-    if not is_matrix_market(text[:999].encode()):
-        return None
+    """Return the matrix of a Matrix Market file."""
     from scipy.io import mminfo, mmread
 
     lines = pl.Series(text.split("\n")).str.strip_chars()

@@ -3,11 +3,20 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from coembed.core.errors import InputError
-from coembed.report.style import BLUE, COLOURS, GREY, INK, ORANGE, label, new_figure, tidy
+from coembed.report.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    ORANGE,
+    label,
+    name_ticks,
+    new_figure,
+    tidy,
+)
 from coembed.tasks.predictor import summary_of
 from coembed.tasks.tensors.summary import CompleterSummary
 
@@ -22,11 +31,6 @@ def _summary(model: Any, what: str) -> CompleterSummary:
     if np.prod(summary.state.fit.shape, dtype=float) > _MOST_CELLS:
         raise InputError(f"The tensor is too large to draw its {what}.")
     return summary
-
-
-def _name_ticks(axes: Axes, names: list[str], count: int) -> None:
-    ticks = np.unique(np.linspace(0, len(names) - 1, count).round().astype(np.int64))
-    axes.set_xticks(ticks, [label(names[tick], 24) for tick in ticks])
 
 
 def plot_components(model: Any, n: int | str = "auto") -> Figure:
@@ -74,7 +78,7 @@ def plot_components(model: Any, n: int | str = "auto") -> Figure:
             axes.axhline(0, color=GREY, linewidth=0.8)
         column[0].set_title(label(name), loc="left", fontsize=9.5)
         names = table[:, 0].cast(str).to_list()
-        _name_ticks(column[-1], names, len(names) if few else 5)
+        name_ticks(column[-1].xaxis, names, len(names) if few else 5, 24)
         column[-1].tick_params(axis="x", rotation=90 * (max(map(len, names)) > 3))
     for count, (axes, share) in enumerate(zip(grid[:, 0], parts.shares, strict=True)):
         axes.set_ylabel(f"{count + 1}: {share:.1%}")
@@ -151,7 +155,7 @@ def plot_series(model: Any, n_series: int = 3, level: float | None = 0.9) -> Fig
         places = zip(others, np.unravel_index(row, sizes) if sizes else (), strict=True)
         where = (f"{state.names[m]} = {state.levels[m].ids[int(at)]}" for m, at in places)
         axes.set_title(label(", ".join(where), 80), loc="left", fontsize=9.5)
-    _name_ticks(grid[-1], names, 5)
+    name_ticks(grid[-1].xaxis, names, 5, 24)
     figure.legend(
         *grid[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False
     )

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import InputError
 from coembed.models.measurements import Probes
-from coembed.report.style import INK, label, new_figure
+from coembed.report.style import INK, label, name_ticks, new_figure
 from coembed.tasks.predictor import summary_of
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
 from coembed.tasks.tensors.model import modes_named
@@ -91,7 +90,8 @@ def plot_slices(model: Any, modes: Any = None, n_slices: int = 3) -> Figure:
             axes.set_title(label(own, 48), loc="left", fontsize=9.5)
     for axes in grid[-1]:
         axes.set_xlabel(label(state.names[spanned[1]]), color=INK)
-    _name_levels(grid[0, 0], state, shown)
+    for axis, mode, n_ticks in zip((axes.yaxis, axes.xaxis), spanned, (5, 4), strict=True):
+        name_ticks(axis, state.levels[mode].ids.gather(shown[mode]).to_list(), n_ticks, 12)
     return figure
 
 
@@ -139,14 +139,6 @@ def _slice(state: FittedCompleter, shown: dict[int, IntArray], fixed: dict[int, 
     counts = np.bincount(flat, minlength=alone.size)
     seen = np.bincount(flat, observed.values[inside], alone.size) / np.where(counts, counts, np.nan)
     return np.reshape([seen, np.where(counts, seen, alone), alone], (3, *grids[0].shape))
-
-
-def _name_levels(axes: Axes, state: FittedCompleter, shown: dict[int, IntArray]) -> None:
-    for axis, n_ticks, (mode, levels) in zip(
-        (axes.yaxis, axes.xaxis), (5, 4), shown.items(), strict=True
-    ):
-        ticks = np.unique(np.linspace(0, len(levels) - 1, n_ticks).round().astype(np.int64))
-        axis.set_ticks(ticks, [label(i, 12) for i in state.levels[mode].ids.gather(levels[ticks])])
 
 
 def _draw_photograph(channels: FloatArray) -> Figure:

@@ -1,9 +1,11 @@
 """What all plots share: colours, blank axes, and users' text as plain labels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from coembed.core.text import printable
@@ -37,6 +39,12 @@ def label(value: Any, length: int = _LONGEST_LABEL) -> str:
     """Return text that Matplotlib shows as it is: ``$`` starts no formula, ``_`` hides nothing."""
     text = shortened(value, length).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def name_ticks(axis: Axis, names: Sequence[Any], count: int, length: int) -> None:
+    """Label up to `count` evenly spaced places of an axis that has a place for each name."""
+    ticks = np.unique(np.linspace(0, len(names) - 1, count).round().astype(np.int64))
+    axis.set_ticks(ticks, [label(names[tick], length) for tick in ticks])
 
 
 def new_figure(width: float, height: float) -> Figure:

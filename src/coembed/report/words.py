@@ -1,9 +1,9 @@
 """A certificate in plain words."""
 
 from decimal import ROUND_CEILING, Context
-from typing import NamedTuple
 
 from coembed.core.certificate import Certificate
+from coembed.evaluation.verdict import Verdict
 
 _LEAST_SHARE = 1e-8  # More zeros would tell a reader nothing.
 _STOPPED = {
@@ -19,14 +19,6 @@ _BOUNDS = {
 }
 
 
-class Verdict(NamedTuple):
-    """What a certificate says. `tone` is "certified", "bounded" or "uncertified"."""
-
-    tone: str
-    headline: str
-    sentences: list[str]
-
-
 def percent(share: float) -> str:
     """Format a share with two digits, rounded up, since "within" must stay true."""
     rounded = Context(2, ROUND_CEILING).create_decimal(f"{100 * max(share, _LEAST_SHARE):.12g}")
@@ -34,7 +26,7 @@ def percent(share: float) -> str:
 
 
 def verdict(certificate: Certificate, tol: float) -> Verdict:
-    """Say what is proved, and what is not."""
+    """Say what is proved, and what is not. The tone is certified, bounded or uncertified."""
     objective = (
         f"This model's objective, its training loss plus penalty, is {certificate.objective:,.7g}."
     )

@@ -1,7 +1,6 @@
 """Testing on each user's last rows, as studies of the next item do."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from coembed.core.errors import InputError
 from coembed.data.ages import flag_spare_times, recognised_time
 from coembed.data.event_log import EventLog
-from coembed.splitting.splits import Rows
+from coembed.splitting.parts import SplitInput
 from coembed.tables.columns import Column, Layout, by_name, choose_columns, locate
 from coembed.tables.ids import IdMap, id_column
 from coembed.tables.names import USER_SIDES
 from coembed.tables.table import Table
 from coembed.tables.times import time_column
+from coembed.training.parameters import check_arguments
 
 
 def split_last(
@@ -65,9 +65,9 @@ def split_last(
 
 def ordered_rows(
     data: Any, user: Column | None, item: Column | None, time: Column | Literal[False] | None
-) -> tuple[Rows, Layout]:
+) -> tuple[SplitInput, Layout]:
     """Read a table, and find its users, any times, and its items if they are plain."""
-    rows = Rows.of(data, 0.5, user, item, time)  # The share is not used.
+    rows = SplitInput.of(data, user, item, time)
     if not isinstance(table := rows.source, Table):
         raise InputError("A matrix has no order. Give a table with a row for each event.")
     given = {"user": user, "item": item, "time": None if time is False else time}
@@ -86,10 +86,9 @@ def ordered_rows(
     return rows, layout
 
 
-def split_ordered(rows: Rows, layout: Layout, n: Any) -> tuple[Any, Any]:
+def split_ordered(rows: SplitInput, layout: Layout, n: Any) -> tuple[Any, Any]:
     """Split what `ordered_rows` returned."""
-    if not isinstance(n, Integral) or isinstance(n, bool) or n < 1:
-        raise InputError(f"n={n!r} cannot be used. It must be a whole number, 1 or more.")
+    check_arguments(n=n)
     table, positions = rows.source, layout.positions
     assert isinstance(table, Table)
     ids = id_column(table, positions["user"], allow_missing=True)

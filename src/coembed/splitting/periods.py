@@ -13,13 +13,11 @@ import polars as pl
 
 from coembed.core.arrays import BoolArray, FloatArray
 from coembed.core.errors import InputError
-from coembed.data.ages import is_half_life, seconds_of
+from coembed.data.ages import seconds_of
 from coembed.data.orders import RowIds
 from coembed.tables.columns import Layout
 from coembed.tables.table import Table
-from coembed.tables.times import time_column
-
-_DAY = 86_400.0
+from coembed.tables.times import DAY, time_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class TimedRows:
         step, times, source = self._step(length), self.times, self.ids.table.source
         first, last = float(times.min()), float(times.max())
         # Periods of whole days begin at midnight, and others on a whole unit of time if they can.
-        unit = _DAY if self.dated and not step % _DAY else min(step, 1.0)
+        unit = DAY if self.dated and not step % DAY else min(step, 1.0)
         end = (math.floor(last / unit) + 1) * unit
         if end - count * step <= first:
             raise InputError(
@@ -110,14 +108,3 @@ class TimedRows:
 
     def _moment(self, time: float) -> float | datetime:
         return datetime(1970, 1, 1) + timedelta(seconds=time) if self.dated else time
-
-
-def check_periods(count: Any, length: Any) -> None:
-    """Refuse a number or a length of periods that no data could have."""
-    if not isinstance(count, int | np.integer) or isinstance(count, bool) or not 0 < count <= 1000:
-        raise InputError(f"periods={count!r} cannot be used. Give a whole number from 1 to 1,000.")
-    if not is_half_life(length):
-        raise InputError(
-            f"length={length!r} cannot be used. Give a duration such as '30d', '2w' or '12h', or "
-            "for times that are counts, a number."
-        )

@@ -7,25 +7,26 @@ import numpy as np
 
 from coembed.core.arrays import IntArray
 from coembed.core.errors import InputError
-from coembed.data.events import context_layout, places_of, read_events
+from coembed.data.events import context_layout, read_events
 from coembed.data.header import Expectation
 from coembed.data.reader import as_table
 from coembed.linalg.keys import distinct_rows
-from coembed.splitting.splits import Rows
+from coembed.splitting.parts import SplitInput
+from coembed.splitting.row_roles import as_columns
 from coembed.tables.columns import Column
 from coembed.tables.ids import IdMap
+from coembed.training.parameters import check_arguments
 
 
 def _numbered(
     events: Any, context: Sequence[Column] | None, target: Column | None
-) -> tuple[Rows, IntArray]:
-    context = [context] if isinstance(context, str | int) else context
-    names = tuple(c for c in (*(context or ()), target) if isinstance(c, str) and not c.isdecimal())
-    table = as_table(events, "events", Expectation(names))
+) -> tuple[SplitInput, IntArray]:
+    context = as_columns(context)
+    table = as_table(events, "events", Expectation.of_columns(*context, target))
     layout = context_layout(table, context, {} if target is None else {"target": target}, [])
     ids = read_events(table, layout, [[]] * len(layout.positions)).ids
-    numbers = np.column_stack([places_of(IdMap.of(own.drop_nulls()), own) for own in ids])
-    return Rows(events, table, 0.0, layout), numbers
+    numbers = np.column_stack([IdMap.of(own.drop_nulls()).find(own) for own in ids])
+    return SplitInput(events, table, layout), numbers
 
 
 def core_at_level(
@@ -67,8 +68,7 @@ def core_at_level(
     >>> core.rows() == events
     True
     """
-    if not isinstance(p, int | np.integer) or p < 1:
-        raise InputError(f"p={p!r} cannot be used. It must be a whole number from 1.")
+    check_arguments(p=p)
     rows, numbers = _numbered(events, context, target)
     cells, origins = distinct_rows(numbers)
     posts = distinct_rows(cells[:, :-1])[1]

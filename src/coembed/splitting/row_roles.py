@@ -11,7 +11,7 @@ import polars as pl
 
 from coembed.core.arrays import BoolArray, IntArray
 from coembed.core.errors import InputError
-from coembed.data.events import has_relations, optional_ids, places_of
+from coembed.data.events import has_relations, optional_ids
 from coembed.data.matrices import Cells
 from coembed.linalg.keys import distinct_rows, find_rows
 from coembed.tables.columns import Column, Layout, by_name, choose_columns, listing, locate
@@ -106,7 +106,7 @@ class Keys:
         contexts = np.zeros(len(table), np.int64)
         if further:
             ids = [optional_ids(table, place, []) for place in further]
-            numbers = [places_of(IdMap.of(own.drop_nulls()), own) for own in ids]
+            numbers = [IdMap.of(own.drop_nulls()).find(own) for own in ids]
             contexts = distinct_rows(np.column_stack(numbers))[1]
         roles = role_of(table.names[first]), role_of(table.names[last])
         numbered, shared = _are_numbers(items.ids), users.find(items.ids)

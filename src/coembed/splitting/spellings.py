@@ -10,7 +10,7 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import InputError
 from coembed.tables.numbers import number_column
 from coembed.tables.table import Table
-from coembed.tables.times import time_column
+from coembed.tables.times import DAY, time_column
 
 Reader = Callable[[Table, int], FloatArray]
 
@@ -59,7 +59,7 @@ def _plain_numbers(numbers: FloatArray) -> pl.Series:
 
 def _plain_times(seconds: FloatArray) -> pl.Series:
     moments = pl.Series(np.round(seconds * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
-    return moments.dt.to_string("%F %T%.f" if np.any(seconds % 86_400) else "%F")
+    return moments.dt.to_string("%F %T%.f" if np.any(seconds % DAY) else "%F")
 
 
 _KINDS: list[tuple[Reader, Callable[[FloatArray], pl.Series]]] = [

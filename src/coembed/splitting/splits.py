@@ -4,28 +4,21 @@ Each function returns (train, test): two frames of the kind given, with all colu
 order of the rows, or two sparse matrices of the same shape. Files and tuples give Polars frames.
 """
 
-from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, Self
+from typing import Any
 
-import narwhals as nw
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
-from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within, sparse_rows
+from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within
 from coembed.core.errors import InputError
-from coembed.core.fork import require_polars
 from coembed.data.ages import no_times, time_position
-from coembed.data.header import Expectation
-from coembed.data.matrices import Cells, read_pairs_source
 from coembed.linalg.keys import distinct_rows
-from coembed.splitting.row_roles import Columns, Keys, as_columns, split_layout
-from coembed.splitting.spellings import respelled
-from coembed.tables.columns import Column, Layout, locate
+from coembed.splitting.parts import SplitInput
+from coembed.splitting.row_roles import Columns, Keys, as_columns
+from coembed.tables.columns import Column, locate
 from coembed.tables.table import Table
 from coembed.tables.times import time_column
+from coembed.training.parameters import check_arguments
 
 
 def split_by_time(
@@ -81,7 +74,8 @@ def split_by_time(
     >>> test.rows()
     [('ann', 'jam', '2024-03-05')]
     """
-    rows = Rows.of(data, test_size, time, user, item, *as_columns(context))
+    check_arguments(test_size=test_size)
+    rows = SplitInput.of(data, time, user, item, *as_columns(context))
     if not isinstance(table := rows.source, Table):
         raise InputError("A matrix has no times. Give a table with a row for each event.")
     if (place := time_position(table) if time is None else locate(table, "time", time)) is None:
@@ -95,7 +89,7 @@ def split_by_time(
             raise
     if at is not None:
         return rows.split(times >= time_column(Table.of_rows([str(at)], "at"), 0)[0])
-    cut = np.sort(times)[-rows.count(times.size)]
+    cut = np.sort(times)[-_count(times.size, test_size)]
     return rows.split(times >= cut if cut > times.min() else times > cut)
 
 
@@ -157,9 +151,8 @@ def split_by_user(
     >>> len(train), len(test), test[:, 0].n_unique()
     (12, 4, 1)
     """
-    rows = Rows.of(data, test_size, user, item, *as_columns(context))
-    keys = (rows := rows.with_roles(user, item, context)).keys
-    return rows.split(keys.with_reverses(rows.drawn(keys.users, random_state)))
+    rows, keys = _keyed(data, test_size, user, item, context)
+    return rows.split(keys.with_reverses(_drawn(keys.users, test_size, random_state)))
 
 
 def split_by_item(
@@ -211,9 +204,8 @@ def split_by_item(
     >>> len(train), len(test), test[:, 1].n_unique()
     (12, 4, 1)
     """
-    rows = Rows.of(data, test_size, user, item, *as_columns(context))
-    keys = (rows := rows.with_roles(user, item, context)).keys
-    return rows.split(keys.with_reverses(rows.drawn(keys.items, random_state)))
+    rows, keys = _keyed(data, test_size, user, item, context)
+    return rows.split(keys.with_reverses(_drawn(keys.items, test_size, random_state)))
 
 
 def split_by_pair(
@@ -266,10 +258,27 @@ def split_by_pair(
     >>> len(train), len(test), test[:, 0].n_unique()
     (12, 4, 4)
     """
-    rows = Rows.of(data, test_size, user, item, *as_columns(context))
-    keys = (rows := rows.with_roles(user, item, context)).keys
-    hidden = _hidden_cells(keys, rows.share, np.random.default_rng(random_state))
+    rows, keys = _keyed(data, test_size, user, item, context)
+    hidden = _hidden_cells(keys, float(test_size), np.random.default_rng(random_state))
     return rows.split(hidden[keys.cell_of_row])
+
+
+def _keyed(
+    data: Any, share: float, user: Column | None, item: Column | None, context: Columns
+) -> tuple[SplitInput, Keys]:
+    check_arguments(test_size=share)
+    rows = SplitInput.of(data, user, item, *as_columns(context)).with_roles(user, item, context)
+    return rows, rows.keys
+
+
+def _count(size: int, share: float) -> int:
+    return max(min(round(size * float(share)), size - 1), 1)
+
+
+def _drawn(numbers: IntArray, share: float, seed: int) -> BoolArray:
+    """Mark all rows of a random `share` of the distinct `numbers`."""
+    present = np.random.default_rng(seed).permutation(np.unique(numbers))
+    return np.isin(numbers, present[: _count(present.size, share)])
 
 
 def _hidden_cells(keys: Keys, share: float, random: np.random.Generator) -> BoolArray:
@@ -299,77 +308,3 @@ def _turns(groups: IntArray, order: NDArray[Any]) -> IntArray:
     turns = np.empty(groups.size, np.int64)
     turns[np.lexsort((order, groups))] = places_within(groups)
     return turns
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Data as it was `given` and as it was read, the share to test on, and a table's id columns."""
-
-    given: Any
-    source: Table | Cells
-    share: float
-    layout: Layout | None = None
-
-    @classmethod
-    def of(cls, data: Any, share: Any, *columns: Column | None) -> Self:
-        if not (isinstance(share, Real) and 0 < float(share) < 1):
-            raise InputError(f"test_size={share!r} cannot be used. It must be between 0 and 1.")
-        require_polars()
-        if isinstance(data, Rows):  # The command has read it already.
-            return cls(data.given, data.source, float(share))
-        source = read_pairs_source(data, "data", Expectation.of_columns(*columns))
-        return cls(data, source, float(share))
-
-    def with_roles(self, user: Column | None, item: Column | None, context: Columns) -> Self:
-        if isinstance(self.source, Cells):
-            return self
-        return replace(self, layout=split_layout(self.source, user, item, context))
-
-    @property
-    def keys(self) -> Keys:
-        if isinstance(self.source, Cells):
-            return Keys.of_cells(self.source)
-        assert self.layout is not None
-        return Keys.of_table(self.source, self.layout)
-
-    def count(self, size: int) -> int:
-        return max(min(round(size * self.share), size - 1), 1)
-
-    def drawn(self, numbers: IntArray, seed: int) -> BoolArray:
-        present = np.random.default_rng(seed).permutation(np.unique(numbers))
-        return np.isin(numbers, present[: self.count(present.size)])
-
-    def split(self, hidden: BoolArray) -> tuple[Any, Any]:
-        if hidden.all() or not hidden.any():
-            raise InputError(
-                f"{self.source.source}: this split leaves one part empty. Give more varied rows, "
-                "or change any test_size or moment."
-            )
-        train, test = self.take(np.flatnonzero(~hidden), np.flatnonzero(hidden))
-        return train, test
-
-    def take(self, *parts: IntArray) -> list[Any]:
-        """Return the rows of each part, in the kind that was given."""
-        if isinstance(source := self.source, Cells):
-            return [self._of_cells(source, part) for part in parts]
-        if nw.dependencies.is_into_dataframe(self.given):
-            frame = nw.from_native(self.given, eager_only=True)
-        elif len(set(source.names)) < len(source.names):
-            raise InputError(f"{source.source}: two columns have the same name. Rename one.")
-        else:
-            columns = {name: source.column(k) for k, name in enumerate(source.names)}
-            frame = nw.from_native(pl.DataFrame(columns), eager_only=True)
-        ids = () if self.layout is None else self.layout.positions.values()
-        labels = {str(label): label for label in frame.columns}  # In pandas they need not be text.
-        for place, cells in respelled(source, parts, ids):
-            if (label := labels.get(source.names[place])) is not None:
-                new = nw.new_series("", cells.to_list(), backend=frame.implementation)
-                frame = frame.with_columns(new.alias(label))
-        return [frame[part].to_native() for part in parts]
-
-    def _of_cells(self, source: Cells, places: IntArray) -> Any:
-        rows, columns, values = source.rows[places], source.columns[places], source.values[places]
-        if sparse.issparse(self.given):
-            return sparse_rows(rows, columns, values, (len(source.row_ids), len(source.column_ids)))
-        ids = source.row_ids.ids.gather(rows), source.column_ids.ids.gather(columns)
-        return pl.DataFrame({"user": ids[0], "item": ids[1], "weight": values})

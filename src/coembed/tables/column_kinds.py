@@ -10,7 +10,7 @@ from coembed.core.arrays import FloatArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.tables.lists import spelled_lists
 from coembed.tables.names import plain
-from coembed.tables.numbers import MISSING, number_column
+from coembed.tables.numbers import are_missing, as_text, number_column
 from coembed.tables.table import Table
 from coembed.tables.times import day_column
 from coembed.tables.tokens import count_words
@@ -33,7 +33,7 @@ def text_of(table: Table, index: int) -> pl.Series:
     """Return a column as stripped text, in which a gap is empty."""
     if (column := table.column(index)).dtype.is_nested():
         raise table.error(index, None, "its cells hold lists. Give one text in each.")
-    return column.cast(pl.String).fill_null("").str.strip_chars()
+    return as_text(column)
 
 
 def numbers_of(table: Table, index: int) -> FloatArray:
@@ -160,7 +160,7 @@ def kind_preferring_text(table: Table, index: int, separator: str | None) -> str
 
 def _kind_of_text(table: Table, index: int, separator: str | None) -> str:
     cells = text_of(table, index)
-    cells = cells.filter(~cells.str.to_lowercase().is_in(MISSING))
+    cells = cells.filter(~are_missing(cells))
     # A column of numbers with a few typing errors must be refused, not taken for categories.
     if (numerals := cells.str.contains(_NUMERAL)).sum() > 0.7 * len(cells):
         if numerals.all():

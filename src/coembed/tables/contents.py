@@ -7,7 +7,7 @@ import polars as pl
 
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
-from coembed.tables.numbers import MISSING, number_column
+from coembed.tables.numbers import MISSING, as_text, number_column
 from coembed.tables.table import Table
 from coembed.tables.times import could_be_times
 
@@ -33,7 +33,7 @@ def text_in(table: Table, index: int, n_rows: int | None = _SAMPLE) -> pl.Series
         table, names=[table.names[index]], columns=[table.columns[index][: n_rows or len(table)]]
     )
     try:
-        return head.column(0).cast(pl.String).fill_null("").str.strip_chars()
+        return as_text(head.column(0))
     except (InputError, pl.exceptions.PolarsError):
         return pl.Series([""] * len(head), dtype=pl.String)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from coembed.tables.numbers import MISSING
+from coembed.tables.numbers import are_missing
 
 _CALL = re.compile(r"(?:array|frozenset|set)\(([\[{].*[\]}])(?:,\s*dtype=[^,()]+)?\)", re.DOTALL)
 _EMPTY = re.compile(r"(?:frozen)?set\(\)|(?:character|integer|numeric|logical)\(0\)")
@@ -96,7 +96,7 @@ def spelled_lists(cells: pl.Series, separator: str | None) -> dict[str, list[str
     if not cells.str.contains(r"[\]})]$").any():
         return {}
     distinct = cells.unique(maintain_order=True)
-    is_gap = distinct.str.to_lowercase().is_in(MISSING)
+    is_gap = are_missing(distinct)
     read = {cell: read_list(cell, separator) for cell in distinct.filter(~is_gap)}
     of_r = any(read[cell] is not None for cell in distinct.filter(distinct.str.contains(_OF_R)))
     if of_r:  # R writes a vector of one as its entry, and a run of integers as 1:3.

@@ -11,6 +11,16 @@ MISSING += ["#n/a", "#na", "<na>", "n.a.", "-nan", "\\n"]  # As Excel, pandas an
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Return cells as stripped text, in which a gap is empty."""
+    return cells.cast(pl.String).fill_null("").str.strip_chars()
+
+
+def are_missing(cells: pl.Series) -> pl.Series:
+    """Say which cells are empty, or spell a missing value in a usual way."""
+    return as_text(cells).str.to_lowercase().is_in(MISSING)
+
+
 def number_column(table: Table, index: int, allow_missing: bool = False) -> FloatArray:
     """Return a column of finite float64 numbers, or point at the first cell that is none.
 
@@ -28,8 +38,7 @@ def number_column(table: Table, index: int, allow_missing: bool = False) -> Floa
     values = numbers.cast(pl.Float64, strict=False).to_numpy()
     wrong = ~np.isfinite(values)
     if allow_missing and wrong.any():
-        spelled = cells.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
-        wrong &= ~spelled.is_in(MISSING).to_numpy()
+        wrong &= ~are_missing(cells).to_numpy()
     if (bad := np.flatnonzero(wrong)).size:
         cell = cells[int(bad[0])]
         found = "the number is missing" if cell is None else f"{cell!r} is not a finite number"

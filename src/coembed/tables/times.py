@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import InputError
 from coembed.tables.dates import ORDERS, readings
-from coembed.tables.numbers import MISSING, number_column
+from coembed.tables.numbers import are_missing, as_text, number_column
 from coembed.tables.table import Table, distinct_cells
 
 Blame = Callable[[int, str], InputError]  # From a row and its problem.
 
-_DAY = 86_400
+DAY = 86_400.0
 _REMEDY = "Write it as 2024-01-31, 2024-01-31 14:30:00 or Unix time."
 _OFFSET = "Write an offset such as -06:00, or a zone's name such as America/Chicago."
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
@@ -106,8 +106,8 @@ def day_column(table: Table, index: int) -> FloatArray | None:
     column = table.column(index)
     if column.dtype not in (pl.String, pl.Date, pl.Datetime):
         return None
-    text = column.cast(pl.String).fill_null("").str.strip_chars()
-    rows = text.str.to_lowercase().is_in(MISSING).not_().arg_true()
+    text = as_text(column)
+    rows = are_missing(text).not_().arg_true()
     # Without a full year, 1.2.10 could as well be a version; 2024.5 and 20240131 are numbers.
     known = text.gather(rows)
     if not (len(rows) and known.str.contains(r"(^|\D)(1[5-9]|2[01])\d\d(\D|$)").all()):
@@ -116,7 +116,7 @@ def day_column(table: Table, index: int) -> FloatArray | None:
         return None
     days = np.full(len(text), np.nan)
     days[rows] = spelled_times(known, lambda row, problem: table.error(index, rows[row], problem))
-    return np.asarray(days / _DAY, np.float64)
+    return np.asarray(days / DAY, np.float64)
 
 
 def _lowered(text: pl.Series) -> pl.Series:
@@ -149,7 +149,7 @@ def spelled_times(text: pl.Series, blame: Blame) -> FloatArray:
     if (days != "").any() or (clocks == "").any():
         distinct = days.unique(maintain_order=True)
         numbers = _day_numbers(distinct, lambda day, problem: refuse(days == day, problem))
-        seconds += _DAY * days.replace_strict(distinct, numbers).to_numpy()
+        seconds += DAY * days.replace_strict(distinct, numbers).to_numpy()
     zones = text.str.extract_all(_NAMED_ZONE).list.first().str.strip_chars(" []()").fill_null("")
     for zone in filter(None, zones.unique(maintain_order=True)):
         own = (zones == zone).to_numpy() & (zoned == 0)

@@ -33,7 +33,7 @@ from coembed.training.checks import (
     whole,
     word,
 )
-from coembed.training.table import Kind, Parameter, Table, on, parameter
+from coembed.training.table import Kind, Parameter, ParameterTable, on, parameter
 
 Auto = Literal["auto"]
 Column = str | int | None
@@ -60,12 +60,19 @@ def _element_losses() -> Collection[str]:
     return ELEMENT_LOSSES
 
 
-def _is_half_life(value: Any) -> bool:
+def _is_duration(value: Any) -> bool:
     from coembed.data.ages import is_half_life
 
-    return value is None or is_half_life(value)
+    return is_half_life(value)
 
 
+_DURATION = Type(
+    _is_duration,
+    "a duration such as '30d', '12h' or '2w', or a number above 0 in the unit of the times",
+    "number",
+    "AGE",
+)
+_SHARE = only(number(0, 1), "a number between 0 and 1", lambda v: 0 < v < 1)
 _KERNEL = word("auto", "linear", "rbf", "polynomial", "precomputed")
 _RANK = also(whole(1), "auto", None)
 _AUTO_SWITCH = also(SWITCH, "auto")
@@ -78,7 +85,7 @@ TENSOR_PENALTIES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arguments(Table):
+class Arguments(ParameterTable):
     """The checked arguments of one estimator's constructor."""
 
     # fmt: off
@@ -151,12 +158,7 @@ class Arguments(Table):
         "The least rating that counts as liked. Lower ones count as seen.",
     )
     half_life: float | str | timedelta | None = parameter(
-        RECOMMEND | CONTEXT, None,
-        Type(
-            _is_half_life,
-            "a duration such as '30d', '12h' or '2w', or a number above 0 in the unit of the times",
-            "number", "AGE",
-        ),
+        RECOMMEND | CONTEXT, None, also(_DURATION, None),
         'The age at which an event weighs half, such as "30d". It may be a `timedelta`, or a '
         "number in the unit of the time column, which for dates is the day.",
     )
@@ -549,10 +551,7 @@ class Arguments(Table):
             help="The largest rank. For tucker, train and ring it is the rank, or a list of them.",
         ),
     )
-    tol: float = parameter(
-        ALL, 1e-3, only(number(0, 1), "a number between 0 and 1", lambda v: 0 < v < 1),
-        "The relative gap at which a fit is optimal.",
-    )
+    tol: float = parameter(ALL, 1e-3, _SHARE, "The relative gap at which a fit is optimal.")
     max_time: float | None = parameter(
         ALL, None, also(replace(number(0), allowed="a number of seconds", metavar="SECONDS"), None),
         "Seconds for search and fit together. The step in hand and the certificate still finish.",
@@ -616,7 +615,10 @@ class Arguments(Table):
 
 
 _OF_METHODS = {
-    "k": whole(1),
+    **dict.fromkeys(("k", "n", "p"), whole(1)),
+    "test_size": _SHARE,
+    "periods": whole(1, 1000),
+    "length": _DURATION,
     "side": word("target", "source"),
     "by": word("pair", "time", "last", "user", "item"),
     "popularity_discount": number(0, 4),
@@ -626,6 +628,6 @@ _OF_METHODS = {
 
 
 def check_arguments(**values: Any) -> None:
-    """Raise `InputError` for the first argument of a method that cannot be used."""
+    """Raise `InputError` for the first argument of a method or function that cannot be used."""
     for name, value in values.items():
         Parameter(name, None, _OF_METHODS[name], "").check(value)

@@ -65,7 +65,7 @@ def on(kinds: Kind, **own: Any) -> tuple[Kind, dict[str, Any]]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class ParameterTable:
     """Values for the fields of a subclass, each of which is declared by `parameter`."""
 
     @classmethod
