@@ -202,7 +202,8 @@ def test_without_the_last_events_their_later_returns_go_too():
     rows = [("a", "x", 1), ("a", "y", 1), ("a", "z", 1), ("a", "x", -1), ("b", "x", 1)]
     data = read(frame("user item qty", *rows), quantity="qty")
     assert data.log.last(1).tolist() == data.log.last(5).tolist() == [False, True, False]
-    assert marks(data.without_last(1)) == {("a", "x"): 1, ("a", "y"): 1, ("b", "x"): 1}
+    earlier = data.without(data.log.last(1))
+    assert marks(earlier) == {("a", "x"): 1, ("a", "y"): 1, ("b", "x"): 1}
 
 
 def test_a_batch_joins_as_if_it_had_been_read_with_the_rest():

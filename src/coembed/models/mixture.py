@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray, numbered, with_numbers
+from coembed.core.parallel import fixed_chunks
 
 _CLUSTERS = 3
 _RUNS = 3  # From different starts. Their predictions are averaged.
@@ -46,7 +47,7 @@ class Mixture:
     def filled(self, table: FloatArray) -> FloatArray:
         """Return each cell's mean, given the cells of its row that are not NaN."""
         rows, out = _standardized(table, self.centres, self.spreads), np.zeros(table.shape)
-        for part in (slice(k, k + _MOST_ROWS) for k in range(0, len(rows), _MOST_ROWS)):
+        for part in fixed_chunks(len(rows), _MOST_ROWS):
             for run in zip(self.shares, self.means, self.covariances, strict=True):
                 chances, own, _, _ = _expected(rows[part], run)
                 out[part] += np.einsum("kn,knc->nc", chances, own) / len(self.shares)
@@ -56,7 +57,7 @@ class Mixture:
         """Return the runs' mean negative log-likelihood of the standardised cells."""
         rows = _standardized(table, self.centres, self.spreads)
         runs = list(zip(self.shares, self.means, self.covariances, strict=True))
-        parts = (rows[k : k + _MOST_ROWS] for k in range(0, len(rows), _MOST_ROWS))
+        parts = (rows[part] for part in fixed_chunks(len(rows), _MOST_ROWS))
         logs = sum(_expected(part, run)[3] for part in parts for run in runs) / len(runs)
         return float(np.sum(~np.isnan(rows)) * np.log(2 * np.pi) / 2 - logs)
 
@@ -83,7 +84,7 @@ def _standardized(table: FloatArray, centres: FloatArray, spreads: FloatArray) -
 def _expected(
     rows: FloatArray, clusters: Clusters
 ) -> tuple[FloatArray, FloatArray, FloatArray, float]:
-    """Return, for each cluster, its chance of each row, the filled rows, and their summed doubt.
+    """Do EM's E-step: each cluster's chance of each row, filled rows, and covariance of gaps.
 
     Last comes the log-likelihood, without its constant.
 
@@ -97,26 +98,26 @@ def _expected(
     real, lines = np.take_along_axis(missing, gaps, 1), np.arange(len(rows))[:, None]
     both = real[:, :, None] & real[:, None]
     blocks = precisions[:, gaps[:, :, None], gaps[:, None]] * both + np.eye(most) * ~real[:, None]
-    doubts, errors = np.linalg.inv(blocks) * both, np.nan_to_num(rows - means[:, None])
-    errors[:, lines, gaps] -= (doubts @ (errors @ precisions)[:, lines, gaps, None])[..., 0]
+    unknown, errors = np.linalg.inv(blocks) * both, np.nan_to_num(rows - means[:, None])
+    errors[:, lines, gaps] -= (unknown @ (errors @ precisions)[:, lines, gaps, None])[..., 0]
     logs = np.sum((errors @ precisions) * errors, axis=2) + np.linalg.slogdet(blocks)[1]
     logs = (np.log(shares) - np.linalg.slogdet(covariances)[1] / 2)[:, None] - logs / 2
     chances = np.exp(logs - logs.max(axis=0))
     likelihood = float(np.sum(logs.max(axis=0) + np.log(chances.sum(axis=0))))
     chances /= chances.sum(axis=0)
     cells = (gaps[:, :, None] * rows.shape[1] + gaps[:, None]).ravel()
-    weighted = chances[..., None, None] * doubts
+    weighted = chances[..., None, None] * unknown
     sums = [np.bincount(cells, own.ravel(), rows.shape[1] ** 2) for own in weighted]
     return chances, means[:, None] + errors, np.reshape(sums, covariances.shape), likelihood
 
 
 def _fitted(rows: FloatArray, clusters: Clusters, prior: FloatArray, weight: float) -> Clusters:
     for _ in range(_SWEEPS):
-        chances, filled, doubts, _ = _expected(rows, clusters)
+        chances, filled, unknown, _ = _expected(rows, clusters)
         sizes = chances.sum(axis=1)
         means = np.einsum("kn,knc->kc", chances, filled) / (sizes[:, None] + 1e-9)
         errors = filled - means[:, None]
-        scatter = (chances[..., None] * errors).swapaxes(1, 2) @ errors + doubts + weight * prior
+        scatter = (chances[..., None] * errors).swapaxes(1, 2) @ errors + unknown + weight * prior
         shares = (sizes + 1) / (sizes + 1).sum()
         clusters = shares, means, scatter / (sizes + weight)[:, None, None]
     return clusters

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from coembed.core.arrays import Arrays, FloatArray, numbered, with_numbers
-from coembed.core.parallel import run_chunks
+from coembed.core.parallel import fixed_chunks, run_chunks
 from coembed.linalg.unfolding import Shape
 from coembed.models.measurements import Measurement, Probes, gather, project
 
@@ -84,7 +84,7 @@ class Network:
         """Cut measurements so that what a contraction holds for them stays small."""
         width = max(math.prod(factor.shape[1:]) for factor in self.factors)
         height = max(_CHUNK_CELLS // max(width, 1), max(self.shape) // 2, 1)
-        return [slice(first, first + height) for first in range(0, n_rows, height)]
+        return fixed_chunks(n_rows, height)
 
     def seen_by(self, probes: Probes) -> "Probed":
         terms = self._terms()

@@ -16,6 +16,7 @@ from coembed.core.arrays import (
     numbered,
     with_numbers,
 )
+from coembed.core.parallel import fixed_chunks
 from coembed.linalg.operators import BlockDiagonal, Operator
 from coembed.linalg.unfolding import Modes, Shape, balanced_factors, fold, others, unfold
 from coembed.models.free import FreeTerms
@@ -159,7 +160,7 @@ class SplitTensor:
         if not (isinstance(measurement, Probes) and measurement.are_cells):
             return measurement.apply(self.dense())
         out = np.zeros(measurement.size)
-        for chunk in (slice(k, k + _CHUNK_ROWS) for k in range(0, out.size, _CHUNK_ROWS)):
+        for chunk in fixed_chunks(out.size, _CHUNK_ROWS):
             for split, block in self._parts():
                 rows, columns = split.numbers(measurement.take(chunk))
                 left = rows_of(block.left, split.rows, rows)

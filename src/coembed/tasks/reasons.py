@@ -1,9 +1,9 @@
 """The table that `explain` returns."""
 
-import numpy as np
 import polars as pl
 
 from coembed.core.errors import InputError
+from coembed.training.checks import whole
 
 Part = tuple[str, str, float]  # Kind, name and contribution.
 
@@ -12,8 +12,7 @@ _REST = "everything else"
 
 def check_reasons(reasons: int | None) -> None:
     """Raise `InputError` unless this can be a number of reasons."""
-    whole = isinstance(reasons, int | np.integer) and not isinstance(reasons, bool)
-    if not (reasons is None or (whole and reasons > 0)):
+    if not (reasons is None or whole(1).allows(reasons)):
         raise InputError(
             f"reasons={reasons!r} cannot be used. Give a whole number from 1, or None for all "
             "(--all on the command line)."

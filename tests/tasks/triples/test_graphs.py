@@ -114,3 +114,20 @@ def test_marked_negatives_are_the_only_ones():
     assert (model.query(table) == table["label"].to_numpy()).mean() > 0.95
     assert model.query(TEST).mean() > 0.8
     assert model.verify(table)
+
+
+def test_an_unknown_relation_is_never_passed_over_in_silence():
+    facts = [(f"a{k}", "parent of", f"b{k}") for k in range(9)]
+    model, odd = LinkPredictor(penalty="unfolding", lam=1).fit(facts), [("a1", "parnet of", "b1")]
+    for rule in "allow", "block":
+        with pytest.warns(DataWarning, match=f"{rule} names unknown values of 'relation': 'parnet"):
+            model.rank([("a1", "parent of")], **{rule: odd})
+    with pytest.warns(DataWarning, match="block names unknown values of 'source': 'a99'"):
+        model.rank([("a1", "parent of")], block=[("a99", "parent of", "b1")])
+    for measure in model.evaluate, model.score:
+        with pytest.warns(DataWarning, match="'parnet of'. Their facts count as misses"):
+            measure([*odd, ("a1", "parent of", "b2")])
+    table = pl.DataFrame(facts, ["source", "relation", "target"], orient="row")
+    with pytest.warns(DataWarning, match="no relations, so 'relation' is not used"):
+        LinkPredictor(lam=0.1).fit(table.drop("relation")).score_pairs(table)
+    LinkPredictor(lam=0.1, relation=False).fit(table).score_pairs(table)

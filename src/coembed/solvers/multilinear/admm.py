@@ -87,20 +87,22 @@ class ConsensusProblem(ABC):
         pairs = zip(tensors, self.weights.items(), strict=True)
         return [(spectrum_bounds(unfold(each, modes)), weight) for each, (modes, weight) in pairs]
 
-    def pressures(self, tensors: list[FloatArray]) -> list[float]:
+    def dual_norms(self, tensors: list[FloatArray]) -> list[float]:
         """Return the dual norm of each tensor's unfolding over its weight."""
         norm = self.penalty if isinstance(self.penalty, SupportNorm) else SupportNorm()
         return [norm.dual(values) / weight for values, weight in self.spectra(tensors)]
 
     def lam_max(self, seed: int, deadline: float = math.inf) -> float:
-        pressures = self.pressures([self.downhill(np.zeros(self.shape))] * len(self.weights))
-        if self.latent or not min(pressures):
-            return max(pressures)
+        dual_norms = self.dual_norms([self.downhill(np.zeros(self.shape))] * len(self.weights))
+        if self.latent or not min(dual_norms):
+            return max(dual_norms)
         radius = self.penalty.alpha if isinstance(self.penalty, Envelope) else 1.0
-        return radius / sum(1 / each for each in pressures)
+        return radius / sum(1 / each for each in dual_norms)
 
-    def repaired(self, at: DenseTensor, gradient: FloatArray) -> list[FloatArray]:
-        """Return the multipliers, moved equally so that they sum to `gradient`."""
+    def shares(self, at: DenseTensor, gradient: FloatArray) -> list[FloatArray]:
+        """Return each unfolding's `gradient`: if not `latent`, multipliers moved to sum to it."""
+        if self.latent:
+            return [gradient] * len(self.weights)
         lack = (gradient - _total(at.multipliers)) / len(at.multipliers)
         return [each + lack for each in at.multipliers]
 

@@ -55,9 +55,8 @@ class BoundedProblem(DenseProblem):
         # Any multipliers give a true bound, but those of cells off the floor only loosen it.
         for near in _AT_FLOOR[: 3 if self.latent else 1]:
             pushes = wanted * (slack <= near)
-            total = gradient + pushes
-            shares = [total] * len(self.weights) if self.latent else self.repaired(at, total)
-            shrink = 1 / max(max(self.pressures(shares)) / lam, 1.0)
+            shares = self.shares(at, gradient + pushes)
+            shrink = 1 / max(max(self.dual_norms(shares)) / lam, 1.0)
             gains = shrink * pushes * self.floor
             own = dual_value(self.loss, self.values, -shrink * slopes, 1.0, as_given=True)
             lower = max(lower, own + float(gains.sum() - ROUNDING * np.abs(gains).sum()))

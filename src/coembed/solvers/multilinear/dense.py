@@ -75,14 +75,14 @@ class DenseProblem(ConsensusProblem):
         loss, slopes = self.loss.total([at.measure(self.measurement)], values)
         if not lam:
             duals = self.measurement.pseudo_inverse(reduce(np.add, at.multipliers), transposed=True)
-            pressure = max(self.pressures(self.repaired(at, self.measurement.adjoint(duals))))
-            lower = float(duals @ values) * (1 - ROUNDING) / max(pressure, 1e-300)
+            dual_norm = max(self.dual_norms(self.shares(at, self.measurement.adjoint(duals))))
+            lower = float(duals @ values) * (1 - ROUNDING) / max(dual_norm, 1e-300)
             violation = float(np.linalg.norm(slopes) / (np.linalg.norm(values) or 1.0))
             return Bounds(size, min(max(lower, 0.0), size), "exact", violation)
         gradient = self.measurement.adjoint(duals := -slopes)
-        shares = [gradient] * len(self.weights) if self.latent else self.repaired(at, gradient)
+        shares = self.shares(at, gradient)
         if isinstance(self.penalty, SupportNorm):
-            lower = dual_value(self.loss, values, duals, max(self.pressures(shares)) / lam)
+            lower = dual_value(self.loss, values, duals, max(self.dual_norms(shares)) / lam)
         else:
             cost = sum(self.penalty.conjugate(own, lam * w) for own, w in self.spectra(shares))
             if self.loss is SQUARED:

@@ -60,7 +60,7 @@ class SplitProblem:
         return start.moved_to(self.splits) if old == new else None
 
     def lam_max(self, seed: int, deadline: float = math.inf) -> float:
-        return self.factored.lam_max(seed)
+        return self.factored.lam_max(seed, deadline)
 
     def _estimate(self, parameters: Parameters) -> Estimate:
         return SplitTensor(self.shape, self.splits, parameters)

@@ -91,7 +91,7 @@ class LeastSquares:
         return bases.spread(np.asarray(out, kind))
 
     @cached_property
-    def doubts(self) -> FloatArray:
+    def unexplained(self) -> FloatArray:
         """About the share of each core cell's variance that the data leave."""
         return 1 / (1 + self.variances.deviations**2 * self.precisions)
 
@@ -100,7 +100,7 @@ class LeastSquares:
     ) -> TimeTerm:
         """Go on from `core`, until the gradient's norm is below `enough`."""
         own, size, rough = self.variances, (core.size, core.size), self._rough
-        doubts = rough.doubts.ravel()
+        unexplained = rough.unexplained.ravel()
 
         def normal(flat: FloatArray) -> FloatArray:
             errors = rough._whitened(rough.variances.shared(flat.reshape(core.shape)))
@@ -112,7 +112,7 @@ class LeastSquares:
             rtol=1e-5,
             atol=enough,
             maxiter=n_steps,
-            M=LinearOperator(size, lambda flat: doubts * flat, dtype=SINGLE),
+            M=LinearOperator(size, lambda flat: unexplained * flat, dtype=SINGLE),
         )
         core = core + step.reshape(core.shape)
         return TimeTerm(own, core, self._solve(self.weights * (targets - own.shared(core))), [])

@@ -38,7 +38,7 @@ _FIRST_NOISE, _FIRST_DRIFT, _FIRST_LENGTH = 0.2, 0.6, 4.0
 _LEAST_VARIANCE = 1e-3  # Of a series' variance about its profile. It keeps the problem well posed.
 _LENGTHS = 0.7, 50.0
 _SMOOTH_PRIOR = 2.0  # Weight of smooth patterns over the slots, in median eigenvalues.
-_TAMED_AT = 5.0
+_WINSORIZED_AT = 5.0
 
 
 def learned(
@@ -54,24 +54,24 @@ def learned(
         targets = signal + losses.downhill(signal) / np.where(seen, weights, 1)
         targets, problem = targets.astype(SINGLE), LeastSquares(own, weights.astype(SINGLE))
         start = own.bases.analysed(shared) / own.deviations
-        start *= 1 - problem.doubts if count == 1 else problem.doubts < 0.5
+        start *= 1 - problem.unexplained if count == 1 else problem.unexplained < 0.5
         fit = problem.solved(targets, start, _CG_STEPS)
         signal = (shared := own.shared(fit.core)) + fit.local
         report(losses.value(signal))
         if count == _ROUNDS or options.late:
             break
         truth, noisy = _simulated(problem, random)
-        echo = problem.solved(noisy, truth.core * (1 - problem.doubts), _CG_STEPS)
-        missed = noisy - echo.signal()
+        refit = problem.solved(noisy, truth.core * (1 - problem.unexplained), _CG_STEPS)
+        missed = noisy - refit.signal()
         if loss.linked:  # A working target is too noisy to show a pattern.
-            whole = signal + truth.signal() - echo.signal()
+            whole = signal + truth.signal() - refit.signal()
         else:
             shrunk = problem.weights * own.noise / grid.counts.clip(min=1)  # Below 1 at outliers.
             whole = (signal + np.where(seen, shrunk * (targets - signal), missed)).astype(SINGLE)
         errors = problem.weights * (targets - signal) ** 2, problem.weights * missed**2
         noise = (own.noise * _ratio(*errors)).clip(min=1 if loss.linked else _LEAST_VARIANCE)
-        spectrum = _spectrum(problem, fit, truth, echo)
-        own = replace(_with_drift(own, fit, echo), noise=noise, spectrum=spectrum)
+        spectrum = _spectrum(problem, fit, truth, refit)
+        own = replace(_with_drift(own, fit, refit), noise=noise, spectrum=spectrum)
         own, grams = _with_patterns(own, whole, problem, grams)
     return TimeTerm(own.astype(DOUBLE), fit.core.astype(DOUBLE), fit.local.astype(DOUBLE), [])
 
@@ -88,7 +88,7 @@ def _first_guess(grid: Grid, loss: ElementLoss) -> tuple[Variances, FloatArray, 
     """Return variances about each slot's mean, and the signal with that mean in its gaps."""
     seen, values = grid.seen * 1.0, grid.values
     if loss.robust:
-        values = _tamed(grid)
+        values = _winsorized(grid)
     if loss.linked:
         means = (_by_series(values) + values.sum() / seen.sum()) / (_by_series(seen) + 1)
         values = seen * loss.link(0.7 * values + 0.3 * means)
@@ -114,12 +114,12 @@ def _first_guess(grid: Grid, loss: ElementLoss) -> tuple[Variances, FloatArray, 
     return own.astype(SINGLE), whole, grams
 
 
-def _tamed(grid: Grid) -> FloatArray:
+def _winsorized(grid: Grid) -> FloatArray:
     """Pull in the readings that lie far from their slot's median."""
     medians = _medians(grid.values, grid.seen, -2)
     errors, flat = grid.values - medians, (*grid.shape[:-2], 1, -1)
     usual = _medians(np.abs(errors).reshape(flat), grid.seen.reshape(flat), -1)
-    reach = np.where(usual > 0, _TAMED_AT * 1.483 * usual, np.inf)
+    reach = np.where(usual > 0, _WINSORIZED_AT * 1.483 * usual, np.inf)
     return np.where(grid.seen, medians + errors.clip(-reach, reach), 0)
 
 
@@ -188,9 +188,9 @@ def _ratio(real: FloatArray, simulated: FloatArray) -> FloatArray:
     return ((_smoothed(real) + prior * overall) / (_smoothed(simulated) + prior)).clip(0.3, 3)
 
 
-def _with_drift(own: Variances, fit: TimeTerm, echo: TimeTerm) -> Variances:
+def _with_drift(own: Variances, fit: TimeTerm, refit: TimeTerm) -> Variances:
     """Match the size and the roughness of the two local parts."""
-    parts = [each.local / np.sqrt(own.drift) for each in (fit, echo)]
+    parts = [each.local / np.sqrt(own.drift) for each in (fit, refit)]
     roughness = [
         (_by_series(np.diff(part.reshape(*part.shape[:-2], 1, -1)) ** 2) + 1e-9)
         / (_by_series(part**2) + 1e-9)
@@ -201,12 +201,12 @@ def _with_drift(own: Variances, fit: TimeTerm, echo: TimeTerm) -> Variances:
     return replace(own, lengths=lengths, drift=drift)
 
 
-def _spectrum(problem: LeastSquares, fit: TimeTerm, truth: TimeTerm, echo: TimeTerm) -> FloatArray:
-    pooled, explained = problem.variances.bases.pooled, (1 - problem.doubts).clip(min=1e-12)
+def _spectrum(problem: LeastSquares, fit: TimeTerm, truth: TimeTerm, refit: TimeTerm) -> FloatArray:
+    pooled, explained = problem.variances.bases.pooled, (1 - problem.unexplained).clip(min=1e-12)
     expected = pooled(explained)
     # One draw says little of a small band, so there the estimate from the diagonal stands.
     prior = 5 * expected / pooled(np.ones_like(explained))
-    expected *= (pooled(echo.core**2) + prior) / (pooled(truth.core**2 * explained) + prior)
+    expected *= (pooled(refit.core**2) + prior) / (pooled(truth.core**2 * explained) + prior)
     factors = (pooled(fit.core**2) / expected).clip(0.2, 5)
     return np.asarray((problem.variances.spectrum * factors).clip(min=1e-5))
 

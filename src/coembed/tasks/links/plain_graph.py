@@ -1,6 +1,6 @@
 """A fitted model of links within one set that also has paths."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from coembed.models.embedding import Embedding
 from coembed.storage.packing import inside, nested
 from coembed.tables.ids import IdMap
 from coembed.tasks.links.plain_paths import PlainPaths, even_mix, graph_of, scorer_with, strongest
-from coembed.tasks.pairs.fitted import FittedPairs
+from coembed.tasks.pairs.fitted import FittedPairs, fields_of
 from coembed.tasks.pairs.scores import PairScores
 from coembed.tasks.pairs.summary import PairSummary
 from coembed.tasks.pairs.validation import on_training_pairs
@@ -21,10 +21,6 @@ from coembed.tasks.triples.paths.explanation import Reason, Wording, evidence_fo
 from coembed.tasks.triples.paths.term import PATHS
 from coembed.tasks.triples.summary import REMARK_ON_PATHS
 from coembed.training.record import first_difference, same_cut, unless_altered
-
-
-def _fields_of(value: Any, **changes: Any) -> dict[str, Any]:
-    return {each.name: getattr(value, each.name) for each in fields(value) if each.init} | changes
 
 
 class _MixedScores(PairScores):
@@ -44,7 +40,7 @@ class FittedPlainGraph(FittedPairs):
     def of(cls, low_rank: FittedPairs, paths: PlainPaths, certificate: Certificate) -> Self:
         whole = joined({LOW_RANK: low_rank.record.certificate, PATHS: certificate})
         record = replace(low_rank.record, certificate=whole)
-        return cls(**_fields_of(low_rank, record=record), paths=paths)
+        return cls(**fields_of(low_rank, record=record), paths=paths)
 
     @cached_property
     def low_rank(self) -> FittedPairs:
@@ -57,7 +53,7 @@ class FittedPlainGraph(FittedPairs):
     def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> PairScores:
         view, everyone = super()._view(queries, targets, embedding), np.ones(len(targets), np.bool_)
         scorer = self.paths.mixed(view.scorer)
-        return _MixedScores(**_fields_of(view, scorer=scorer, embedded=(everyone, everyone)))
+        return _MixedScores(**fields_of(view, scorer=scorer, embedded=(everyone, everyone)))
 
     def training_constant(self) -> float:
         """Return the constant of the mix that suits the training links."""
@@ -82,18 +78,13 @@ class FittedPlainGraph(FittedPairs):
 
     def reasons(self, source: int, target: int) -> list[Reason]:
         """Split the score of a link between two different entities."""
-        paths, graph, (low_rank, prior, weight, constant) = (
-            self.paths,
-            self.paths.graph,
-            self.paths.mix,
-        )
+        paths, graph = self.paths, self.paths.graph
+        low_rank, prior, weight, constant = paths.mix
         margin = self.low_rank.view.scorer.pairs(np.array([source]), np.array([target]))[0]
+        levels = paths.levels[0][source] + paths.levels[1][target]
         parts = [
             other("low rank", low_rank * margin),
-            other(
-                "the two ends' other links",
-                prior * (paths.levels[0][source] + paths.levels[1][target]),
-            ),
+            other("the two ends' other links", prior * levels),
             other("threshold", constant),
         ]
         wording, found = Wording(graph, self.data.targets.ids, None), dict[str, Reason]()
@@ -103,10 +94,9 @@ class FittedPlainGraph(FittedPairs):
             types, weights = paths.term.of_relation(relation)
             shares = weight / 2 * weights * evidence_for(graph, relation, types, *ends)
             for part in wording.reasons(types, shares, *ends, backwards=ends[0] != source):
-                first = found.get(part.name, part._replace(contribution=0.0))
-                found[part.name] = first._replace(
-                    contribution=first.contribution + part.contribution
-                )
+                if (first := found.setdefault(part.name, part)) is not part:
+                    both = first.contribution + part.contribution
+                    found[part.name] = first._replace(contribution=both)
         return [*found.values(), *parts]
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
@@ -120,7 +110,7 @@ class FittedPlainGraph(FittedPairs):
             raise ValueError("The paths do not fit the model.")
         graph = graph_of(plain.data.pairs, plain.data.targets.codes)
         paths = PlainPaths.from_arrays(inside(PATHS, arrays), graph, header[PATHS])
-        return cls(**_fields_of(plain), paths=paths)
+        return cls(**fields_of(plain), paths=paths)
 
 
 class PlainGraphSummary(PairSummary):

@@ -107,13 +107,9 @@ class PlainPaths:
         (low_rank, prior, paths, constant), size = self.mix.tolist(), len(scorer.targets)
         sources, targets = (np.pad(own, (0, size - own.size)) * prior for own in self.levels)
         ones, kind = np.ones(size), scorer.targets.dtype
-        vectors = replace(
-            scorer,
-            queries=np.column_stack([low_rank * scorer.queries, sources + constant, ones]).astype(
-                kind
-            ),
-            targets=np.column_stack([scorer.targets, ones, targets]).astype(kind),
-        )
+        left = np.column_stack([low_rank * scorer.queries, sources + constant, ones])
+        right = np.column_stack([scorer.targets, ones, targets])
+        vectors = replace(scorer, queries=left.astype(kind), targets=right.astype(kind))
         return scorer_with(vectors, SparseMatrix.of(paths * self.evidence).padded((size, size)))
 
     def to_arrays(self) -> Arrays:

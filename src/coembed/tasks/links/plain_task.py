@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from coembed.core.arrays import FloatArray
-from coembed.core.certificate import ProgressCallback
+from coembed.core.certificate import Certificate, ProgressCallback
 from coembed.core.errors import InputError
 from coembed.models.parameters import Parameters
 from coembed.ranking.scorer import Scorer
@@ -39,7 +39,7 @@ class PlainTask(PairTask):
         self._longest = self._paths_asked(searched=False)
         self._mix: FloatArray | None = None  # That validation chose.
         self._term: PathTerm | None = None  # The search's, which stands in if time runs out.
-        self._options = Options()
+        self._paths: tuple[PlainPaths, Certificate] | None = None
 
     def _paths_asked(self, searched: bool) -> int:
         pairs = self.data.pairs
@@ -91,35 +91,35 @@ class PlainTask(PairTask):
         options: Options,
         report: ProgressCallback,
     ) -> Solution[Parameters]:
-        self._options = options
-        return super().solve(settings, lam, start, options, report)
+        solution = super().solve(settings, lam, start, options, report)
+        if self._longest:
+            self._paths = fit_paths(self.data, self._longest, settings.loss, options, self._term)
+        return solution
 
     def fitted(
         self, solution: Solution[Parameters], record: FitRecord[PairSettings]
     ) -> FittedPairs:
         low_rank = super().fitted(solution, record)
-        if not self._longest:
-            return low_rank
-        return with_paths(low_rank, self._longest, self._mix, self._options, self._term)
+        return low_rank if self._paths is None else with_paths(low_rank, *self._paths, self._mix)
+
+
+def fit_paths(
+    data: Dataset, longest: int, loss: str, options: Options, earlier: PathTerm | None
+) -> tuple[PlainPaths, Certificate]:
+    """Solve for the paths of all the links, and warn if that is not optimal. The mix is even."""
+    graph = graph_of(data.pairs, data.targets.codes)
+    term, certificate = PathTerm.fit(graph, longest, options, earlier)
+    advise(Solution(term, certificate, out_of_time=options.late), options)
+    return PlainPaths.of(graph, longest, term, even_mix(loss)), certificate
 
 
 def with_paths(
-    low_rank: FittedPairs,
-    longest: int,
-    mix: FloatArray | None,
-    options: Options,
-    earlier: PathTerm | None,
+    low_rank: FittedPairs, paths: PlainPaths, certificate: Certificate, mix: FloatArray | None
 ) -> FittedPlainGraph:
-    """Fit the paths, and add them by `mix`: by default evenly, with the training links' cut."""
-    graph = graph_of(low_rank.data.pairs, low_rank.data.targets.codes)
-    term, certificate = PathTerm.fit(graph, longest, options, earlier)
-    advise(Solution(term, certificate, out_of_time=options.late), options)
-    even = even_mix(low_rank.record.settings.loss)
-    paths = PlainPaths.of(graph, longest, term, even if mix is None else mix)
+    """Add the paths by `mix`: by default evenly, with the training links' cut."""
     fitted = FittedPlainGraph.of(low_rank, paths, certificate)
-    if mix is not None:
-        return fitted
-    mix = np.append(even[:-1], fitted.training_constant())
+    if mix is None:
+        mix = np.append(paths.mix[:-1], fitted.training_constant())
     return replace(fitted, paths=replace(paths, mix=mix))
 
 

@@ -18,6 +18,8 @@ from coembed.tasks.triples.fitted import FittedEvents
 from coembed.training.parameters import check_arguments
 from coembed.training.table import Kind
 
+_COLUMNS = "source", "relation", "target", "rank", "score"
+
 
 class LinksPredictor(PairAttributes[FittedLinks]):
     """A `LinkPredictor` but for fitting and saving."""
@@ -41,7 +43,7 @@ class LinksPredictor(PairAttributes[FittedLinks]):
         return kind(self, self._fitted)
 
     def _ordered(self, table: pl.DataFrame) -> Any:
-        return self._table(self._links.ordered(table))
+        return self._table(table.select(name for name in _COLUMNS if name in table.columns))
 
     def rank(
         self,
@@ -106,10 +108,9 @@ class LinksPredictor(PairAttributes[FittedLinks]):
         ['bob']
         """
         check_arguments(k=k, side=side, exclude_seen=exclude_seen)
+        features = source_features, target_features, relation_features
         with self._threads():
-            answers = self._links.answers(
-                source_features, target_features, relation_features, side=side
-            )
+            answers = self._links.answers(*features, side=side)
             return self._ordered(answers.top_k(queries, int(k), exclude_seen, allow, block))
 
     def predict(
@@ -162,10 +163,9 @@ class LinksPredictor(PairAttributes[FittedLinks]):
         ['chess', 'golf']
         """
         check_arguments(side=side, exclude_seen=exclude_seen)
+        features = source_features, target_features, relation_features
         with self._threads():
-            answers = self._links.answers(
-                source_features, target_features, relation_features, side=side
-            )
+            answers = self._links.answers(*features, side=side)
             return self._ordered(answers.above_zero(queries, exclude_seen))
 
     def score_pairs(

@@ -14,7 +14,7 @@ from coembed.core.errors import InputError
 from coembed.evaluation.ranking import METRICS
 from coembed.solvers.options import Options
 from coembed.tasks.links.plain_graph import FittedPlainGraph, PlainGraphSummary
-from coembed.tasks.links.plain_task import PlainTask, with_paths
+from coembed.tasks.links.plain_task import PlainTask, fit_paths, with_paths
 from coembed.tasks.links.reading import graph_features
 from coembed.tasks.pairs import update as pairs
 from coembed.tasks.pairs.answers import PairAnswers
@@ -75,9 +75,6 @@ class PairLinks:
     def answers(self, *features: Any, side: str = "target") -> PairAnswers:
         return PairAnswers.of(self.state, self.unknown, *self._of_sides(features)).ranking(side)
 
-    def ordered(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table.select("source", "target", "rank", "score")
-
     def evaluate(
         self, features: Sequence[Any], test: Any, y: Any, k: int, exclude_seen: bool, known: Any
     ) -> dict[str, Any]:
@@ -134,8 +131,9 @@ class PlainGraphLinks(PairLinks):
         batch = replace(batch, features=self._of_sides(batch.features))
         if (low_rank := pairs.update(state.low_rank, batch, arguments, report)) is state.low_rank:
             return state
-        mix = state.paths.mix if state.record.trials else None
-        return with_paths(low_rank, state.paths.longest, mix, options, state.paths.term)
+        old, loss = state.paths, state.record.settings.loss
+        paths = fit_paths(low_rank.data, old.longest, loss, options, old.term)
+        return with_paths(low_rank, *paths, old.mix if state.record.trials else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,9 +167,6 @@ class GraphLinks:
         data = self.state.data
         given = data.usable(graph_features(data.source, *features)) if features else ()
         return EventAnswers(self.state, self.unknown, given, side)
-
-    def ordered(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table
 
     def evaluate(self, features: Sequence[Any], *how: Any) -> dict[str, Any]:
         return self.answers(*features).evaluate(*how)

@@ -43,9 +43,8 @@ class Batches:
             columns = fitted.catalog.columns_for(finder(items))
         if self.catalog is None:
             return columns
-        return columns | read_catalog(self.catalog, fitted.data.source, items).columns_for(
-            finder(items)
-        )
+        given = read_catalog(self.catalog, fitted.data.source, items)
+        return columns | given.columns_for(finder(items))
 
     def recommend(
         self,
@@ -86,10 +85,7 @@ class Batches:
         sizes = np.array([found.size for found, _ in lists], np.intp)
         if not sizes.all() and limits.barred is None:
             warn(f"Nothing is known to go with {some_of(ids.filter(sizes == 0))}.", DataWarning)
-        queries, precision = (
-            np.repeat(np.arange(sizes.size), sizes),
-            single.scoring.index.targets.dtype,
-        )
+        queries, precision = np.arange(sizes.size).repeat(sizes), single.scoring.index.targets.dtype
         targets = np.concatenate([rows[:0], *(found for found, _ in lists)])
         scores = np.concatenate([np.zeros(0, precision), *(own for _, own in lists)])
         ranking = Ranking.of_lists(queries, targets, scores)

@@ -14,12 +14,7 @@ from coembed.data.baskets import of_two_users
 from coembed.data.event_log import GUEST, EventLog
 from coembed.data.header import Expectation
 from coembed.data.interaction_reader import read_interactions
-from coembed.data.interactions import (
-    Interactions,
-    ReadOptions,
-    expectation_from,
-    pairs_of_rows,
-)
+from coembed.data.interactions import Interactions, ReadOptions, expectation_from, pairs_of_rows
 from coembed.data.links import read_links
 from coembed.data.orders import in_words
 from coembed.data.rows import Rows
@@ -128,10 +123,6 @@ class Dataset:
         np.minimum.at(ends, users[places], places)
         return self._of_rows(rows.taken(np.arange(users.size) < ends[users]))
 
-    def without_last(self, n: int = 1) -> Self:
-        """Return the data without the events ``log.last(n)``, as `without` does."""
-        return self.without(self._rows.log.last(n))
-
     @property
     def _rows(self) -> Rows:
         if self.rows is None:
@@ -157,10 +148,8 @@ class Dataset:
             return error("basket", 0, of_two_users(basket, *users.ids.gather(list(owners))))
 
         if not whole:
-            users, items = (
-                IdMap.of(self.queries.ids, users.ids),
-                IdMap.of(self.targets.ids, items.ids),
-            )
+            users = IdMap.of(self.queries.ids, users.ids)
+            items = IdMap.of(self.targets.ids, items.ids)
             shape = len(users), len(items)
             old = self._rows.renumbered(
                 users.find(self.queries.ids), items.find(self.targets.ids), shape
@@ -254,11 +243,8 @@ def assemble(
 
     first = encoded(0)
     second = first if given[1] is given[0] else encoded(1)
-    feature_maps, described = (
-        (first.feature_map, second.feature_map),
-        (first.described, second.described),
-    )
-    kept = first.raw_table, second.raw_table
+    feature_maps = first.feature_map, second.feature_map
+    described, kept = (first.described, second.described), (first.raw_table, second.raw_table)
     marks, unlisted = read.marks_in(*ids), arguments.unlisted
     negative = not np.any(marks.data < 0) if unlisted == "auto" else unlisted == "negative"
     triples = read_closer(closer, ids[rules.same_entities :], "a source or a target")

@@ -60,11 +60,8 @@ def dataset_from_file(header: dict[str, Any], arrays: Arrays) -> Dataset:
     second = SideFeatures.from_file(header, arrays, "item_features", len(ids[1]))
     if rules.same_entities and second.feature_map is None:
         second = first
-    feature_maps, described = (
-        (first.feature_map, second.feature_map),
-        (first.described, second.described),
-    )
-    kept = first.raw_table, second.raw_table
+    feature_maps = first.feature_map, second.feature_map
+    described, kept = (first.described, second.described), (first.raw_table, second.raw_table)
     if "folder" in header:
         in_folder = FolderPairs.from_file(header, arrays, source, ids, described)
         return Dataset(*ids, in_folder, source, feature_maps, raw_tables=kept)

@@ -1,6 +1,6 @@
 """All that a fitted recommender or link predictor knows, and its form in the model file."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,6 @@ from coembed.linalg.features import features_of
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
 from coembed.ranking.scorer import Scorer
-from coembed.ranking.term_scores import TermScores
 from coembed.tables.ids import IdMap
 from coembed.tasks.pairs.dataset import Dataset, respelled
 from coembed.tasks.pairs.dataset_file import SIDES, dataset_from_file, dataset_to_file
@@ -27,6 +26,11 @@ from coembed.tasks.pairs.terms import TERMS
 from coembed.tasks.pairs.terms.base import Mix, Past, ScoreTerm
 from coembed.tasks.pairs.terms.trend import Trend
 from coembed.training.record import FitRecord
+
+
+def fields_of(value: Any, **changes: Any) -> dict[str, Any]:
+    """Return the arguments that build a dataclass again, as an instance of a subclass."""
+    return {each.name: getattr(value, each.name) for each in fields(value) if each.init} | changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +106,8 @@ class FittedPairs:
 
     @cached_property
     def fold_in(self) -> FoldIn:
-        return FoldIn.of(
-            self.assembly,
-            self.parameters,
-            self.view.plain_targets,
-            self.record.lam,
-            self.record.stage,
-        )
+        vectors, record = self.view.plain_targets, self.record
+        return FoldIn.of(self.assembly, self.parameters, vectors, record.lam, record.stage)
 
     @cached_property
     def view(self) -> PairScores:
@@ -118,17 +117,13 @@ class FittedPairs:
     def mix(self) -> Mix:
         return Mix(self.terms, self.record.settings.term_weights)
 
-    def term_scores(self, past: Past) -> TermScores | None:
-        """Return what the score terms add for the users who have this `past`."""
-        return self.mix.scores(past)
-
     def _view(self, queries: IdMap, targets: IdMap, embedding: Embedding) -> PairScores:
         data, shape = self.data, (len(queries), len(targets))
         seen, links = data.pairs.seen.padded(shape), data.pairs.links.padded(shape)
         log = data.log and replace(data.log, n_users=shape[0], n_items=shape[1])
         sparse_scores = None
         if self.terms:  # Otherwise the likes may be in a folder that is too large to read here.
-            sparse_scores = self.term_scores(Past(data.pairs.likes.padded(shape), log))
+            sparse_scores = self.mix.scores(Past(data.pairs.likes.padded(shape), log))
         scores_differ = (
             embedding.rank > 0 or self.record.settings.biases or sparse_scores is not None
         )
@@ -140,18 +135,14 @@ class FittedPairs:
                 n_new = count.size - described.present.size
                 usable |= np.append(described.present, np.ones(n_new, np.bool_))
             embedded.append(usable & scores_differ)
-        (asking, plain), fallback = (
-            self.assembly.vectors(embedding, self.cut),
-            fallback_scores(links, data),
-        )
+        asking, plain = self.assembly.vectors(embedding, self.cut)
+        fallback = fallback_scores(links, data)
         if isinstance(trend := self.terms.get("trend"), Trend):
             fallback = np.pad(trend.forecast, (0, shape[1] - trend.forecast.size)) * fallback.sum()
         scorer = Scorer(asking, self.mix.scaled(plain), fallback, sparse_scores)
         # Whitening suits scores. Similarity and the fold-in compare new items with known ones.
-        points, trended = (
-            self.assembly.unwhitened(self.parameters, embedding.targets),
-            self.mix.factors is not None,
-        )
+        points = self.assembly.unwhitened(self.parameters, embedding.targets)
+        trended = self.mix.factors is not None
         unscaled = points if self.record.settings.whitening else plain if trended else None
         parts = scorer, (embedded[0], embedded[1]), points, unscaled, trended
         return PairScores(data, data.source.roles, queries, targets, seen, links, *parts)

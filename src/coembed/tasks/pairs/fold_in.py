@@ -11,13 +11,14 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.linalg
+from numpy.linalg import solve
 
 from coembed.core.arrays import DOUBLE, FloatArray, IntArray
 from coembed.linalg.dense import gram
 from coembed.linalg.lbfgs import minimise
 from coembed.models.parameters import Parameters
 from coembed.objective.assembly import FREE_SCALE
-from coembed.tasks.pairs.least_squares import Contributions, History, LeastSquares, solved
+from coembed.tasks.pairs.least_squares import Contributions, History, LeastSquares
 from coembed.tasks.pairs.objective import PairObjective, PairSettings
 
 _MAX_STEPS = 500
@@ -158,4 +159,4 @@ class _Descent:
         centre = 0 if self.model.settings.thresholded else self.slopes.mean(axis=0)
         pulls = forces[self.listed, None] * (self.slopes[self.listed] - centre)
         others = forces @ self.slopes - pulls.sum(axis=0)
-        return Contributions(solved(stiffness, pulls.T).T, solved(stiffness, others), identity)
+        return Contributions(solve(stiffness, pulls.T).T, solve(stiffness, others), identity)

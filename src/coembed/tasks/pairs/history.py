@@ -110,7 +110,7 @@ class Request:
         log = _log(view, read, before, places)
         past = Past(SparseMatrix.of(marks).where(marks.data > 0), log)
         if sparse_scores:
-            sparse_scores = fitted.term_scores(past)
+            sparse_scores = fitted.mix.scores(past)
             embedded |= past.likes.pattern.counts > 0
         view = replace(
             view,

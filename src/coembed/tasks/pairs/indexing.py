@@ -20,10 +20,8 @@ _OF_THE_FOLD_IN = ("spread", "confidence", "weight_exponent", "frequency_exponen
 def index_of(fitted: FittedPairs) -> Index:
     """Take everything from the view that batches are answered from, so the two agree."""
     view, settings, marks = fitted.view, fitted.record.settings, fitted.data.pairs.marks
-    scorer, parts = (
-        view.scorer,
-        view.scorer.sparse_scores.parts if view.scorer.sparse_scores else {},
-    )
+    scorer = view.scorer
+    parts = scorer.sparse_scores.parts if scorer.sparse_scores else {}
     similarity = view.similarity(settings.geometry)
     arrays = view.queries.to_arrays("user_ids") | view.targets.to_arrays("item_ids")
     arrays |= _user_vectors(fitted) | {"embedded": view.embedded[0]}

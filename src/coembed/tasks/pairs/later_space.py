@@ -167,10 +167,8 @@ class LaterSpace(PairSpace):
         """Say what was chosen of time and of the terms."""
         choices, weights = [], settings.term_weights
         if self._span:
-            dated, half_life = (
-                self._faded(self.fixed).asked.events.dated,
-                settings.searched_half_life,
-            )
+            dated = self._faded(self.fixed).asked.events.dated
+            half_life = settings.searched_half_life
             length = f"a half-life of {half_life:g}{' days' * dated}"
             choices.append(length if half_life else "no decay")
         if "trend" in self._open_terms:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.linalg import solve
 
 from coembed.core.arrays import DOUBLE, BoolArray, FloatArray, IntArray
 
@@ -64,7 +65,7 @@ class LeastSquares:
         """Return the x that minimises the objective."""
         if history.columns.size >= len(self.gram):
             normal, pulls, stiffness = self._normal_equations(history)
-            return solved(normal, pulls.sum(axis=0) + stiffness @ history.prior)
+            return solve(normal, pulls.sum(axis=0) + stiffness @ history.prior)
         # By Woodbury's identity, a short history needs only a system of its own size.
         (basis, gram, penalty), spread = self._basis, self._spread(history)
         weights = np.abs(self._weights(history.marks))
@@ -74,15 +75,15 @@ class LeastSquares:
         system = excess[:, None] * (responses @ slopes.T)
         system.flat[:: excess.size + 1] += 1
         if not history.prior.any():
-            return basis @ (solved(system, pulls) @ responses)
+            return basis @ (solve(system, pulls) @ responses)
         start = inverse * (self.penalty @ history.prior @ basis) / spread
-        return basis @ (start + solved(system, pulls - excess * (slopes @ start)) @ responses)
+        return basis @ (start + solve(system, pulls - excess * (slopes @ start)) @ responses)
 
     def contributions(self, history: History) -> Contributions:
         """Split `point` by the condition that the objective's gradient is zero there."""
         normal, pulls, stiffness = self._normal_equations(history)
         nothing = np.zeros(len(normal))
-        return Contributions(solved(normal, pulls.T).T, nothing, solved(normal, stiffness))
+        return Contributions(solve(normal, pulls.T).T, nothing, solve(normal, stiffness))
 
     def _normal_equations(self, history: History) -> tuple[FloatArray, FloatArray, FloatArray]:
         slopes, liked = history.vectors.astype(DOUBLE), history.marks > 0
@@ -90,9 +91,3 @@ class LeastSquares:
         stiffness = self.penalty / self._spread(history)
         excess = (slopes.T * (weights - self._in_objective(history))) @ slopes
         return self.gram + excess + stiffness, slopes * (weights * liked)[:, None], stiffness
-
-
-def solved(matrix: FloatArray, right: FloatArray) -> FloatArray:
-    """Return the solution of a linear system."""
-    solution: FloatArray = np.linalg.solve(matrix, right)
-    return solution

@@ -1,6 +1,6 @@
 """A fitted recommender: the model of its pairs, its catalog, and its index for single questions."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import polars as pl
 from coembed.core.arrays import Arrays
 from coembed.tasks.pairs.catalog import Catalog, Column, names_in
 from coembed.tasks.pairs.distributed.folder_pairs import FolderPairs
-from coembed.tasks.pairs.fitted import FittedPairs
+from coembed.tasks.pairs.fitted import FittedPairs, fields_of
 from coembed.tasks.pairs.indexing import agrees, index_of
 from coembed.tasks.pairs.requests import finder
 from coembed.tasks.pairs.single.answers import SingleAnswers
@@ -26,9 +26,7 @@ class FittedRecommender(FittedPairs):
 
     @classmethod
     def of(cls, fitted: FittedPairs, catalog: Catalog | None) -> Self:
-        own = {each.name: getattr(fitted, each.name) for each in fields(fitted) if each.init}
-        own["catalog"] = catalog
-        return cls(**own)
+        return cls(**fields_of(fitted, catalog=catalog))
 
     @property
     def holds_pairs(self) -> bool:

@@ -37,7 +37,12 @@ def request_table(view: PairScores, data: Any, what: str, *, one_column: bool) -
         # A lone value is an id, unless it is no id of this model and does name a file.
         is_file = isinstance(data, str) and expected.is_id and not expected.is_id(data)
         data = data if is_file and _exists(str(data)) else [data]
-    return as_table(data, what, expected)
+    table, source = as_table(data, what, expected), view.data.source
+    if source.of_links and table.named:
+        trained = [] if source.layout is None else source.layout.names
+        if odd := [n for n in table.names if role_of(n) == "relation" and n not in trained]:
+            warn(f"This model has no relations, so {odd[0]!r} is not used.", DataWarning)
+    return table
 
 
 def _exists(path: str) -> bool:

@@ -26,17 +26,14 @@ class PairSummary(Summary[FittedPairs]):
     def spaces(self) -> list[EmbeddingSpace]:
         view = self.state.view
         counts = view.links.counts, view.links.column_counts
-        points = self.state.points(0), self.state.points(1)
+        points = self.state.points(0), view.target_points
         members = [
             Objects(view.roles[k], ids.ids, points[k] * view.embedded[k][:, None], counts[k] * 1.0)
             for k, ids in enumerate((view.queries, view.targets))
         ]
         # Without direction, an object's two embeddings say the same.
-        return [
-            EmbeddingSpace(
-                members[self.state.data.pairs.symmetric :], self.record.settings.geometry
-            )
-        ]
+        members = members[self.state.data.pairs.symmetric :]
+        return [EmbeddingSpace(members, self.record.settings.geometry)]
 
     def remarks(self) -> list[str]:
         if not (names := self._added_terms):

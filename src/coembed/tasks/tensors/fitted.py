@@ -165,8 +165,7 @@ class FittedTensor:
         return bool(measurement.known().all()) and measurement.size == self.n_values
 
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
-        numbers = self.scale, self.gain, self.limits, self.mean, self.n_values, self.held_out
-        header = {"shape": self.shape, **dict(zip(_KEYS, numbers, strict=True))}
+        header = {key: getattr(self, key) for key in ("shape", *_KEYS)}
         header["outcome"] = to_plain(self.record)
         arrays = nested("tensor", self.estimate.to_arrays())
         arrays |= {} if self.units is None else nested("units", self.units.to_arrays())
@@ -181,9 +180,8 @@ class FittedTensor:
         if tuple(effect.size for effect in offsets.effects) not in ((), shape):
             raise ValueError("The offsets do not fit the shape.")
         units = Units.from_arrays(own, shape) if (own := inside("units", arrays)) else None
-        scale, gain, limits, mean, n_values, held_out = (header[key] for key in _KEYS)
-        numbers = scale, gain, limits, mean, n_values, held_out
-        return cls(shape, estimate, offsets, *numbers, record, units)
+        numbers = {key: header[key] for key in _KEYS}
+        return cls(shape, estimate, offsets, **numbers, record=record, units=units)
 
 
 def slices_of(measurement: Measurement, mode: int) -> IntArray:

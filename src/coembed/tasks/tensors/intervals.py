@@ -49,7 +49,7 @@ class Calibration:
         quantiles = np.quantile(sizes / np.interp(logs, centres, factors), shares)
         return cls(centres.tolist(), factors.tolist(), quantiles.tolist(), sizes.size)
 
-    def reach(self, level: float, depths: IntArray | None = None) -> FloatArray:
+    def half_width(self, level: float, depths: IntArray | None = None) -> FloatArray:
         """Return half the width of intervals, in units of each cell's spread."""
         if (rank := math.ceil((self.n_values + 1) * level - 1e-9)) > self.n_values:
             raise InputError(

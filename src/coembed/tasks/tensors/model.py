@@ -69,6 +69,13 @@ class TensorSettings:
             return {(0,): (sum if self.penalty in OVERLAPPED else min)(used.values())}
         return used
 
+    def blocks(self, shape: Shape) -> list[Shape]:
+        """Return the rows and columns of each matrix that `weights` has an entry for."""
+        if self.penalty == "pairwise":
+            return [tuple(shape[mode] for mode in pair) for pair in self.weights(shape)]
+        heights = (math.prod(shape[mode] for mode in modes) for modes in self.weights(shape))
+        return [(height, math.prod(shape) // height) for height in heights]
+
 
 def estimate_from(arrays: Arrays, settings: TensorSettings, shape: Shape) -> Estimate:
     """Undo `Estimate.to_arrays`, or raise KeyError or ValueError."""

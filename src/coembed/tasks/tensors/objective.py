@@ -115,8 +115,6 @@ def default_rank(measurement: Measurement, settings: TensorSettings) -> int:
     shape, size = measurement.shape, measurement.size
     if _representation(measurement, settings) != "splits":
         return 256 if goes_dense(measurement) else max(min((1 << 23) // size, 256), 8)
-    heights = [math.prod(shape[mode] for mode in modes) for modes in settings.weights(shape)]
-    rows = sum(min(height, size) + min(math.prod(shape) // height, size) for height in heights)
-    if settings.penalty == "pairwise":
-        rows = sum(shape[mode] for pair in settings.weights(shape) for mode in pair)
+    most = max(shape) if settings.penalty == "pairwise" else size
+    rows = sum(min(side, most) for block in settings.blocks(shape) for side in block)
     return max(min(affordable_rank(rows, 0), (1 << 23) // rows), 2)

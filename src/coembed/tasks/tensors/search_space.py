@@ -126,14 +126,9 @@ class TensorSpace:
             full = bool(np.abs(guess).max() > 1e-3 * np.abs(truth).max())
             rank = max(ranks) * full
         else:
-            heights = (math.prod(shape[m] for m in modes) for modes in settings.weights(shape))
-            room = sum(min(height, math.prod(shape) // height) for height in heights)
-            if settings.penalty == "pairwise":
-                room = sum(min(shape[m] for m in pair) for pair in settings.weights(shape))
-            rank = sum(ranks)
-            full = max(ranks) >= options.max_rank or (
-                settings.is_convex(len(shape)) and rank >= room
-            )
+            rank, room = sum(ranks), sum(map(min, settings.blocks(shape)))
+            full = settings.is_convex(len(shape)) and rank >= room
+            full |= max(ranks) >= options.max_rank
         scores = -(errors**2) if self.metric == "rmse" else -errors
         return TrialFit(rank, full, scores, TensorFits(estimates, gain))
 

@@ -1,7 +1,7 @@
 """Measured values as the driver fits them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,7 @@ import numpy as np
 from coembed.core.arrays import Arrays, FloatArray, IntArray
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import InputError
-from coembed.evaluation.folds import folds_of, group_numbers, missing_pattern
-from coembed.linalg.unfolding import Modes
-from coembed.models.measurements import Measurement, Probes
+from coembed.models.measurements import Measurement
 from coembed.models.offsets import Offsets
 from coembed.models.tensors import Estimate
 from coembed.models.units import Units
@@ -30,16 +28,12 @@ from coembed.tasks.tensors.model import (
 from coembed.tasks.tensors.objective import default_rank
 from coembed.tasks.tensors.search_space import TensorFits, TensorSpace
 from coembed.tasks.tensors.settings import candidate_settings, scaled_mode
+from coembed.tasks.tensors.validation import fold_rows, hidden_modes
 from coembed.tasks.tensors.values import Values
-from coembed.training.checks import as_list
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
 from coembed.training.search import rounded
 from coembed.training.task import Task, advise, warn_of_stop
-
-_LEAST_GROUPS = 8
-_ONE_FOLD_FROM = 8000  # With fewer values, one held-out part is too small to judge by.
-_MOST_HELD_OUT = 50_000
 
 
 class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
@@ -108,9 +102,9 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
         if self._folds is not None:
             return self._folds
         smooth = tuple(modes_named(self.arguments.smooth_modes, self.names, "smooth_modes"))
-        hidden = _hidden_modes(self.measurement, self.arguments.validation, self.names, smooth)
+        hidden = hidden_modes(self.measurement, self.arguments.validation, self.names, smooth)
         self._held_out = [self.names[mode] for mode in hidden]
-        return _folds(self.measurement, hidden, seed)
+        return fold_rows(self.measurement, hidden, seed)
 
     def search_space(self, options: Options) -> TensorSpace | None:
         arguments, measurement, starts = self.arguments, self.measurement, self._candidates(options)
@@ -173,76 +167,6 @@ class TensorTask(Task[TensorSettings, Estimate, FittedTensor]):
         scaling = self._offsets, self._data.scale, self._gain, limits, float(values.mean())
         about = values.size, self._held_out, record, self._units
         return FittedTensor(self.measurement.shape, solution.point, *scaling, *about)
-
-
-def held_out_fits(
-    fit: FittedTensor,
-    measurement: Measurement,
-    values: FloatArray,
-    folds: list[IntArray],
-    starts: Sequence[Estimate],
-    options: Options,
-) -> Iterator[FittedTensor]:
-    """Yield the model as it would be without each fold. `starts` are the search's first fits."""
-    data, settings = fit.standardized(measurement, values), fit.record.settings
-    cap = max(fit.rank, default_rank(measurement, settings))
-    options = replace(options, tol=1e-3, max_rank=cap)
-    for count, rows in enumerate(folds):
-        rest = data.take(np.delete(np.arange(values.size), rows))
-        offsets, lam = (
-            rest.offsets(settings),
-            fit.record.lam * math.sqrt(1 - rows.size / values.size),
-        )
-        # Another fold's fit has seen these rows, so it is no start for a rough one.
-        own = (
-            starts[count]
-            if count < len(starts)
-            else rest.problem(offsets, settings).approach(lam, None, options, None)
-        )
-        yield replace(fit, estimate=own, offsets=offsets)
-
-
-def held_out_predictions(
-    fit: FittedTensor, cells: Probes, values: FloatArray, names: Sequence[str]
-) -> tuple[IntArray, FloatArray]:
-    """Return rows that are held out in the pattern of the gaps, and predictions without them."""
-    record, hidden = fit.record, tuple(map(names.index, fit.held_out))
-    hidden = hidden if record.trials else missing_pattern(cells, (*record.settings.smooth_modes,))
-    # Another seed than the search's, whose choice flatters its own held-out values.
-    if (folds := _folds(cells, hidden, record.seed + 1)) is None:
-        raise InputError("There are too few values to hold some out and measure errors. Give more.")
-    others = held_out_fits(fit, cells, values, folds, (), Options(seed=record.seed))
-    found = [own.predict(cells.take(rows)) for own, rows in zip(others, folds, strict=True)]
-    return np.concatenate(folds), np.concatenate(found)
-
-
-def _hidden_modes(
-    measurement: Measurement, scheme: Any, names: Sequence[str], smooth: Modes
-) -> Modes:
-    """Return the modes whose combinations validation hides whole, or none for single values."""
-    words = as_list(scheme)
-    if words in (["random"], []):
-        return ()
-    if words == ["auto"]:
-        return missing_pattern(measurement, smooth) if isinstance(measurement, Probes) else ()
-    indexed = measurement.indexed
-    modes = indexed if words == ["tasks"] else tuple(modes_named(scheme, names, "validation"))
-    if not modes or set(modes) - set(indexed):
-        raise InputError(f"validation={scheme!r} names no index. Give 'auto', 'random' or indices.")
-    return modes
-
-
-def _folds(measurement: Measurement, hidden: Modes, seed: int) -> list[IntArray] | None:
-    groups: IntArray = np.arange(measurement.size)
-    if hidden and isinstance(measurement, Probes):
-        groups = group_numbers(measurement, hidden)
-    if (n_groups := int(groups.max()) + 1) < _LEAST_GROUPS:
-        return None
-    share = n_groups / groups.size
-    held = folds_of(
-        n_groups, seed, max(int(_ONE_FOLD_FROM * share), 50), int(_MOST_HELD_OUT * share) + 10
-    )
-    return [np.flatnonzero(np.isin(groups, part)) for part in held]
 
 
 def _with_radius(settings: TensorSettings, data: Values, options: Options) -> TensorSettings:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from coembed.solvers.problem import Problem
 
 _NORMAL_DECILES = 2.563  # From the first to the ninth, in standard deviations.
-_TAMED_AT = 4.0
+_WINSORIZED_AT = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Values:
         units: Units | None,
     ) -> "Values":
         """Take the values' own spread as the scale; with no `standardize` or with a link, 1."""
-        usual = tamed(values) if loss.robust else values
+        usual = winsorized(values) if loss.robust else values
         spread = usual.std() if isinstance(measurement, Probes) else np.sqrt(np.mean(usual**2))
         scale = (float(spread) if standardize and not loss.linked else 0.0) or 1.0
         return cls(measurement, values, scale, standardize, loss, units)
@@ -57,7 +57,9 @@ class Values:
             return replace(Offsets.none(probes), mean=float(self.loss.link(self.values.mean())))
         # Along a smooth mode the tensor carries the levels, so that gaps are bridged.
         biased = [m for m in probes.indexed if settings.biases and m not in settings.smooth_modes]
-        return Offsets.of(probes, tamed(self.values) if self.loss.robust else self.values, biased)
+        return Offsets.of(
+            probes, winsorized(self.values) if self.loss.robust else self.values, biased
+        )
 
     def left_by(self, offsets: Offsets) -> FloatArray:
         if self.loss.linked:
@@ -83,8 +85,8 @@ class Values:
         return (zero - offsets.dense()) / self.scale
 
 
-def tamed(values: FloatArray) -> FloatArray:
+def winsorized(values: FloatArray) -> FloatArray:
     """Pull in the values that lie far outside the others, so that a mean or a spread resists."""
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
-    reach = _TAMED_AT * (high - low) / _NORMAL_DECILES
+    reach = _WINSORIZED_AT * (high - low) / _NORMAL_DECILES
     return values.clip(middle - reach, middle + reach) if reach else values

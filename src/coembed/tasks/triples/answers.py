@@ -17,7 +17,8 @@ from coembed.ranking.scorer import nearest
 from coembed.ranking.tiles import Tiles
 from coembed.ranking.topk import Ranking
 from coembed.tables.columns import Layout, refuse_swapped
-from coembed.tables.ids import some_of
+from coembed.tables.ids import IdMap, some_of
+from coembed.tasks.predictor import ranking_frame
 from coembed.tasks.triples.dataset import Features
 from coembed.tasks.triples.evaluation import EventTest, measure, read_test
 from coembed.tasks.triples.fitted import FittedEvents
@@ -139,6 +140,13 @@ class EventAnswers:
             warn(
                 f"{what} names unknown targets: {some_of(named.filter(targets < 0))}.", DataWarning
             )
+        for column, own in ids.items():
+            odd = own.drop_nulls().filter(self._ids[column].find(own.drop_nulls()) < 0)
+            if len(odd) and column in asked.ids:  # Those that are asked about are flagged already.
+                odd = odd.filter(IdMap.of(asked.ids[column].drop_nulls()).find(odd) < 0)
+            if len(odd):
+                name = self._source.names[column]
+                warn(f"{what} names unknown values of {name!r}: {some_of(odd)}.", DataWarning)
         # Ids are matched as given, so that a filter also holds for a user whom the model lacks.
         both = [
             pl.concat([own.cast(pl.String), asked.ids[c].cast(pl.String)])
@@ -238,14 +246,7 @@ class EventAnswers:
         self._flag(last, asked.filter(rows < 0), "They have no neighbours.")
         rows = rows[rows >= 0]
         ranking = nearest(self._fitted.target_points, rows, min(k, len(ids)), geometry)[0]
-        return pl.DataFrame(
-            {
-                name: ids.ids.gather(rows[ranking.queries]),
-                f"similar_{name}": ids.ids.gather(ranking.targets),
-                "rank": ranking.ranks.astype(np.int64) + 1,
-                "score": ranking.scores,
-            }
-        )
+        return ranking_frame((name, f"similar_{name}"), ids.ids.gather(rows), ids.ids, ranking)
 
     def _test(self, test: Any, labels: Any, exclude_seen: bool, known: Any = None) -> EventTest:
         read = read_test(self._data, self._ids, test, "test", exclude_seen, labels, known)
@@ -254,6 +255,8 @@ class EventAnswers:
                 f"{read.source}: {read.n_unknown:,} rows have an id that the model lacks. Remove "
                 "them, or set unknown='fallback'."
             )
+        # New entities are usual in a test, and are only counted.
+        self._flag(1, read.unknown_relations, "Their facts count as misses.")
         return read
 
     def evaluate(

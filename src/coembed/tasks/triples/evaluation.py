@@ -27,6 +27,7 @@ class EventTest:
     n_positives: int
     n_unknown: int  # With an id that the model lacks.
     n_seen: int
+    unknown_relations: pl.Series  # Empty unless the data is a graph.
 
 
 def _numbered(ids: list[IdMap], columns: list[pl.Series]) -> IntArray:
@@ -98,7 +99,8 @@ def read_test(
         events, rows[counted], linked[counted], times, filtered, len(ids[-1])
     )
     n_unknown = count(linked & (rows < -1).any(axis=1))
-    return EventTest(read.table.source, grouped, n_positives, n_unknown, n_seen)
+    unknown = read.ids[1].filter((rows[:, 1] < -1) & events.graph)
+    return EventTest(read.table.source, grouped, n_positives, n_unknown, n_seen, unknown)
 
 
 def _means(metrics: dict[str, FloatArray]) -> dict[str, float]:

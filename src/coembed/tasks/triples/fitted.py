@@ -159,12 +159,10 @@ class FittedEvents:
     def from_file(cls, header: dict[str, Any], arrays: Arrays) -> Self:
         record = FitRecord.from_file(header["outcome"], TripleSettings)
         data = _data_from(header, arrays)
-        paths = None
-        if (
-            record.settings.paths or record.settings.penalty == "unfolding"
-        ) and not data.source.graph:
+        settings, paths = record.settings, None
+        if (settings.paths or settings.penalty == "unfolding") and not data.source.graph:
             raise ValueError("These settings are for a graph.")
-        if record.settings.paths:
+        if settings.paths:
             paths = MixedPaths.from_arrays(inside(PATHS, arrays), graph_of(data.events))
         fitted = cls(data, numbered("fit", arrays), record, float(header["cut"]), paths)
         fitted.problem.check(fitted.fit)

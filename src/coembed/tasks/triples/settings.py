@@ -114,9 +114,8 @@ def _settings(
     biases = bool(arguments.standardize) and (penalty in FACTORED or not events.graph)
     spec = model_spec(arguments, loss, geometry, biases, False)
     _check_combination(events, arguments, penalty, spec)
-    n_weights = {"pairwise": n_modes - 1, "translation": 0, "nuclear": 0, "unfolding": 0}.get(
-        penalty, n_modes
-    )
+    weighted = penalty not in ("translation", "nuclear", "unfolding")
+    n_weights = (n_modes - (penalty == "pairwise")) * weighted
     each = "one for each query column" + ", and the target" * (n_weights == n_modes)
     weights = _one_each("mode_weights", arguments.mode_weights, n_weights, each)
     sides = "one for each query column, and the target"
@@ -192,7 +191,7 @@ def candidate_settings(
     return found if searched else found[:1]
 
 
-def contest(
+def starts_and_challenger(
     events: Events, arguments: Arguments
 ) -> tuple[list[TripleSettings], TripleSettings | None]:
     """Return the settings that each get a path in `lam`, and any that may challenge the winner.

@@ -30,10 +30,10 @@ from coembed.tasks.triples.problems.unfolding import Unfolding
 from coembed.tasks.triples.search_space import TripleSpace, TripleTrial
 from coembed.tasks.triples.settings import (
     candidate_settings,
-    contest,
     is_large,
     open_settings,
     ranks_asked,
+    starts_and_challenger,
 )
 from coembed.tasks.triples.validation import HeldOutEvents, held_out, hidden_events, metric_of
 from coembed.training.parameters import Arguments
@@ -72,9 +72,8 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         return self.data.rows, self.data.numbers, self.data.encoded_features
 
     def settings(self, options: Options) -> TripleSettings:
-        return (
-            self._earlier_settings or candidate_settings(self.data.events, self.arguments, False)[0]
-        )
+        earlier = self._earlier_settings
+        return earlier or candidate_settings(self.data.events, self.arguments, searched=False)[0]
 
     def keep_choices(self, previous: FittedEvents) -> None:
         self._earlier_settings = previous.record.settings
@@ -88,7 +87,7 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
 
     def search_space(self, options: Options) -> TripleSpace | None:
         events, arguments = self.data.events, self.arguments
-        starts, challenger = contest(events, arguments)
+        starts, challenger = starts_and_challenger(events, arguments)
         if (validation := _hold_out(self.data, arguments.validation, options.seed)) is None:
             return None
         growth = float(np.sum(events.marks > 0) / np.sum(validation[0].marks > 0))
@@ -99,12 +98,8 @@ class EventTask(Task[TripleSettings, Fit, FittedEvents]):
         axes += ["paths"] * (paths is not None and arguments.is_auto("paths"))
         space = TripleSpace(*validation, starts, axes, metric, cap, growth, options.deadline)
         space = replace(space, paths=paths, challenger=challenger)
-        if (
-            paths
-            and not cap
-            and starts[0].penalty == "unfolding"
-            and events.sizes[0] > _FEW_ENTITIES
-        ):
+        unfolded = starts[0].penalty == "unfolding"
+        if paths and unfolded and not cap and events.sizes[0] > _FEW_ENTITIES:
             space.limit_ranks(starts[0], replace(options, tol=_PROBE_TOL), is_large(events))
         return space
 

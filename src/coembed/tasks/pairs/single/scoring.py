@@ -82,10 +82,8 @@ class Scoring:
         """Return the user's events of training and then those of `items`, if a term reads them."""
         if (clock := self.index.about["clock"]) is None:
             return None
-        items, times = (
-            items.astype(np.int32),
-            times_after(clock["latest"], clock["timed"], items.size),
-        )
+        items = items.astype(np.int32)
+        times = times_after(clock["latest"], clock["timed"], items.size)
         if user >= 0:
             old, earlier = self.index.events.row(user)
             items, times = np.concatenate([old, items]), np.concatenate([earlier, times])

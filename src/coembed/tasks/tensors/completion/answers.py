@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import cast
 
 import numpy as np
@@ -27,6 +26,7 @@ from coembed.tasks.tensors.series.fitted import (
     grid_cells,
     on_grid,
 )
+from coembed.training.checks import whole
 from coembed.training.memory import check_memory
 
 Band = list[FloatArray]  # The estimates, and if a level was given the lower and the upper ends.
@@ -96,7 +96,7 @@ class Answers:
         """Refit without some of the cells, and measure the errors there."""
         if (row_model := self.state.row_model) is not None:
             return row_model.calibration
-        from coembed.tasks.tensors.task import held_out_predictions  # It loads the solvers.
+        from coembed.tasks.tensors.validation import held_out_predictions  # It loads the solvers.
 
         cells, values = Probes(self.observed.places, self.fit.shape), self.observed.values
         rows, estimates = held_out_predictions(self.fit, cells, values, self.state.names)
@@ -108,9 +108,9 @@ class Answers:
         return cast(RowModel, self.state.row_model).mixture.filled(table_of(self.observed))
 
     def _band(
-        self, estimates: FloatArray, reach: FloatArray | None, places: Sequence[IntArray]
+        self, estimates: FloatArray, half: FloatArray | None, places: Sequence[IntArray]
     ) -> Band:
-        ends = [] if reach is None else [estimates - reach, estimates + reach]
+        ends = [] if half is None else [estimates - half, estimates + half]
         return [self.fit.clipped(self.fit.in_range(each), places) for each in (estimates, *ends)]
 
     def _untimed(self, places: Sequence[IntArray], own: FloatArray, level: float | None) -> Band:
@@ -120,8 +120,8 @@ class Answers:
             own = self.fit.clipped(np.where(known, mixed, own), places)
         if level is None:
             return [own]
-        reach = self._calibration.reach(level) * self.fit.spreads(places, own)
-        return self._band(own, reach, places)
+        half = self._calibration.half_width(level) * self.fit.spreads(places, own)
+        return self._band(own, half, places)
 
     def _timed(self, places: Sequence[IntArray], ticks: IntArray, level: float | None) -> Band:
         at = self._series.timeline.located(places, ticks, self.fit.shape)
@@ -129,8 +129,8 @@ class Answers:
         if n_cycles > estimates.shape[1]:
             self._check_ahead(n_cycles)
             estimates = self._filling.estimates(n_cycles)
-        reach = None if level is None else self._filling.reaches(estimates, level, at[1])[at]
-        return self._band(estimates[at], reach, places)
+        half = None if level is None else self._filling.half_widths(estimates, level, at[1])[at]
+        return self._band(estimates[at], half, places)
 
     def _check_ahead(self, n_cycles: int) -> None:
         shape = self._series.term.core.shape
@@ -209,7 +209,7 @@ class Answers:
         """Return the next `steps` of the coarsest time mode."""
         if level is not None:
             check_level(level)
-        if not isinstance(steps, Integral) or isinstance(steps, bool) or steps < 1:
+        if not whole(1).allows(steps):
             raise InputError(f"steps={steps!r} cannot be used. Give a whole number from 1.")
         timeline = self._series.timeline
         self._check_ahead(
@@ -218,13 +218,13 @@ class Answers:
         labels, ticks = timeline.labels(timeline.future(steps))
         return self._block(labels, ticks, np.full(ticks.size, -1), level)
 
-    def surprises(self) -> tuple[FloatArray, FloatArray]:
+    def residuals(self) -> tuple[FloatArray, FloatArray]:
         """Return each observed value's estimate, and its error in usual held-out errors."""
         own = self.observed
         usual: FloatArray
         if (series := self.state.series) is None:
             estimates = self.fit.predict(Probes(own.places, own.shape))
-            usual = self._calibration.reach(0.5) * self.fit.spreads(own.places, estimates)
+            usual = self._calibration.half_width(0.5) * self.fit.spreads(own.places, estimates)
         else:  # The other methods, and the local part, would follow the value itself.
             cells, term = grid_cells(series.timeline, own, own.places), series.term
             shared = self.fit.loss.mean(term.scores() - term.variances.scales * term.local)

@@ -1,6 +1,5 @@
 """All that a fitted completer knows, its answers by cell, and its members of the model file."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,13 +16,12 @@ from coembed.data.reader import as_table
 from coembed.evaluation.folds import group_numbers
 from coembed.io.frostt import is_frostt
 from coembed.models.measurements import Probes
-from coembed.models.units import Units
 from coembed.storage.packing import inside, nested
 from coembed.tables.columns import locate
 from coembed.tables.ids import IdMap, some_of
 from coembed.tables.names import is_unnamed
 from coembed.tables.table import Table
-from coembed.tasks.tensors.completion.row_model import RowModel, table_of
+from coembed.tasks.tensors.completion.row_model import RowModel
 from coembed.tasks.tensors.dataset.levels import find_levels, index_column
 from coembed.tasks.tensors.dataset.observations import (
     Observations,
@@ -32,9 +30,7 @@ from coembed.tasks.tensors.dataset.observations import (
     read_observations,
 )
 from coembed.tasks.tensors.fitted import FittedTensor, TensorState
-from coembed.tasks.tensors.model import OVERLAPPED, check_values
 from coembed.tasks.tensors.series.fitted import Series
-from coembed.training.memory import check_memory
 
 if TYPE_CHECKING:
     from coembed.tasks.tensors.completion.answers import Answers
@@ -190,52 +186,6 @@ class FittedCompleter(TensorState):
         numbers = group_numbers(Probes(both, tuple(n + 1 for n in own.shape)), tuple(self.levels))
         return int(np.isin(numbers[own.values.size :], numbers[: own.values.size]).sum())
 
-    def filled(self, given: Observations) -> FloatArray:
-        """Fit each new slice's bias and its row of the first factor, with all else held."""
-        fit, shape = self.fit, self.fit.shape[1:]
-        if given.shape[1:] != shape:
-            raise InputError(
-                f"X has slices of the shape {given.shape[1:]}, but TensorCompleter is expecting "
-                f"{shape}. Give an array of slices, even for one."
-            )
-        check_values(given.values, fit.record.settings.loss)
-        if self.series is not None and given.values.size < math.prod(given.shape):
-            warn(
-                "transform fills gaps by the low-rank part alone, without the time term. To use "
-                "that too, `update` with the new readings and ask `complete`. To do without it, "
-                "fit with time_modes=False.",
-                DataWarning,
-            )
-        check_memory(
-            8.0 * math.prod(shape) * (fit.rank + 3 * given.shape[0]), "Filling in", "Use `predict`."
-        )
-        places, values, units = given.places, given.values, fit.units
-        if units is not None:
-            if units.mode == 0:  # A new slice has a unit of its own too.
-                if not values.size:
-                    raise InputError("X has no observed cell to take a unit from. Give some.")
-                units = Units.of(0, places[0], values, given.shape[0])
-            values = units.standardized(places[units.mode], values)
-        basis, ridge = fit.estimate.first_mode_basis().astype(np.float64), _slice_ridge(fit)
-        usual = fit.offsets.dense(first_mode=1).ravel()
-        cells, order = np.ravel_multi_index(places[1:], shape), np.argsort(places[0], kind="stable")
-        out = np.tile(usual, (given.shape[0], 1))
-        ends = np.cumsum(np.bincount(places[0], minlength=given.shape[0]))[:-1]
-        for row, own in zip(out, np.split(order, ends), strict=True):
-            rest, design = values[own] - usual[cells[own]], basis[cells[own]]
-            if fit.loss.linked:
-                row += basis @ _linked_row(fit, design, values[own], ridge)
-                continue
-            bias = rest.sum() / (rest.size + fit.offsets.shrinkages[0])
-            normal = design.T @ design + ridge * np.eye(basis.shape[1])
-            row += bias + fit.gain * basis @ np.linalg.solve(normal, design.T @ (rest - bias))
-        out = replace(fit, units=units).restored(out.reshape(given.shape))
-        if self.row_model is not None:
-            out = self.row_model.mixed(table_of(given), out)
-            out = replace(fit, units=units).clipped(out, np.indices(out.shape, sparse=True))
-        out[places] = given.values
-        return out
-
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         (fit, arrays), observed = self.fit.to_file(), self.observed
         arrays |= {"places": np.array(observed.places, np.int32), "values": observed.values}
@@ -264,11 +214,8 @@ class FittedCompleter(TensorState):
         names, backend = header["names"], header["backend"]
         levels = [IdMap.from_arrays(arrays, f"levels_{mode}") for mode in range(len(names))]
         places, values = arrays["places"], arrays["values"]
-        columns = (
-            header["value_name"],
-            header.get("row_names", {}),
-            header.get("unused_columns", []),
-        )
+        row_names, unused = header.get("row_names", {}), header.get("unused_columns", [])
+        columns = header["value_name"], row_names, unused
         observed = Observations(names, levels, tuple(places), values, "", backend, *columns)
         within = places.min() >= 0 and np.all(places.max(axis=1) < fit.shape)
         if not (within and observed.shape == fit.shape and places.shape[1] == values.size):
@@ -283,30 +230,3 @@ class FittedCompleter(TensorState):
         _, width = fit.shape
         rows = RowModel.from_file(header["row_model"], inside("row_model", arrays), width)
         return replace(state, row_model=rows)
-
-
-def _slice_ridge(fit: FittedTensor) -> float:
-    """Return the weight that the penalty puts on a new row of the first factor."""
-    ridge, settings = fit.record.lam, fit.record.settings
-    if settings.is_convex(len(fit.shape)):
-        weights = settings.weights(fit.shape).values()
-        weight = sum(weights) if settings.penalty in OVERLAPPED else min(weights)
-        ridge *= weight / (settings.alpha or 1)
-    return max(ridge, 1e-9)
-
-
-def _linked_row(
-    fit: FittedTensor, design: FloatArray, values: FloatArray, ridge: float
-) -> FloatArray:
-    """Fit a new row of the first factor under the loss itself."""
-    from coembed.linalg.lbfgs import minimise
-
-    loss = fit.loss.suited(np.append(values, 0), fit.offsets.mean, 0.0)
-
-    def function(row: FloatArray) -> tuple[float, FloatArray]:
-        value, slopes = loss.total([design @ row], values)
-        with np.errstate(over="ignore", invalid="ignore"):  # A wild trial step is rejected.
-            return value + ridge * float(row @ row) / 2, slopes @ design + ridge * row
-
-    bends = loss.curvature * np.sum(design**2, axis=0) + ridge
-    return minimise(function, np.zeros(design.shape[1]), bends, lambda gain: gain > 1e-10)

@@ -12,7 +12,7 @@ from coembed.core.certificate import Verification
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.models.measurements import Probes
 from coembed.tables.table import is_frame
-from coembed.tasks.tensors.completion import tables
+from coembed.tasks.tensors.completion import fold_in, tables
 from coembed.tasks.tensors.completion.fitted import FittedCompleter
 from coembed.tasks.tensors.components import Components
 from coembed.tasks.tensors.dataset.observations import Observations, Reading, read_observations
@@ -278,7 +278,7 @@ class CompleterPredictor(TensorPredictor[FittedCompleter]):
         reading = Reading(label, None, as_list(self.missing_values), True, state.known_columns)
         given = read_observations(new_slices, "X", reading)
         with self._threads():
-            return state.filled(given)
+            return fold_in.filled(state, given)
 
     def _alike(self, data: Any, what: str, mask: Any) -> Observations:
         return self._fitted.read_alike(data, what, as_list(self.missing_values), mask)

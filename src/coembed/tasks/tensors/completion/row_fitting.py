@@ -10,7 +10,8 @@ from coembed.tasks.tensors.dataset.observations import Observations
 from coembed.tasks.tensors.fitted import FittedTensor
 from coembed.tasks.tensors.intervals import Calibration
 from coembed.tasks.tensors.series.mixing import best_mix
-from coembed.tasks.tensors.task import TensorTask, held_out_fits
+from coembed.tasks.tensors.task import TensorTask
+from coembed.tasks.tensors.validation import held_out_fits
 from coembed.training.parameters import Arguments
 
 _MOST_COLUMNS = 50

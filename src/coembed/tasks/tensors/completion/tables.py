@@ -53,18 +53,16 @@ def with_zones(converted: Any, table: pl.DataFrame) -> Any:
     """Restore the time zones that `table` lost on its way through NumPy to another frame."""
     frame = nw.from_native(converted, eager_only=True)
     for name, dtype in table.schema.items():
-        if (zone := getattr(dtype, "time_zone", None)) and frame.schema[name] == nw.Datetime(
-            time_zone=None
-        ):
-            frame = frame.with_columns(
-                nw.col(name).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-            )
+        zone = getattr(dtype, "time_zone", None)
+        if zone and frame.schema[name] == nw.Datetime(time_zone=None):
+            in_utc = nw.col(name).dt.replace_time_zone("UTC")
+            frame = frame.with_columns(in_utc.dt.convert_time_zone(zone))
     return frame.to_native()
 
 
 def outlier_table(state: FittedCompleter, threshold: float) -> pl.DataFrame:
     """Return the observed cells that lie far from their estimates, the furthest first."""
-    (estimates, scores), own = state.answers.surprises(), state.observed
+    (estimates, scores), own = state.answers.residuals(), state.observed
     rows = np.flatnonzero(np.abs(scores) > threshold)
     rows = rows[np.argsort(-np.abs(scores[rows]), kind="stable")]
     table = state.frame([ids.gather(rows) for ids in own.indices()], own.values[rows])

@@ -101,8 +101,7 @@ class Design:
             kernel_map, width = KernelMap("linear"), encoder.spread.size
             if kind != "linear":
                 rows = np.unique(to_dense(encoder.encode(examples, "TensorRegressor")), axis=0)
-                seed = arguments.seed
-                kernel_map = KernelMap.of(rows, kind, float(arguments.gamma), seed)
+                kernel_map = KernelMap.of(rows, kind, float(arguments.gamma), arguments.seed)
                 width = kernel_map.apply(rows[:1]).shape[1]
             feature_maps.append(FeatureMap(encoder, kernel_map))
             sizes.append(width + scaled)
@@ -162,11 +161,9 @@ class Design:
             return _checked_operator(sample.operator, self.shape)
         probes: list[Probe] = []
         for feature_map, examples in zip(self.feature_maps, sample.features, strict=True):
-            rows = feature_map.kernel_map.apply(
-                feature_map.encoder.encode(examples, "TensorRegressor")
-            )
+            rows = feature_map.encoder.encode(examples, "TensorRegressor")
             ones = np.ones((len(examples), int(self.intercept)))
-            probes.append(np.hstack([to_dense(rows), ones]))
+            probes.append(np.hstack([to_dense(feature_map.kernel_map.apply(rows)), ones]))
         tasks = zip(self.task_names, self.levels, self.task_ids(sample), strict=True)
         for name, levels, ids in tasks:
             probes.append(find_levels(levels, ids))

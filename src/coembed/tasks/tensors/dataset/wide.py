@@ -160,11 +160,8 @@ def read_wide(
     rows = None
     if labels and not any(each is None for each in labels):
         parts = pl.DataFrame({str(k): each for k, each in enumerate(labels)})
-        rows = (
-            labels[0]
-            if n_labels == 1
-            else parts.select(pl.concat_str(pl.all(), separator="/")).to_series()
-        )
+        joined = pl.all() if n_labels == 1 else pl.concat_str(pl.all(), separator="/")
+        rows = parts.select(joined).to_series()
     distinct = rows is not None and bool(rows.is_unique().all())
     if rows is not None and not distinct and (named_rows or not certain):
         distinct = _repeats_an_hour(rows)

@@ -55,18 +55,18 @@ class Kriging:
         out[:, wanted == self.known[-1] + 1] += self._carried()[:, None]
         return out
 
-    def surprises(self) -> FloatArray:
+    def residuals(self) -> FloatArray:
         """Return how far each known cycle lies from what the others predict of it."""
         centred = self._values - self._values.mean(axis=1, keepdims=True)
         return np.asarray((self._inverse / self._inverse.diagonal()[:, None]) @ centred)
 
     def _carried(self) -> FloatArray:
-        """Carry the last slot's surprise into the next cycle, as far as earlier ones carried."""
-        surprises, pairs = self.surprises(), np.flatnonzero(np.diff(self.known) == 1)
-        units = surprises / np.sqrt(np.mean(surprises**2, (1, 2), keepdims=True)).clip(min=1e-150)
+        """Carry the last slot's residual into the next cycle, as far as earlier ones carried."""
+        residuals, pairs = self.residuals(), np.flatnonzero(np.diff(self.known) == 1)
+        units = residuals / np.sqrt(np.mean(residuals**2, (1, 2), keepdims=True)).clip(min=1e-150)
         ends, starts = units[:, pairs, -1], units[:, pairs + 1]
         shares = np.tensordot(ends, starts) / (np.sum(ends**2) + 10)
-        return np.outer(surprises[:, -1, -1], np.minimum.accumulate(shares.clip(0, 1)))
+        return np.outer(residuals[:, -1, -1], np.minimum.accumulate(shares.clip(0, 1)))
 
 
 def _root(used: FloatArray, expected: FloatArray) -> FloatArray:

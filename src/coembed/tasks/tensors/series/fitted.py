@@ -184,12 +184,12 @@ class Filling:
             out[:, cycles] = own if mix is None else mix.of([own, own, means, lines])
         return out
 
-    def reaches(self, estimates: FloatArray, level: float, asked: IntArray) -> FloatArray:
+    def half_widths(self, estimates: FloatArray, level: float, asked: IntArray) -> FloatArray:
         """Return half the width of each interval, at least in the cycles that are `asked` for."""
         methods, calibrations = self.methods, self.series.calibrations
         more = estimates.shape[1] - methods.seen.shape[1]
         steps = depths(np.pad(methods.seen, ((0, 0), (0, more), (0, 0))))
-        out = calibrations[LONG].reach(level, steps)
+        out = calibrations[LONG].half_width(level, steps)
         for kind, cycles in self._kinds(estimates.shape[1]).items():
             if not np.isin(cycles, asked).any():
                 continue
@@ -198,5 +198,5 @@ class Filling:
                     "There are too few cycles to calibrate the intervals of a whole one. Fit on a "
                     "longer history, or leave out level."
                 )
-            out[:, cycles] = calibrations[kind].reach(level, steps[:, cycles])
+            out[:, cycles] = calibrations[kind].half_width(level, steps[:, cycles])
         return out * methods.spreads(estimates, steps)

@@ -7,13 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
-from coembed.core.certificate import (
-    LOW_RANK,
-    Certificate,
-    Progress,
-    ProgressCallback,
-    joined,
-)
+from coembed.core.certificate import LOW_RANK, Certificate, Progress, ProgressCallback, joined
 from coembed.core.errors import InputError
 from coembed.models.measurements import Probes
 from coembed.models.time_term import Grid, TimeTerm
@@ -41,13 +35,13 @@ from coembed.tasks.tensors.series.validation import (
     judged_in_gaps,
     judged_on_cycles,
 )
-from coembed.tasks.tensors.task import TensorTask, held_out_fits
+from coembed.tasks.tensors.task import TensorTask
+from coembed.tasks.tensors.validation import ONE_FOLD_FROM, held_out_fits
 from coembed.training import driver
 from coembed.training.checks import as_list
 from coembed.training.parameters import Arguments
 from coembed.training.task import advise
 
-_ONE_FOLD_FROM = 8000
 _FOLDS = 3
 _LEAST_VALUES = 8
 _ROUGH_TOL = 0.1  # The gap overstates the error by far, and a fold needs no proof.
@@ -105,7 +99,7 @@ class SeriesFit:
             return (self._task(None, None).folds(self.arguments.seed) or [])[:_FOLDS]
         random, seen = np.random.default_rng(self.arguments.seed), self.grid.seen
         hidden = [hidden_like_gaps(seen, random)]
-        if self.cells.size < _ONE_FOLD_FROM or are_blackouts(hidden[0], seen):
+        if self.cells.size < ONE_FOLD_FROM or are_blackouts(hidden[0], seen):
             hidden += [hidden_like_gaps(seen, random) for _ in range(_FOLDS - 1)]
         return [np.flatnonzero(each.take(self.cells)) for each in hidden]
 
@@ -116,7 +110,7 @@ class SeriesFit:
         rough = self._options(_ROUGH_TOL, _SHARE_OF_TIME / 2)
         terms = [self._solved(grid, rough).point for grid in grids]
         term, certificate = self._last_term()
-        task = self._task(start, folds if self.cells.size < _ONE_FOLD_FROM else folds[:1])
+        task = self._task(start, folds if self.cells.size < ONE_FOLD_FROM else folds[:1])
         fit, parts = driver.fit(task, self.report), []
         options = self._options(self.arguments.tol, 1.0)
         others = held_out_fits(fit, self.probes, self.read.values, folds, task.trial_fits, options)

@@ -154,9 +154,8 @@ def _cycle(
     if len(modes) > 1 or period is None:
         return 1, False
     if is_word(period, "auto"):
-        natural = {"seconds": DAY if step < DAY else 7 * DAY, "months": 12}.get(
-            clock.unit, 0
-        ) / step
+        lengths = {"seconds": DAY if step < DAY else 7 * DAY, "months": 12}
+        natural = lengths.get(clock.unit, 0) / step
         if 1 < natural <= n_steps / 2 and natural % 1 == 0:
             return int(natural), clock.unit == "seconds" and step < DAY
         return _repeating(read, modes[0], ticks), False

@@ -8,9 +8,7 @@ from coembed.tasks.tensors.series.gaps import by_series, empty_cycles
 
 _SHARE = 0.12  # Of the readings, in one fold.
 _MOST_COPIES = 24
-_BLACKOUT = (
-    0.9  # The share of series that lack a time, from which they count as lacking it together.
-)
+_BLACKOUT = 0.9  # A time that this share of the series lack is a gap of all.
 _ALONG_TIME = [[0, 0, 0], [1, 1, 1], [0, 0, 0]]
 
 
@@ -30,9 +28,8 @@ def hidden_like_gaps(seen: BoolArray, random: np.random.Generator) -> BoolArray:
         if (lacking := wanted - hidden.sum()) < wanted / 4:
             break
         share = lacking / (missing.sum() * readings.mean())
-        copy = _thinned(missing & ~together, share, random) | _thinned(
-            together[None], share, random
-        )
+        copy = _thinned(missing & ~together, share, random)
+        copy |= _thinned(together[None], share, random)
         moves = random.integers(len(copy)), n_slots * random.integers(1, max(n_cycles, 2))
         hidden |= readings & np.roll(copy, moves, (0, 1))
     hidden[hidden.sum(axis=1) > 0.75 * readings.sum(axis=1)] = False

@@ -47,10 +47,7 @@ def best_mix(errors: FloatArray, spreads: FloatArray, metric: str, usable: list[
         weights[own] = np.linalg.solve(block + ridge, np.ones(len(own)))
         if weights.min() >= 0:
             found.append(weights / weights.sum())
-    rivals = [
-        *found[: len(usable)],
-        min(found, key=lambda weights: float(weights @ gram @ weights)),
-    ]
+    rivals = [*found[: len(usable)], min(found, key=lambda each: float(each @ gram @ each))]
     best = min(rivals, key=lambda weights: score_of(weights @ errors, metric))
     scores = [score_of(own, metric) for own in errors]
     return Mix(best.tolist(), scores, score_of(best @ errors, metric), errors.shape[1])

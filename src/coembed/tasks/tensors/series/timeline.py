@@ -80,9 +80,8 @@ class Timeline:
     def future(self, steps: int) -> IntArray:
         count = steps * (len(self.slots) if self.by_cycle else 1)
         n_cycles = count // len(self.slots) + 2
-        return self._occurring(
-            self.end, self.end + self.period * n_cycles * (1 + 6 * bool(self.closed))
-        )[:count]
+        stop = self.end + self.period * n_cycles * (1 + 6 * bool(self.closed))
+        return self._occurring(self.end, stop)[:count]
 
     def labels(self, ticks: IntArray) -> tuple[pl.Series, IntArray]:
         """Spell ticks, and return the tick of each label. Levels that lie ahead are +1, +2..."""

@@ -124,11 +124,8 @@ def _forecasts(
 def _left_out(methods: Methods, filled: FloatArray, units: FloatArray) -> HeldOut:
     kriging = Kriging(filled, methods.known_cycles, filled.shape[1])
     known, n_slots = kriging.known, filled.shape[2]
-    own, values, seen = (
-        filled[:, known] - kriging.surprises(),
-        methods.values[:, known],
-        methods.seen[:, known],
-    )
+    own = filled[:, known] - kriging.residuals()
+    values, seen = methods.values[:, known], methods.seen[:, known]
     counts = methods.seen.sum(axis=1, keepdims=True) - seen
     sums = methods.values.sum(axis=1, keepdims=True) - values
     means = np.where(counts, sums / counts.clip(min=1), own)

@@ -94,11 +94,7 @@ def evidence_for(
 
 
 def of_fact(
-    paths: MixedPaths,
-    wording: Wording,
-    fact: tuple[int, int, int],
-    logits: FloatArray,
-    cut: float,
+    paths: MixedPaths, wording: Wording, fact: tuple[int, int, int], logits: FloatArray, cut: float
 ) -> list[Reason]:
     """Split a fact's margin over `cut`, given the low-rank part's (1, entities) `logits`.
 

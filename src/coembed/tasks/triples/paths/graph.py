@@ -180,10 +180,8 @@ class Graph:
             paths, fans = paths[fans <= CAP], fans[fans <= CAP]
             onward = self.answers(paths[:, -1], relation).tocoo()
             kept = (paths[onward.row] != onward.col[:, None]).all(axis=1)
-            paths, fans = (
-                np.column_stack([paths[onward.row], onward.col])[kept],
-                fans[onward.row[kept]],
-            )
+            paths = np.column_stack([paths[onward.row], onward.col])[kept]
+            fans = fans[onward.row[kept]]
         arriving = np.flatnonzero(paths[:, -1] == target)
         return paths[arriving[fans[arriving].argmin()]].tolist(), arriving.size
 

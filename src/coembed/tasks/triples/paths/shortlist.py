@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from coembed.core.arrays import SINGLE, BoolArray, FloatArray, IntArray
-from coembed.core.parallel import run_chunks
+from coembed.core.parallel import fixed_chunks, run_chunks
 from coembed.linalg.keys import distinct_rows
 from coembed.linalg.sparse import Pattern
 from coembed.tasks.triples.paths.graph import Graph
@@ -90,14 +90,14 @@ class Shortlist:
 
         def draw(tile: tuple[int, IntArray]) -> _Part:
             (relation, rows), own = tile, queries[tile[1]]
-            dice = np.random.default_rng([seed, 3, int(rows[0])]).random(graph.size, SINGLE)
+            uniforms = np.random.default_rng([seed, 3, int(rows[0])]).random(graph.size, SINGLE)
             facts = held_out.keys[own, 0], relation, answers[rows]
-            return _drawn(graph, term, facts, no_rivals.take(own), dice)
+            return _drawn(graph, term, facts, no_rivals.take(own), uniforms)
 
         tiles = [
-            (relation, rows[first : first + height])
+            (relation, rows[chunk])
             for relation, rows in by_relation(held_out.keys[queries])
-            for first in range(0, rows.size, height)
+            for chunk in fixed_chunks(rows.size, height)
         ]
         parts = run_chunks(draw, tiles)
         return cls(parts, graph, n_facts - sum(part.sources.size for part in parts))
@@ -136,9 +136,9 @@ def _drawn(
     term: PathTerm,
     facts: tuple[IntArray, int, IntArray],
     skipped: Pattern,
-    dice: FloatArray,
+    uniforms: FloatArray,
 ) -> _Part:
-    """Draw the rivals of some `facts`: those not `skipped` whose chance beats their `dice`."""
+    """Draw the rivals of some `facts`: those not `skipped` whose chance is above `uniforms`."""
     sources, relation, answers = facts
     levels = graph.levels(relation, term.prior_weights[relation]).astype(SINGLE)
     paths = np.zeros((2, sources.size, graph.size), SINGLE)
@@ -153,7 +153,7 @@ def _drawn(
     chances += halves * (_RIVALS / 2 / halves.sum(axis=1, keepdims=True))
     chances += np.float32(_RIVALS / 8 / graph.size if graph.size > _RIVALS else 1)
     chances[skipped.rows, skipped.columns] = 0
-    rows, targets = np.divmod(np.flatnonzero(chances > dice), graph.size)
+    rows, targets = np.divmod(np.flatnonzero(chances > uniforms), graph.size)
     firsts = np.searchsorted(rows, each := np.arange(sources.size))
     offsets = np.insert(-np.log(np.minimum(chances[rows, targets], 1)), firsts, 0)
     rows, targets = np.insert(rows, firsts, each), np.insert(targets, firsts, answers)

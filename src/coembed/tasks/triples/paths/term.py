@@ -105,20 +105,12 @@ class PathTerm:
         both = np.column_stack([weights * direct, weights * ~direct])
         for reach in graph.reach(relation, types, sources):
             counts = np.diff(reach.starts)
-            yield (
-                first + np.arange(counts.size).repeat(counts),
-                reach.targets,
-                reach.evidence @ both,
-            )
+            rows = first + np.arange(counts.size).repeat(counts)
+            yield rows, reach.targets, reach.evidence @ both
             first += counts.size
 
     def to_arrays(self) -> Arrays:
-        return {
-            "starts": self.starts,
-            "types": self.types,
-            "weights": self.weights,
-            "prior_weights": self.prior_weights,
-        }
+        return dict(vars(self))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, n_relations: int) -> Self:

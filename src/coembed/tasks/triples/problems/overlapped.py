@@ -101,9 +101,9 @@ class _QueryObjective(ConsensusProblem):
         flat = at.dense().ravel()
         smooth, gradient, _ = self._derivatives(flat)
         value = smooth + lam * self.size_of(at, exact)
-        pressure = max(self.pressures(self.repaired(at, -gradient.reshape(self.shape))))
+        dual_norm = max(self.dual_norms(self.shares(at, -gradient.reshape(self.shape))))
         rounding = ROUNDING * (value + float(np.abs(gradient) @ np.abs(flat)))
-        lower = lam / max(pressure, lam) * (smooth - float(gradient @ flat)) - rounding
+        lower = lam / max(dual_norm, lam) * (smooth - float(gradient @ flat)) - rounding
         return Bounds(value, min(max(lower, 0.0), value), "exact", 0.0)
 
 

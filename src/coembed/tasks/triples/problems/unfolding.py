@@ -42,10 +42,8 @@ class Unfolding(GrownProblem):
 
     @cached_property
     def _sides(self) -> list[Indicators]:
-        facts, exponent = (
-            self.assembly.events.queries.positives,
-            self.assembly.settings.frequency_exponent,
-        )
+        facts = self.assembly.events.queries.positives
+        exponent = self.assembly.settings.frequency_exponent
         counts = facts.counts, facts.column_counts
         return [frequency_indicators(own * 1.0, exponent) for own in counts]
 
