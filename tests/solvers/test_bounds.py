@@ -1,5 +1,6 @@
 """A false certificate is the worst possible bug: no point may prove more than the optimum."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from unittest import mock
@@ -234,3 +235,17 @@ def test_lanczos_closes_the_gap_where_it_cannot_span_the_space(loss, lam):
     best = problem.solve(lam, None, Options(tol=1e-4, bound="exact")).certificate
     assert (probable.status, best.status) == ("optimal", "optimal")
     assert probable.lower_bound <= best.objective
+
+
+def test_a_bound_that_was_saved_without_the_conjugate_is_confirmed():
+    random = np.random.default_rng(0)
+    taste = random.normal(size=(200, 4)) @ random.normal(size=(4, 150))
+    pairs = sparse.csr_array((taste + 2 * random.normal(size=taste.shape) > 4).astype(float))
+    objective = PairObjective(Pairs(pairs), PairSettings(loss="softmax")).objective()
+    options = Options(tol=0.007, bound="probabilistic")
+    with mock.patch.object(type(objective.loss), "conjugate_gain", lambda *_: 0.0):
+        saved = FactoredProblem(objective).solve(6.0, None, replace(options, tol=1e-4))
+        claim = certify(objective, saved.point, 6.0, options).lower_bound
+    assert certify(objective, saved.point, 6.0, options).lower_bound < claim  # It stops sooner.
+    confirmed = certify(objective, saved.point, 6.0, replace(options, claimed_bound=claim))
+    assert claim <= confirmed.lower_bound <= saved.certificate.objective

@@ -5,7 +5,7 @@ For a semidefinite block, the positive parts of the eigenvalues of -G take their
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +27,7 @@ class Tangent:
     intercept: float  # F - sum_c <G_c, M_c> - <g, b>
     free_gain: float  # |g|^2 / (2 free_ridge)
     squared_norm: float  # sum_c |M_c|^2
+    gain: Callable[[float], float]  # As `Linearisation` states.
 
     @classmethod
     def at(
@@ -41,14 +42,14 @@ class Tangent:
         in_free = point.free_gradient.astype(np.float64)
         intercept = point.smooth - along - float(in_free @ point.parameters.free)
         free_gain = float(in_free @ in_free) / (2 * objective.free_ridge)
-        return cls(objective, lam, point.smooth, intercept, free_gain, squared_norm)
+        return cls(objective, lam, point.smooth, intercept, free_gain, squared_norm, point.gain)
 
     def first_order(self, gradient_norm: float) -> float:
         """Bound the optimum, given the largest singular value among the G_c."""
         scale = self.lam / max(gradient_norm, self.lam)
         # For a sum of squares the dual objective is known, and is larger by this much.
         bonus = scale * (1 - scale) * self.smooth if self.objective.sum_of_squares else 0.0
-        return scale * self.intercept - scale**2 * self.free_gain + bonus
+        return scale * self.intercept - scale**2 * self.free_gain + bonus + self.gain(scale)
 
     def second_order(self, excess: float) -> float:
         """Bound the optimum, given ``sum_c sum_i pos(sigma_i(mu M_c - G_c) - lam)^2``."""

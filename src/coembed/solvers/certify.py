@@ -21,7 +21,7 @@ from coembed.linalg.spectral import (
     singular_value_bounds,
 )
 from coembed.models.parameters import Factors, Parameters
-from coembed.objective.objective import Linearisation, Objective
+from coembed.objective.objective import Linearisation, Objective, no_gain
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
 from coembed.solvers.options import Options
 
@@ -84,6 +84,10 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     else:
         goals = enough, max(enough, options.claimed_bound)
         lower = _probable_bound(tangent, point, goals, _generator(parameters, options.seed))
+        if lower < options.claimed_bound and point.gain is not no_gain:
+            # Older files were certified without the gain, and so perhaps by longer runs.
+            plain, random = replace(tangent, gain=no_gain), _generator(parameters, options.seed)
+            lower = max(lower, _probable_bound(plain, point, goals, random))
     if not (math.isfinite(value) and math.isfinite(lower)):
         raise FloatingPointError("The objective or its bound is not a finite number.")
     return Bounds(value, min(max(lower - rounding, 0.0), value), bound, distortion.violation)
