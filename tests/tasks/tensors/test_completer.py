@@ -1,6 +1,7 @@
 """`TensorCompleter` and its command, as their user sees them."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
+from polars.testing import assert_frame_equal
 from scipy import sparse
 from scipy.io import savemat
 from sklearn.linear_model import Ridge
@@ -279,3 +281,14 @@ def test_format_1_still_opens_and_verifies(penalty, first):
     model = load(FIXTURES / f"completer-{penalty}-format-1.coembed")
     assert model.verify(FIXTURES / "generated-readings.csv")
     assert model.predict([("s0", 0, 0)]) == pytest.approx([first], abs=1e-3)
+
+
+def test_similar_levels_finds_fractions_and_dates_as_predict_does():
+    random, days = np.random.default_rng(0), [datetime(2024, 1, day) for day in range(1, 6)]
+    rows = [(dose, day, random.normal()) for dose in (0.5, 1.0, 1.5) for day in days]
+    model = TensorCompleter(lam=0.1, index=["dose", "day"], value="value")
+    model.fit(pl.DataFrame(rows, ["dose", "day", "value"], orient="row"))
+    for mode, asked, level in (0, 0.5, "0.5"), (0, 1, "1.0"), (1, days[1], "2024-01-02"):
+        expected = model.similar_levels(k=2, mode=mode).filter(level=level)
+        assert len(expected) == 2
+        assert_frame_equal(model.similar_levels(asked, k=2, mode=mode), expected)

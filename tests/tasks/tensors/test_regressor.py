@@ -102,6 +102,8 @@ def test_an_operator_recovers_its_tensor_and_needs_a_true_adjoint():
         ({"task_columns": "who"}, (TABLE.rename(columns={"y": "z"}),), "holds the values"),
         ({"task_columns": "who"}, (TABLE, Y), "y itself"),
         ({}, (X, X), "one column"),
+        ({}, (X, 5), "one column"),
+        ({}, (X, [[1, 2], [3]]), "with a sequence"),
         ({}, (aslinearoperator(X), Y), "needs shape="),
         ({"shape": (3, 3)}, (aslinearoperator(X), Y), "Make them agree"),
     ],

@@ -131,3 +131,12 @@ def test_an_unknown_relation_is_never_passed_over_in_silence():
     with pytest.warns(DataWarning, match="no relations, so 'relation' is not used"):
         LinkPredictor(lam=0.1).fit(table.drop("relation")).score_pairs(table)
     LinkPredictor(lam=0.1, relation=False).fit(table).score_pairs(table)
+
+
+def test_faulty_features_of_a_graph_are_refused_in_words():
+    facts = [(f"a{k}", "parent of", f"b{k}") for k in range(9)]
+    first, second = ({"id": [f"a{k}" for k in range(9)], "x": np.arange(9.0) * n} for n in (1, 2))
+    with pytest.raises(InputError, match="Give source_features alone"):
+        LinkPredictor(lam=1).fit(facts, source_features=first, target_features=second)
+    with pytest.raises(InputError, match="feature_types names 1"):
+        LinkPredictor(lam=1, feature_types={1: "number"}).fit(facts, source_features=first)

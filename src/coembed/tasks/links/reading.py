@@ -1,7 +1,8 @@
 """Reading what a link predictor's `fit` was given."""
 
-import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from coembed.core.errors import InputError
@@ -62,7 +63,7 @@ def read_dataset(
     if isinstance(table, Table) and read.layout and arguments.relation is not False:
         flag_spare_kinds(table, read.layout, {"source", "target"} <= set(asked))
     if "time" in read.ledger:
-        rules = dataclasses.replace(rules, use_times=True)
+        rules = replace(rules, use_times=True)
         refuse_stray_times(read.ledger["time"], None, read.source)
     source = Source(rules, read.layout, read.backend, read.n_merged, of_links=True)
     return assemble(read, source, features[:2], closer, arguments).logged()
@@ -70,9 +71,7 @@ def read_dataset(
 
 def graph_features(source: EventSource, sources: Any, targets: Any, relations: Any) -> Features:
     """Read the features of the entities, given for either side, and those of the relations."""
-    if not (
-        sources is None or targets is None or sources is targets or _same_file(sources, targets)
-    ):
+    if not (sources is None or targets is None or _same(sources, targets)):
         raise InputError(
             "With relations, sources and targets are one set. Give source_features alone."
         )
@@ -82,8 +81,11 @@ def graph_features(source: EventSource, sources: Any, targets: Any, relations: A
     return entities, None if relations is None else source.feature_table(relations, 1), entities
 
 
-def _same_file(first: Any, second: Any) -> bool:
-    return not hasattr(first, "shape") and not hasattr(second, "shape") and bool(first == second)
+def _same(first: Any, second: Any) -> bool:
+    with suppress(TypeError, ValueError):  # Dicts of arrays cannot be compared.
+        tables = hasattr(first, "shape") or hasattr(second, "shape")
+        return first is second or (not tables and bool(first == second))
+    return False
 
 
 def _read_graph(

@@ -13,9 +13,10 @@ from coembed.linalg.unfolding import balanced_factors, unfold
 from coembed.models.measurements import Measurement
 from coembed.models.network import Network
 from coembed.ranking.scorer import nearest
-from coembed.tables.ids import id_column, some_of
+from coembed.tables.ids import some_of
 from coembed.tables.table import Table
 from coembed.tasks.predictor import Predictor, ranking_frame
+from coembed.tasks.tensors.dataset.levels import find_levels, index_column
 from coembed.tasks.tensors.fitted import TensorState
 from coembed.tasks.tensors.model import TensorSettings, modes_named
 from coembed.training.checks import as_list
@@ -81,14 +82,11 @@ class TensorPredictor(Predictor[State]):
         place = next(iter(modes_named(mode, state.names, "mode") or state.levels), None)
         if place not in state.levels:
             raise InputError("Only a mode of indices or tasks has levels to compare. Choose one.")
-        own = state.levels[place]
-        asked = (
-            own.ids if levels is None else id_column(Table.of_rows(as_list(levels), "levels"), 0)
-        )
-        if np.any((rows := own.find(asked)) < 0):
-            raise InputError(
-                f"{state.names[place]!r} has no level {some_of(asked.filter(rows < 0))}."
-            )
+        asked = (own := state.levels[place]).ids
+        if levels is not None:
+            asked = index_column(Table.of_rows(as_list(levels), "levels"), 0)
+        if len(odd := asked.filter((rows := find_levels(own, asked)) < 0)):
+            raise InputError(f"{state.names[place]!r} has no level {some_of(odd)}.")
         if len(state.names) > 2 and not isinstance(state.fit.estimate, Network):
             self._check_dense("Comparing slices")
         with self._threads():

@@ -101,7 +101,7 @@ class EventData:
         columns = {
             plain(name) for each in given if each and each.table for name in each.table.names
         }
-        if odd := [name for name in arguments.feature_types or () if plain(name) not in columns]:
+        if odd := [n for n in arguments.feature_types or () if plain(str(n)) not in columns]:
             raise InputError(f"feature_types names {odd[0]!r}, which is no column of the features.")
         for column, each in enumerate(given[:2] if source.graph else given):
             if each is None:

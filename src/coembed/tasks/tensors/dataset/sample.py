@@ -115,7 +115,8 @@ def read_sample(X: Any, y: Any, tasks: Any, columns: TaskColumns, labelled: bool
     if labelled:
         if y is None:
             raise InputError("This regressor requires y to be passed, but the target y is None.")
-        if np.size(y) != len(y):
+        y = np.asarray(y, object if isinstance(y, list | tuple) else None)  # A list may be ragged.
+        if not y.ndim or y.size != len(y):
             raise InputError("y must have one column. Stack several, with their name as a task.")
         values = checked_matrix(np.ravel(y), "y", ensure_2d=False)
     sample = Sample(features, table, operator, values, columns, cell_shape)
