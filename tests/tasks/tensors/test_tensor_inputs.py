@@ -289,3 +289,17 @@ def test_a_skipped_working_day_is_filled_but_no_weekend():
 def test_an_empty_row_of_a_matrix_is_flagged(write):
     with pytest.warns(DataWarning, match="line 3: skipped 1 empty"):
         read_observations(write("p,q,r\n1.5,2.5,3\n,,\n2.5,,4\n"), "", Reading())
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "message"),
+    [
+        ("time,north,south", [], "a header and no rows"),
+        ("time,north,south,note", ["1.5,2,ok"], "'note': it holds text"),
+        ("time,sensor,value,unit", ["a,1.5,C", "b,2.5,C"], "'unit': it has one value"),
+    ],
+)
+def test_a_sensor_file_is_refused_for_its_real_fault(header, rows, message, write):
+    lines = [f"2024-01-{day},{row}" for day in range(10, 30) for row in rows]
+    with pytest.raises(InputError, match=message):
+        read_observations(write("\n".join([header, *lines])), "", Reading())

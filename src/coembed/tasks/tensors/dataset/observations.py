@@ -19,6 +19,7 @@ from coembed.io.array_files import chosen_array, read_variables
 from coembed.io.frostt import is_frostt, read_frostt
 from coembed.io.sources import TableFile, as_file
 from coembed.tables.columns import Column, locate, only_candidate
+from coembed.tables.contents import holds_dates, holds_words
 from coembed.tables.ids import IdMap
 from coembed.tables.names import plain, role_of
 from coembed.tables.numbers import number_column
@@ -140,6 +141,9 @@ def read_observations(data: Any, what: str, reading: Reading, mask: Any = None) 
     ):
         raise NoRows(f"{what}: it has no rows. Give at least one observed cell.")
     if isinstance(data, Table):
+        lone = len(data) == 1 and not data.named
+        if lone and all(holds_words(data, k) for k in range(len(data.names))):
+            raise InputError(f"{what}: it has a header and no rows. Give at least one cell.")
         long = len(reading.index) > 1 or reading.value is not None
         read = (None if long else _of_wide(data, reading)) or _of_long(data, reading)
     elif not isinstance(data, Observations):
@@ -298,6 +302,11 @@ def _check_indices(table: Table, index: list[int], sizes: list[int]) -> None:
     """Refuse to guess that a column which hardly repeats is an index."""
     *_, second, most = sorted(sizes)
     lopsided = len(index) > 2 and most > max(4 * second, len(table) / 5)
+    if lopsided and most < len(table) and 1 in sizes:
+        problem = "it has one value, so it may not be an index. Remove it, or name the indices"
+        raise table.error(
+            index[sizes.index(1)], None, f"{problem} with --index (index= in Python)."
+        )
     if lopsided or most == len(table) > _FEW_ROWS:
         raise table.error(
             index[sizes.index(most)],
@@ -307,7 +316,21 @@ def _check_indices(table: Table, index: list[int], sizes: list[int]) -> None:
         )
 
 
+def _refuse_text_beside_series(table: Table) -> None:
+    """Point at what keeps a table with a row for each time from being a matrix."""
+    if len(table) > _FEW_ROWS and holds_dates(table, 0) and n_cells(table, [0]) == len(table):
+        for k in (k for k in range(1, len(table.names)) if holds_words(table, k)):
+            raise table.error(
+                k,
+                None,
+                "it holds text, so this is no matrix with a row for each time. Remove it; or for "
+                "a list of cells, give --index and --value (index= and value= in Python).",
+            )
+
+
 def _of_long(table: Table, reading: Reading) -> Observations:
+    if not reading.index:
+        _refuse_text_beside_series(table)
     index = [locate(table, "index", column) for column in reading.index]
     value = value_position(table, reading.value, index, of_cells=True)
     index = index or [k for k in range(len(table.names)) if k != value]
