@@ -1,6 +1,8 @@
-"""Array types shared by every layer."""
+"""Array types, and small operations on arrays, shared by every layer."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -69,3 +71,17 @@ def with_numbers(name: str, arrays: list[FloatArray]) -> Arrays:
 def places_within(rows: IntArray) -> IntArray:
     """Return each entry's place in its row, from 0. `rows` is sorted."""
     return np.arange(rows.size) - np.searchsorted(rows, rows)
+
+
+def packed_texts(name: str, texts: Sequence[str]) -> Arrays:
+    """Return texts in the form that ids have in the file: UTF-8 bytes, and the end of each."""
+    ends = np.fromiter((len(text.encode()) for text in texts), np.int64).cumsum()
+    return {name: np.frombuffer("".join(texts).encode(), np.uint8), f"{name}_ends": ends}
+
+
+def unpacked_texts(name: str, arrays: Arrays) -> list[str]:
+    """Undo `packed_texts`, or raise KeyError or ValueError."""
+    content, cuts = arrays[name].tobytes(), np.append(0, arrays[f"{name}_ends"])
+    if cuts.dtype.kind != "i" or cuts[-1] != len(content) or np.any(np.diff(cuts) < 0):
+        raise ValueError("The ends do not fit the text.")
+    return [content[first:last].decode() for first, last in pairwise(cuts.tolist())]

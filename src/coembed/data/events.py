@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import FloatArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.interactions import check_weights
 from coembed.data.links import given_signs, label_signs
@@ -276,10 +276,3 @@ def read_events(
     if "time" in positions:
         numbers["time"] = time_column(table, positions["time"])
     return EventRows(table, layout, ids, numbers)
-
-
-def places_of(ids: IdMap, wanted: pl.Series) -> IntArray:
-    """Return the row of each id, with -1 for one that is unknown or missing."""
-    places = np.full(len(wanted), -1, np.int32)
-    places[wanted.is_not_null().to_numpy()] = ids.find(wanted.drop_nulls())
-    return places

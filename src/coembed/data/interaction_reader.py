@@ -9,14 +9,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.text import data_log
-from coembed.data.ages import (
-    are_dated,
-    flag_spare_times,
-    found_times,
-    half_life_in,
-    time_position,
-    with_order,
-)
+from coembed.data.ages import are_dated, half_life_in
 from coembed.data.event_log import EventLog
 from coembed.data.header import Expectation
 from coembed.data.interactions import (
@@ -29,6 +22,7 @@ from coembed.data.interactions import (
 from coembed.data.matrices import Cells, read_pairs_source
 from coembed.data.orders import RowIds, with_sessions
 from coembed.data.rows import Rows
+from coembed.data.time_columns import flag_spare_times, found_times, time_position, with_order
 from coembed.tables.columns import (
     Column,
     Layout,

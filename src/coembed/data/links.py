@@ -8,10 +8,10 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.ages import with_order
 from coembed.data.header import Expectation
 from coembed.data.interactions import Interactions, ReadOptions, distinct_pairs
 from coembed.data.matrices import Cells, read_pairs_source
+from coembed.data.time_columns import with_order
 from coembed.linalg.sparse import Pattern
 from coembed.tables import contents
 from coembed.tables.columns import Column, Layout, choose_columns, object_to, only_candidate

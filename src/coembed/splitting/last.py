@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from coembed.core.errors import InputError
-from coembed.data.ages import flag_spare_times, recognised_time
 from coembed.data.event_log import EventLog
+from coembed.data.time_columns import flag_spare_times, recognised_time
 from coembed.splitting.parts import SplitInput
 from coembed.tables.columns import Column, Layout, by_name, choose_columns, locate
 from coembed.tables.ids import IdMap, id_column

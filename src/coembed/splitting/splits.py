@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray, places_within
 from coembed.core.errors import InputError
-from coembed.data.ages import no_times, time_position
+from coembed.data.time_columns import no_times, time_position
 from coembed.linalg.keys import distinct_rows
 from coembed.splitting.parts import SplitInput
 from coembed.splitting.row_roles import Columns, Keys, as_columns

@@ -1,7 +1,5 @@
 """Matrices and the parts of a model as flat, named arrays."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -40,18 +38,3 @@ def unpacked(name: str, arrays: Arrays) -> Any:
     matrix = sparse.csr_array(parts, shape=tuple(own["shape"].tolist()))
     matrix.check_format()
     return matrix
-
-
-def packed_texts(name: str, texts: Sequence[str]) -> Arrays:
-    """Return texts in the form that ids have in the file: UTF-8 bytes, and the end of each."""
-    encoded = [text.encode() for text in texts]
-    ends = np.cumsum([len(each) for each in encoded], dtype=np.int64)
-    return {name: np.frombuffer(b"".join(encoded), np.uint8), f"{name}_ends": ends}
-
-
-def unpacked_texts(name: str, arrays: Arrays) -> list[str]:
-    """Undo `packed_texts`, or raise KeyError or ValueError."""
-    content, cuts = arrays[name].tobytes(), np.append(0, arrays[f"{name}_ends"])
-    if cuts.dtype.kind != "i" or cuts[-1] != len(content) or np.any(np.diff(cuts) < 0):
-        raise ValueError("The ends do not fit the text.")
-    return [content[first:last].decode() for first, last in pairwise(cuts.tolist())]

@@ -3,14 +3,12 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from coembed.core.arrays import IntArray
+from coembed.core.arrays import Arrays, IntArray, packed_texts, unpacked_texts
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.fork import require_polars
 from coembed.tables.table import Table
@@ -111,7 +109,7 @@ class IdMap:
         return bool((self._text == str(text).encode(errors="replace").decode()).any())
 
     def find(self, wanted: pl.Series) -> IntArray:
-        """Return the row of each id, or -1."""
+        """Return the row of each id, or -1 for one that is unknown or missing."""
         require_polars()
         if not len(wanted):
             return np.zeros(0, np.int32)
@@ -173,26 +171,20 @@ class IdMap:
         hashes = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in self._text)
         return np.frombuffer(b"".join(hashes), "<i8").astype(np.int64)
 
-    def to_arrays(self, name: str) -> dict[str, NDArray[Any]]:
+    def to_arrays(self, name: str) -> Arrays:
         """Return plain arrays: the integers, or UTF-8 bytes with the end of each id."""
         if self.ids.dtype.is_integer():
             return {name: self.ids.to_numpy()}
-        ends = np.cumsum(self.ids.str.len_bytes().to_numpy(), dtype=np.int64)
-        text = np.frombuffer("".join(self.ids.to_list()).encode(), np.uint8)
-        return {name: text, f"{name}_ends": ends}
+        return packed_texts(name, self.ids.to_list())
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, NDArray[Any]], name: str) -> Self:
+    def from_arrays(cls, arrays: Arrays, name: str) -> Self:
         """Undo `to_arrays`, or raise KeyError or ValueError."""
-        own, ends = arrays[name], arrays.get(f"{name}_ends")
-        if own.ndim != 1 or own.dtype.kind not in "iu":
+        if (own := arrays[name]).ndim != 1 or own.dtype.kind not in "iu":
             raise ValueError("Ids are integers, or the bytes of text.")
-        if ends is None:
+        if f"{name}_ends" not in arrays:
             return cls(pl.Series("id", own))
-        text, cuts = own.tobytes(), [0, *ends.tolist()]
-        if cuts[-1] != len(text) or np.any(np.diff(cuts) < 0):
-            raise ValueError("The ends do not fit the text.")
-        return cls(pl.Series("id", [text[a:b].decode() for a, b in pairwise(cuts)], pl.String))
+        return cls(pl.Series("id", unpacked_texts(name, arrays), pl.String))
 
 
 def ids_like(table: Table, index: int, known: IdMap | None) -> pl.Series:

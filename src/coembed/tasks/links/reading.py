@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from coembed.core.errors import InputError
-from coembed.data.ages import refuse_stray_times, with_order
+from coembed.data.ages import refuse_stray_times
 from coembed.data.events import graph_layout, has_relations, read_events
 from coembed.data.header import Expectation
 from coembed.data.interactions import ReadOptions
 from coembed.data.links import ONE_TIME, flag_spare_kinds, read_links, refuse_unnamed_labels
 from coembed.data.matrices import read_pairs_source
+from coembed.data.time_columns import with_order
 from coembed.evaluation.ranking import parse_metric
 from coembed.tables.columns import Column
 from coembed.tables.table import Table

@@ -14,8 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, FloatArray, IntArray
-from coembed.storage.packing import inside, nested, packed_texts, unpacked_texts
+from coembed.core.arrays import Arrays, FloatArray, IntArray, packed_texts, unpacked_texts
+from coembed.storage.packing import inside, nested
 
 NAME = "name"
 _FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(

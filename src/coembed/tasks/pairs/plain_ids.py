@@ -8,9 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, IntArray
+from coembed.core.arrays import Arrays, IntArray, unpacked_texts
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.storage.packing import unpacked_texts
 
 Id: TypeAlias = str | int
 

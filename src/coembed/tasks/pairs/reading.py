@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from coembed.core.errors import InputError
-from coembed.data.ages import no_times, refuse_stray_times
+from coembed.data.ages import refuse_stray_times
 from coembed.data.header import Expectation
 from coembed.data.interaction_reader import read_interactions
 from coembed.data.interactions import Interactions, ReadOptions
+from coembed.data.time_columns import no_times
 from coembed.evaluation.ranking import parse_metric
 from coembed.tasks.pairs.dataset import Dataset, Source, assemble
 from coembed.tasks.pairs.distributed.reading import first_rows, folder_of, read_on_workers

@@ -9,7 +9,7 @@ import polars as pl
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.core.fork import require_polars
-from coembed.data.events import layout_like, places_of, read_events
+from coembed.data.events import layout_like, read_events
 from coembed.data.reader import as_table
 from coembed.linalg.keys import distinct_rows, find_rows
 from coembed.linalg.sparse import Pattern
@@ -89,7 +89,7 @@ class EventAnswers:
         rows = np.full((len(next(iter(ids.values()))), len(self._ids)), -1, np.int32)
         fallback = "They get popularity." if self._source.graph else "They count as missing."
         for column, own in ids.items():
-            rows[:, column] = places_of(self._ids[column], own)
+            rows[:, column] = self._ids[column].find(own)
             if flagged:
                 advice = "They get the least score." if column == self._ranked else fallback
                 self._flag(column, own.filter(rows[:, column] < 0).drop_nulls(), advice)
@@ -135,7 +135,7 @@ class EventAnswers:
             raise InputError(
                 f"{table.source}: it needs the column {self._source.names[self._ranked]!r}."
             )
-        targets = places_of(self._ids[-1], named := ids.pop(self._ranked))
+        targets = self._ids[-1].find(named := ids.pop(self._ranked))
         if np.any(targets < 0):
             warn(
                 f"{what} names unknown targets: {some_of(named.filter(targets < 0))}.", DataWarning

@@ -13,7 +13,7 @@ from coembed.core.arrays import FloatArray, IntArray
 from coembed.core.codec import saved_as
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.data.ages import refuse_stray_times
-from coembed.data.events import EventRows, id_roles, layout_like, places_of, read_events
+from coembed.data.events import EventRows, id_roles, layout_like, read_events
 from coembed.data.header import Expectation
 from coembed.data.interactions import ReadOptions, distinct_pairs
 from coembed.data.reader import as_table
@@ -180,7 +180,7 @@ class EventData:
         for column, own in enumerate(_by_set(read.ids, source.graph)):
             ids[column] = ids[column].extended(IdMap.of(*own).ids)
         ids[-1] = ids[0] if source.graph else ids[-1]
-        rows = np.column_stack([places_of(*pair) for pair in zip(ids, read.ids, strict=True)])
+        rows = np.column_stack([own.find(each) for own, each in zip(ids, read.ids, strict=True)])
         if source.rules.symmetric:
             rows[:, ::2] = np.sort(rows[:, ::2], axis=1)
         numbers = self._numbers_of(read)

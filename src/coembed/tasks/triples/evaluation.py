@@ -8,7 +8,7 @@ import polars as pl
 
 from coembed.core.arrays import BoolArray, FloatArray, IntArray
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.data.events import EventRows, places_of
+from coembed.data.events import EventRows
 from coembed.linalg.keys import distinct_rows, find_rows
 from coembed.tables.ids import IdMap
 from coembed.tasks.triples.dataset import EventData
@@ -34,7 +34,7 @@ def _numbered(ids: list[IdMap], columns: list[pl.Series]) -> IntArray:
     """Return rows in which -1 is a missing value, and each unknown id has a number below that."""
     places = []
     for own, column in zip(ids, columns, strict=True):
-        found = places_of(own.extended(column.drop_nulls().unique(maintain_order=True)), column)
+        found = own.extended(column.drop_nulls().unique(maintain_order=True)).find(column)
         places.append(np.where(found < len(own), found, len(own) - 2 - found))
     return np.column_stack(places)
 

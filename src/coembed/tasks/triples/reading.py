@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from coembed.core.errors import InputError
-from coembed.data.ages import half_life_in, no_times, time_position, with_order
+from coembed.data.ages import half_life_in
 from coembed.data.events import context_layout, missing_markers, read_events
 from coembed.data.header import Expectation
 from coembed.data.interactions import ReadOptions
 from coembed.data.reader import as_table
+from coembed.data.time_columns import no_times, time_position, with_order
 from coembed.tables.names import plain
 from coembed.tasks.triples.dataset import EventData, EventSource, Features
 from coembed.tasks.triples.validation import metric_of
