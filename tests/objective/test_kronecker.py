@@ -1,6 +1,7 @@
 """The Kronecker preconditioner, held against the Hessian that it stands for."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from coembed.core.arrays import SINGLE
 from coembed.linalg.axes import PrincipalAxes
 from coembed.linalg.features import centred, features_of
 from coembed.models.parameters import Factors
-from coembed.objective.kronecker import Kronecker
+from coembed.objective.kronecker import Kronecker, imbalance_inverse
+from coembed.objective.objective import Objective
 from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options
 from coembed.tasks.multilabel.objective import LabelSettings, Targets, label_objective
@@ -53,18 +55,38 @@ def test_without_curvature_it_is_that_of_the_penalty(level):
         assert inverse(side + 1) == pytest.approx(side + 0.25)
 
 
-def test_it_reaches_the_same_optimum_in_fewer_steps():
+def test_one_step_balances_factors_that_are_nearly_balanced():
+    at, tilt = AT.balanced(), np.eye(3) + 1e-4 * np.random.default_rng(1).normal(size=(3, 3))
+    sides = np.vstack([at.left @ tilt, at.right @ np.linalg.inv(tilt).T])
+
+    def imbalance(both):
+        return np.abs(both[:6].T @ both[:6] - both[6:].T @ both[6:]).max()
+
+    in_block = -0.7 * at.left / at.singular_values() @ at.right.T  # As at an optimum.
+    gradient = np.vstack([in_block @ sides[6:], in_block.T @ sides[:6]]) + 0.7 * sides
+    stepped = sides - imbalance_inverse(at, 0.7)(gradient)
+    assert imbalance(stepped) < 1e-2 * imbalance(sides)
+
+
+def evaluations(objective):
+    """Return how many evaluations a fit takes, and its objective."""
+    spy = mock.patch.object(
+        Objective, "value_and_gradient", autospec=True, side_effect=Objective.value_and_gradient
+    )
+    with spy as calls:
+        found = FactoredProblem(objective).solve(0.5, None, Options(tol=1e-5, max_rank=6))
+    assert found.certificate.status == "optimal"
+    return calls.call_count, found.certificate.objective
+
+
+@pytest.mark.parametrize("threshold", ["null", "free"])
+def test_it_reaches_the_same_optimum_in_fewer_evaluations(threshold):
     random = np.random.default_rng(0)
     labels = TURNED @ random.normal(size=(6, 12)) + random.normal(size=(200, 12)) > 1
-    own = sparse.eye_array(12, format="csr")
-    settings = LabelSettings(loss="logistic", kernel="linear", gamma=1.0, ridge=0.0, residual=0.0)
-    marks = sparse.csr_array(labels * 1.0)
+    own, marks = sparse.eye_array(12, format="csr"), sparse.csr_array(labels * 1.0)
+    form = {"loss": "logistic", "threshold": threshold, "biases": threshold == "free"}
+    settings = LabelSettings(**form, kernel="linear", gamma=1.0, ridge=0.0, residual=0.0)
     objective = label_objective(TURNED, marks, np.ones(200), Targets(own, own), settings)
-    steps, options = ([], []), Options(tol=1e-5, max_rank=6)
-    ours, plain = (
-        FactoredProblem(each).solve(0.5, None, options, told.append).certificate
-        for each, told in zip((objective, replace(objective, kronecker=None)), steps, strict=True)
-    )
-    assert ours.status == plain.status == "optimal"
-    assert ours.objective == pytest.approx(plain.objective, rel=1e-5)
-    assert len(steps[0]) < 0.7 * len(steps[1])
+    ours, plain = evaluations(objective), evaluations(replace(objective, kronecker=None))
+    assert ours[1] == pytest.approx(plain[1], rel=1e-5)
+    assert ours[0] < 0.7 * plain[0]

@@ -10,12 +10,10 @@ they are ``q = scale * p + (1 - scale) * truth``, and it is ``(1 - scale) f(z) -
 import math
 from typing import Any
 
-import numpy as np
-
 from coembed.core.arrays import FloatArray
 from coembed.kernels.compile import kernel
 from coembed.kernels.elementary import decay, log1p_small
-from coembed.kernels.query_losses import Cells
+from coembed.kernels.query_losses import Cells, peak_of
 
 
 @kernel
@@ -51,10 +49,7 @@ def softmax_gain(cells: Cells, weights: FloatArray, scale: float) -> float:
     for query in range(starts.size - 1):
         own = slice(starts[query], starts[query + 1])
         scores, labels = all_scores[own], all_labels[own]
-        peak = real(-np.inf)
-        for j in range(scores.size):
-            if scores[j] > peak and labels[j] != 0:
-                peak = scores[j]
+        peak = peak_of(scores, labels)
         negatives, positives, mass = real(0), real(0), real(0)
         for j in range(scores.size):
             odds = decay(peak - scores[j] if labels[j] != 0 else real(0))

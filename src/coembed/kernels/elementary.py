@@ -26,6 +26,23 @@ def log1p_small(x: Any) -> Any:
     return math.log1p(x)
 
 
+def log1p(x: Any) -> Any:
+    """Return log(1 + x) for any finite x >= 0."""
+    return math.log1p(x)
+
+
+@operation
+def _exponent_of(_: Any, number: Any) -> Any:
+    """Return the base-2 logarithm of a positive float32, rounded down, from its bits."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        biased = builder.lshr(builder.bitcast(arguments[0], word), word(23))
+        return builder.sitofp(builder.sub(biased, word(127)), ir.FloatType())
+
+    return types.float32(types.float32), generate
+
+
 @operation
 def _two_to(_: Any, exponent: Any) -> Any:
     """Return 2 to a whole float32 power, by writing the exponent's bits."""
@@ -46,11 +63,17 @@ def _decay_single(x: Any) -> Any:
     return (_F(1) + r * (_F(1) + r * (_F(0.5) + r * (_F(1 / 6) + r * tail)))) * _two_to(halvings)
 
 
-def _log1p_single(x: Any) -> Any:
+def _log1p_small_single(x: Any) -> Any:
     z = x / (_F(2) + x)  # log(1 + x) = 2 atanh(z), and z is at most 1/3.
     s = z * z
     tail = _F(2 / 7) + s * (_F(2 / 9) + s * (_F(2 / 11) + s * _F(2 / 13)))
     return z * (_F(2) + s * (_F(2 / 3) + s * (_F(2 / 5) + s * tail)))
+
+
+def _log1p_single(x: Any) -> Any:
+    doublings = _exponent_of(_F(1) + x)
+    rest = (_F(1) + x) * _two_to(-doublings) - _F(1) if doublings > 0 else x
+    return doublings * _F(0.6931471806) + log1p_small(rest)
 
 
 def _register(function: Any, single: Any) -> None:
@@ -61,4 +84,5 @@ def _register(function: Any, single: Any) -> None:
 
 
 _register(decay, _decay_single)
-_register(log1p_small, _log1p_single)
+_register(log1p_small, _log1p_small_single)
+_register(log1p, _log1p_single)

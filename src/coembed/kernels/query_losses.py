@@ -19,6 +19,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.kernels.compile import helper, kernel
 from coembed.kernels.elementary import decay, log1p_small
+from coembed.kernels.ordering import ordered_weights
 
 Cells: TypeAlias = tuple[IntArray, FloatArray, FloatArray]
 Out: TypeAlias = tuple[FloatArray, FloatArray]
@@ -26,7 +27,7 @@ Out: TypeAlias = tuple[FloatArray, FloatArray]
 LOGISTIC, HINGE, SMOOTHED_HINGE = range(3)  # The surrogate L of a margin.
 SUM, LOG_SUM_EXP, ORDERED = range(3)  # How one side's surrogates are combined.
 
-_FEW_POSITIVES = 64  # Up to here, vectorised visits to all pairs beat searching prefix sums.
+_RUN = 512  # Short rows are taken together, up to this many cells, to fill vector registers.
 
 
 @kernel
@@ -42,7 +43,7 @@ def softmax_rows(cells: Cells, weights: FloatArray, out: Out) -> tuple[float, fl
         own = slice(starts[query], starts[query + 1])
         scores, labels = all_scores[own], all_labels[own]
         gradient, curvature = out[0][own], out[1][own]
-        peak = _peak(scores, labels)
+        peak = peak_of(scores, labels)
         total, mass, behind = real(0), real(0), real(0)
         for j in range(scores.size):
             below = peak - scores[j] if labels[j] != 0 else real(0)
@@ -61,7 +62,7 @@ def softmax_rows(cells: Cells, weights: FloatArray, out: Out) -> tuple[float, fl
 
 
 @helper
-def _peak(values: FloatArray, labels: FloatArray) -> Any:
+def peak_of(values: FloatArray, labels: FloatArray) -> Any:
     """Return the largest value whose label is not 0."""
     peak = values.dtype.type(-np.inf)
     for j in range(values.size):
@@ -71,7 +72,7 @@ def _peak(values: FloatArray, labels: FloatArray) -> Any:
 
 
 @helper
-def _logistic(margin: Any, real: Any) -> tuple[Any, Any, Any]:
+def logistic(margin: Any, real: Any) -> tuple[Any, Any, Any]:
     """Return L, -L' and L''."""
     small = decay(abs(margin))
     large = real(1) / (real(1) + small)
@@ -90,92 +91,12 @@ def _rounded_ramp(excess: Any, width: Any, real: Any) -> tuple[Any, Any, Any]:
 
 
 @helper
-def _longest(starts: IntArray) -> int:
+def longest_row(starts: IntArray) -> int:
+    """Return the most cells that any query has."""
     longest = 0
     for query in range(starts.size - 1):
         longest = max(longest, starts[query + 1] - starts[query])
     return longest
-
-
-@helper
-def _sort(keys: FloatArray, places: IntArray, size: int) -> None:
-    """Merge sort the first `size` of `keys`, and `places` with them. Both need room for twice that.
-
-    Merging has no branch that depends on the keys, since a processor could not predict it, and
-    works inwards from both ends at once, since each step waits for the one before it.
-    """
-    one, source, run = np.uint64(1), 0, 1  # Unsigned indices need no test for wrapping around.
-    while run < size or source:
-        target = size - source
-        for first in range(0, size, 2 * run):
-            middle, end = min(first + run, size), min(first + 2 * run, size)
-            left, right = np.uint64(source + first), np.uint64(source + middle)
-            last_left, last_right = right - one, np.uint64(source + end - 1)
-            front, back = np.uint64(target + first), np.uint64(target + end - 1)
-            for _ in range(end - middle):  # Neither run can be used up sooner.
-                later = np.uint64(keys[right] < keys[left])
-                taken = right if later else left
-                keys[front], places[front] = keys[taken], places[taken]
-                left, right, front = left + one - later, right + later, front + one
-                earlier = np.uint64(keys[last_right] < keys[last_left])
-                taken = last_left if earlier else last_right
-                keys[back], places[back] = keys[taken], places[taken]
-                last_left, last_right = last_left - earlier, last_right + earlier - one
-                back -= one
-            while front <= back:  # The last pair of runs may be uneven.
-                later = np.uint64(
-                    right <= last_right and (left > last_left or keys[right] < keys[left])
-                )
-                taken = right if later else left
-                keys[front], places[front] = keys[taken], places[taken]
-                left, right, front = left + one - later, right + later, front + one
-        source, run = target, 2 * run
-
-
-@helper
-def _ordered_weights(
-    losses: FloatArray,
-    members: IntArray,
-    size: int,
-    alpha: FloatArray,
-    smoothing: float,
-    out: FloatArray,
-) -> float:
-    """Set `out` at `members` to the w in alpha's permutahedron that maximises a smoothed <w, l>.
-
-    Return the smoothing term, ``smoothing/2 (|alpha|^2 - |w|^2)``. w is the projection of
-    ``l / smoothing``, found by pooling adjacent violators. The first `size` members count, and are
-    sorted in place; see `_sort`.
-    """
-    order, keys = members, np.empty(2 * size, np.float64)
-    for k in range(size):
-        keys[k] = -losses[order[k]]
-    _sort(keys, order, size)
-    ends = np.empty(size + 1, np.int64)
-    loss_sums, alpha_sums = np.empty(size, np.float64), np.empty(size, np.float64)
-    ends[0], n_pools = 0, 0
-    for k in range(size):
-        loss_sum, alpha_sum = float(losses[order[k]]), alpha[k]
-        while n_pools and smoothing > 0:
-            last = n_pools - 1
-            level = (loss_sums[last] - smoothing * alpha_sums[last]) / (ends[n_pools] - ends[last])
-            if level >= (loss_sum - smoothing * alpha_sum) / (k + 1 - ends[n_pools]):
-                break
-            loss_sum, alpha_sum = loss_sum + loss_sums[last], alpha_sum + alpha_sums[last]
-            n_pools = last
-        loss_sums[n_pools], alpha_sums[n_pools] = loss_sum, alpha_sum
-        n_pools += 1
-        ends[n_pools] = k + 1
-    term = 0.0
-    for pool in range(n_pools):
-        count = ends[pool + 1] - ends[pool]
-        for k in range(ends[pool], ends[pool + 1]):
-            weight = alpha_sums[pool] / count
-            if count > 1:
-                weight += (losses[order[k]] - loss_sums[pool] / count) / smoothing
-            out[order[k]] = max(weight, 0.0)
-            term += alpha[k] ** 2 - weight**2
-    return smoothing / 2 * term
 
 
 @helper
@@ -198,6 +119,21 @@ def _soft_weights(losses: FloatArray, labels: FloatArray, side: int, out: FloatA
     return math.log(total) + mean
 
 
+@helper
+def _margins(cells: Cells, query: int, out: FloatArray) -> int:
+    """Write the margins of a run of queries, from this one on, and return the end of its cells."""
+    starts, scores, labels = cells
+    origin = end = starts[query]
+    while query < starts.size - 1 and (end == origin or starts[query + 1] - origin <= _RUN):
+        first, end = np.uint64(end), starts[query + 1]  # Unsigned, for no test of wrapping around.
+        threshold, place = scores[end - 1], first - np.uint64(origin)
+        for j in range(np.uint64(end) - first):
+            above = scores[first + j] - threshold
+            out[place + j] = above if labels[first + j] > 0 else -above
+        query += 1
+    return int(end)
+
+
 @kernel
 def threshold_rows(
     cells: Cells,
@@ -217,23 +153,26 @@ def threshold_rows(
     real: Any = all_scores.dtype.type
     reach, width = (real(1), real(smoothing)) if surrogate == HINGE else (real(2), real(2))
     lift = real(smoothing / 2 if surrogate == HINGE else 0)
-    work = np.empty((2, _longest(starts)), all_scores.dtype)
-    for j in range(work.shape[1]):
-        work[1, j] = 1
+    work = np.empty((2, max(longest_row(starts), _RUN)), all_scores.dtype)
+    of_run, shares = work[0], work[1]
+    for j in range(shares.size):
+        shares[j] = 1
     value = floor = 0.0
+    origin = end = starts[0]
     for query in range(starts.size - 1):
-        last = starts[query + 1] - 1
-        own, size, threshold = slice(starts[query], last), last - starts[query], all_scores[last]
-        scores, labels = all_scores[own], all_labels[own]
-        pulls, bends, losses, shares = out[0][own], out[1][own], work[0, :size], work[1, :size]
-        if surrogate == LOGISTIC:
-            for j in range(size):
-                margin = scores[j] - threshold if labels[j] > 0 else threshold - scores[j]
-                losses[j], pulls[j], bends[j] = _logistic(margin, real)
-        else:
-            for j in range(size):
-                margin = scores[j] - threshold if labels[j] > 0 else threshold - scores[j]
-                losses[j], pulls[j], bends[j] = _rounded_ramp(reach - margin, width, real)
+        if starts[query] == end:
+            origin, end = end, _margins(cells, query, of_run)
+            pulls, bends = out[0][origin:end], out[1][origin:end]
+            if surrogate == LOGISTIC:
+                for j in range(pulls.size):
+                    of_run[j], pulls[j], bends[j] = logistic(of_run[j], real)
+            else:
+                for j in range(pulls.size):
+                    of_run[j], pulls[j], bends[j] = _rounded_ramp(reach - of_run[j], width, real)
+        first, last = starts[query], starts[query + 1] - 1
+        own, size = slice(first, last), last - first
+        labels, losses = all_labels[own], of_run[first - origin : last - origin]
+        pulls, bends = out[0][own], out[1][own]
         extra = 0.0
         for side in (1, -1):
             if combination == LOG_SUM_EXP:
@@ -243,7 +182,7 @@ def threshold_rows(
                 for j in range(size):
                     members[count] = j
                     count += labels[j] * side > 0
-                extra += _ordered_weights(losses, members, count, alpha, smoothing, shares)
+                extra += ordered_weights(losses, members, count, alpha, smoothing, shares)
         # Moving one score also moves the weights, by about this much.
         coupling = real(0 if combination == SUM else 1)
         weight = real(weights[query])
@@ -261,151 +200,4 @@ def threshold_rows(
         out[0][last], out[1][last] = -pull_sum, bend_sum
         value += weights[query] * (total + extra)
         floor += weights[query] * (total + (extra if combination == LOG_SUM_EXP else lifted))
-    return value, floor
-
-
-@helper
-def _smoothed_hinge(margin: Any, real: Any) -> tuple[Any, Any, Any]:
-    """Return L, -L' and L''."""
-    excess = real(2) - margin
-    pull = min(max(real(0.5) * excess, real(0)), real(1))
-    return pull * (excess - pull), pull, real(0.5) if abs(excess - real(1)) < 1 else real(0)
-
-
-@helper
-def _every_pair(
-    above: FloatArray, below: FloatArray, shares: FloatArray, sums: Any, logistic: bool
-) -> None:
-    """Add to `sums` by visiting every pair; see `_hinge_pairs`."""
-    real: Any = below.dtype.type
-    of_below, of_above = sums
-    losses, pulls, bends = of_below[0], of_below[1], of_below[2]
-    for i in range(above.size):
-        score, pull_sum, bend_sum = above[i], real(0), real(0)
-        for j in range(below.size):
-            margin = score - below[j]
-            loss, pull, bend = (
-                _logistic(margin, real) if logistic else _smoothed_hinge(margin, real)
-            )
-            losses[j] += loss
-            pulls[j] += pull
-            bends[j] += bend
-            pull_sum += shares[j] * pull
-            bend_sum += shares[j] * bend
-        of_above[0, i], of_above[1, i] = pull_sum, bend_sum
-
-
-@helper
-def _count_below(ascending: FloatArray, limit: float) -> int:
-    low, high = 0, ascending.size
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ascending[middle] < limit else (low, middle)
-    return low
-
-
-@helper
-def _hinge_pairs(above: FloatArray, below: FloatArray, shares: FloatArray, sums: Any) -> None:
-    """Sum the smoothed hinge over pairs of sorted positives `above` and negatives `below`.
-
-    `sums` gets each negative's L, -L' and L'' over the positives, and each positive's -L' and L''
-    over the negatives, weighted by `shares`. L is linear, quadratic and zero on three runs of
-    positives, so prefix sums replace the pairs.
-    """
-    of_below, of_above = sums
-    work = np.zeros((4, above.size + 1))
-    firsts, seconds = work[0], work[1]
-    for i in range(above.size):
-        firsts[i + 1], seconds[i + 1] = firsts[i] + above[i], seconds[i] + float(above[i]) ** 2
-    changes = work[2:]  # Of the pull's constant part, and of the bend.
-    for j in range(below.size):
-        score = float(below[j])
-        a, b = _count_below(above, score), _count_below(above, score + 2)
-        top, count, first = score + 2, b - a, firsts[b] - firsts[a]
-        curved = count * top * top - 2 * top * first + seconds[b] - seconds[a]
-        of_below[0, j] = a * (1 + score) - firsts[a] + max(curved, 0.0) / 4
-        of_below[1, j], of_below[2, j] = a + (count * top - first) / 2, count / 2
-        changes[0, 0] += shares[j]
-        changes[0, a] += shares[j] * (top / 2 - 1)
-        changes[0, b] -= shares[j] * top / 2
-        changes[1, a] += shares[j] / 2
-        changes[1, b] -= shares[j] / 2
-    constant = bend = 0.0
-    for i in range(above.size):
-        constant, bend = constant + changes[0, i], bend + changes[1, i]
-        of_above[0, i], of_above[1, i] = constant - bend * above[i], max(bend, 0.0)
-
-
-@kernel
-def ranking_rows(
-    cells: Cells,
-    weights: FloatArray,
-    out: Out,
-    form: tuple[int, int],
-    alpha: FloatArray | None,
-    smoothing: float,
-) -> tuple[float, float]:
-    """Average, over negatives, the sum of L(positive - negative) over positives.
-
-    The average is plain, or ORDERED by as much of `alpha` as there are negatives, scaled to 1.
-    """
-    starts, all_scores, all_labels = cells
-    surrogate, combination = form
-    longest = _longest(starts)
-    places, work = np.empty((2, longest), np.uint32), np.empty((3, longest), all_scores.dtype)
-    keys, order = np.empty(2 * longest, np.float64), np.empty(2 * longest, np.int64)
-    sums = np.empty((3, longest), all_scores.dtype), np.empty((2, longest), all_scores.dtype)
-    value = floor = 0.0
-    for query in range(starts.size - 1):
-        own = slice(starts[query], starts[query + 1])
-        scores, labels = all_scores[own], all_labels[own]
-        gradient, curvature = out[0][own], out[1][own]
-        for j in range(scores.size):
-            gradient[j] = curvature[j] = 0
-        count = size = 0
-        for j in range(scores.size):
-            if labels[j] < 0:
-                places[1, size], work[1, size] = j, scores[j]
-                size += 1
-            elif labels[j] > 0:
-                places[0, count], work[0, count] = j, scores[j]
-                count += 1
-        if not (count and size):
-            continue
-        positives, negatives = places[0, :count], places[1, :size]
-        above, below, shares = work[0, :count], work[1, :size], work[2, :size]
-        by_prefixes = surrogate != LOGISTIC and count > _FEW_POSITIVES
-        if by_prefixes:
-            for i in range(count):
-                keys[i], order[i] = above[i], positives[i]
-            _sort(keys, order, count)
-            for i in range(count):
-                above[i], positives[i] = keys[i], order[i]
-        for j in range(size):
-            shares[j] = 1 / size
-        extra = 0.0
-        for visit in range(2 if combination == ORDERED else 1):
-            if alpha is not None:  # noqa: SIM102  (a test by type must stand alone)
-                if visit:  # The first visit found the losses that the shares depend on.
-                    mass = 0.0
-                    for j in range(size):
-                        mass += alpha[j]
-                    for j in range(size):
-                        keys[j], order[j] = alpha[j] / mass, j
-                    extra = _ordered_weights(sums[0][0], order, size, keys, smoothing, shares)
-            for j in range(size):
-                sums[0][0, j] = sums[0][1, j] = sums[0][2, j] = 0
-            if by_prefixes:
-                _hinge_pairs(above, below, shares, sums)
-            else:
-                _every_pair(above, below, shares, sums, surrogate == LOGISTIC)
-        total, weight = 0.0, weights[query]
-        for j in range(size):
-            total += shares[j] * sums[0][0, j]
-            gradient[negatives[j]] = weight * shares[j] * sums[0][1, j]
-            curvature[negatives[j]] = weight * shares[j] * sums[0][2, j]
-        for i in range(above.size):
-            gradient[positives[i]] = -weight * sums[1][0, i]
-            curvature[positives[i]] = weight * sums[1][1, i]
-        value, floor = value + weight * (total + extra), floor + weight * total
     return value, floor

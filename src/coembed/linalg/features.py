@@ -82,7 +82,7 @@ class DenseFeatures:
         n_rows, n_columns = self.matrix.shape
         return (n_columns, n_rows) if self.flipped else (n_rows, n_columns)
 
-    @property
+    @cached_property
     def transposed(self) -> "DenseFeatures":
         return DenseFeatures(self.matrix, not self.flipped, self._casts)
 

@@ -30,11 +30,10 @@ def minimise(
     """
     if not callable(curvature):
         curvature = partial(np.multiply, (1 / curvature).astype(start.dtype, copy=False))
-    point, history = start, _History(curvature, start)
-    value, gradient = function(point)
-    noise = 4 * float(np.finfo(start.dtype).eps)
+    point, (value, gradient) = start, function(start)
+    history, noise = _History(curvature, gradient), 4 * float(np.finfo(start.dtype).eps)
     while True:
-        direction = history.descent(gradient)
+        direction = history.descent()
         slope, length = float(gradient @ direction), 1.0
         if not slope < 0:
             return point
@@ -50,11 +49,10 @@ def minimise(
             length *= shrink_factor(length * slope, new_value - value)
         else:
             return point
-        history.add(step, new_gradient - gradient)
-        decrease = value - new_value
+        if not keep_going(value - new_value) or time.monotonic() >= deadline:
+            return moved
         point, value, gradient = moved, new_value, new_gradient
-        if not keep_going(decrease) or time.monotonic() >= deadline:
-            return point
+        history.advance(step, gradient)
 
 
 def shrink_factor(promised: float, actual: float) -> float:
@@ -68,34 +66,47 @@ def shrink_factor(promised: float, actual: float) -> float:
 
 
 class _History:
-    """The last steps and their changes of the gradient, in rows that are reused in turn."""
+    """The compact form of Byrd, Nocedal and Schnabel (1994), at the present gradient.
 
-    def __init__(self, inverse: Inverse, like: FloatArray) -> None:
-        self._inverse, self._scale = inverse, 1.0
-        self._steps, self._changes = np.empty((2, _MEMORY, like.size), like.dtype)
-        self._count = 0
-        # The inverse of R, whose entry (i, j) is step i times change j if i is no later than j.
-        self._unmix = np.zeros((_MEMORY, _MEMORY))
+    It keeps steps s and, for each change y of the gradient, ``z = inverse(y)``. Being linear,
+    the preconditioner is applied once an iteration, and the kept rows are read twice.
+    """
+
+    def __init__(self, inverse: Inverse, gradient: FloatArray) -> None:
+        self._inverse, self._gradient, self._scaled = inverse, gradient, inverse(gradient)
+        self._rows = np.empty((2 * _MEMORY, gradient.size), gradient.dtype)  # s, z, s, z...
+        self._along = np.zeros(2 * _MEMORY)  # The rows times the gradient.
+        self._count, self._scale = 0, 1.0
+        # The inverse of R, whose entry (i, j) is s_i y_j if i is no later than j; and z_i y_j.
+        self._unmix, self._overlaps = np.zeros((2, _MEMORY, _MEMORY))
         self._bends = np.zeros(_MEMORY)
 
-    def add(self, step: FloatArray, change: FloatArray) -> None:
-        if not (bend := float(step @ change)) > 1e-30:
-            return
-        row, self._count = self._count % _MEMORY, self._count + 1
-        held = min(self._count, _MEMORY)
-        self._steps[row], self._changes[row], self._bends[row] = step, change, bend
-        unmix = self._unmix[:held, :held]
-        unmix[row] = unmix[:, row] = 0  # The oldest pair leaves.
-        unmix[:, row] = unmix @ (self._steps[:held] @ change) / -bend
-        unmix[row, row] = 1 / bend
-        self._scale = bend / max(float(change @ self._inverse(change)), 1e-30)
+    @property
+    def _held(self) -> FloatArray:
+        return self._rows[: 2 * self._count]
 
-    def descent(self, gradient: FloatArray) -> FloatArray:
-        """Run the two-loop recursion, as four products (Byrd, Nocedal and Schnabel 1994)."""
-        held, precision = min(self._count, _MEMORY), gradient.dtype
-        steps, changes, unmix = self._steps[:held], self._changes[:held], self._unmix[:held, :held]
-        shares = unmix @ (steps @ gradient)
-        out = self._inverse(shares.astype(precision) @ changes - gradient)
-        out *= self._scale
-        out -= ((self._bends[:held] * shares + changes @ out) @ unmix).astype(precision) @ steps
+    def advance(self, step: FloatArray, gradient: FloatArray) -> None:
+        change, scaled, before = gradient - self._gradient, self._inverse(gradient), self._along
+        row, bend = self._count % _MEMORY, float(step @ change)  # The oldest pair leaves.
+        if curved := bend > 1e-30:
+            self._rows[2 * row] = step
+            size = float(change @ np.subtract(scaled, self._scaled, out=self._rows[2 * row + 1]))
+            self._count += 1
+        self._gradient, self._scaled, self._along = gradient, scaled, np.zeros(2 * _MEMORY)
+        self._along[: 2 * self._count] = self._held @ gradient
+        if curved:
+            with_change, unmix = self._along - before, self._unmix
+            with_change[2 * row + 1] = size
+            unmix[row] = unmix[:, row] = 0
+            unmix[:, row] = unmix @ with_change[::2] / -bend
+            self._overlaps[row] = self._overlaps[:, row] = with_change[1::2]
+            unmix[row, row], self._bends[row] = 1 / bend, bend
+            self._scale = bend / max(size, 1e-30)
+
+    def descent(self) -> FloatArray:
+        shares, weights = self._unmix @ self._along[::2], np.empty(2 * _MEMORY, self._rows.dtype)
+        rest = self._scale * (self._along[1::2] - self._overlaps @ shares) - self._bends * shares
+        weights[::2], weights[1::2] = rest @ self._unmix, self._scale * shares
+        out: FloatArray = weights[: 2 * self._count] @ self._held
+        out -= self._scale * self._scaled
         return out

@@ -1,5 +1,6 @@
 """What the solver asks of a loss."""
 
+from abc import abstractmethod
 from typing import Protocol, runtime_checkable
 
 from coembed.core.arrays import FloatArray
@@ -52,10 +53,21 @@ class SmoothedLoss(Loss, Protocol):
         """
 
 
+class ScoreGradient(Operator):
+    """A shard's gradient in its scores, which also knows the loss there."""
+
+    @property
+    @abstractmethod
+    def value(self) -> float:
+        """The loss."""
+
+
 class ShardLoss(Protocol):
     """The loss of some of the queries, to be summed with others by an executor."""
 
-    def values(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> FloatArray:
+    def values(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float
+    ) -> tuple[float, float]:
         """Return the value and the floor."""
 
     def derivatives(
@@ -68,7 +80,7 @@ class ShardLoss(Protocol):
 
     def score_gradient(
         self, queries: FloatArray, targets: FloatArray, smoothing: float
-    ) -> Operator:
+    ) -> ScoreGradient:
         """Return the gradient in the scores. It is built anew for each product, so be lazy."""
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.kernels import conjugates
 from coembed.kernels import query_losses as kernels
+from coembed.kernels.ranking_losses import ranking_rows
 
 Family = Literal["softmax", "threshold", "ranking"]
 Surrogate = Literal["logistic", "hinge", "smoothed_hinge"]
@@ -48,16 +49,21 @@ class QueryLoss:
     def conjugate_gain(self, cells: kernels.Cells, weights: FloatArray, scale: float) -> float:
         """Return what `kernels.conjugates` describes, for a loss that `has_conjugate`."""
         rows = conjugates.softmax_gain if self.family == "softmax" else conjugates.logistic_gain
-        return rows(cells, np.require(weights, requirements="W"), float(scale))
+        return rows(cells, _writeable(weights), float(scale))
 
     def apply(
         self, cells: kernels.Cells, weights: FloatArray, out: kernels.Out, smoothing: float
     ) -> tuple[float, float]:
         """Fill `out` and return (value, floor), as `kernels.query_losses` describes."""
-        weights = np.require(weights, requirements="W")  # A read-only one would compile anew.
+        weights = _writeable(weights)
         if self.family == "softmax":
             return kernels.softmax_rows(cells, weights, out)
-        rows = kernels.threshold_rows if self.family == "threshold" else kernels.ranking_rows
+        rows = kernels.threshold_rows if self.family == "threshold" else ranking_rows
         form = _SURROGATES[self.surrogate], _COMBINATIONS[self.combination]
         alpha = self.alpha if self.combination == "ordered" else None
         return rows(cells, weights, out, form, alpha, float(smoothing))
+
+
+def _writeable(weights: FloatArray) -> FloatArray:
+    """For a read-only array, a kernel would compile anew."""
+    return weights if weights.flags.writeable else weights.copy()

@@ -5,15 +5,15 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, Precision
 from coembed.kernels.query_losses import Cells
 from coembed.kernels.sparse import add_product, add_transposed_product
-from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.base import ScoreGradient
 from coembed.losses.query import QueryLoss
 from coembed.losses.terms import CellTerms
 
@@ -49,8 +49,7 @@ class _Tile:
         return float(np.linalg.norm(self.cells))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Part:
+class _Part(NamedTuple):
     """The loss of some queries. Its derivatives, by cell, are overwritten by the next part's."""
 
     rows: slice
@@ -60,7 +59,7 @@ class _Part:
     curvature: FloatArray
 
 
-_Parts = list[tuple[slice, _Matrix]]
+_Parts = list[tuple[slice, float, _Matrix]]  # Rows, with their loss and its gradient.
 
 
 class _LastGradient:
@@ -208,10 +207,13 @@ class Shard:
         runs, gain = self._scored(queries, targets), self.query_loss.conjugate_gain
         return math.fsum(gain(cells, self.weights[rows], scale) for rows, cells in runs)
 
-    def values(self, queries: FloatArray, targets: FloatArray, smoothing: float) -> FloatArray:
-        parts = self._parts(queries, targets, smoothing)
-        totals: FloatArray = np.sum([(part.value, part.floor) for part in parts], axis=0)
-        return totals
+    def values(
+        self, queries: FloatArray, targets: FloatArray, smoothing: float
+    ) -> tuple[float, float]:
+        value = floor = 0.0
+        for part in self._parts(queries, targets, smoothing):
+            value, floor = value + part.value, floor + part.floor
+        return value, floor
 
     def derivatives(
         self, queries: FloatArray, targets: FloatArray, smoothing: float, second: bool
@@ -220,40 +222,43 @@ class Shard:
         resident = self.resident if right.shape != targets.shape else None
         if second:
             left, right, resident = left * left, right * right, resident and resident.squared
-        value, in_queries, in_targets = 0.0, np.empty_like(left), np.zeros_like(right)
-        in_rest = np.zeros((targets.shape[1] - queries.shape[1], len(targets)), targets.dtype)
-        by_target = np.zeros(len(targets), targets.dtype)
+        value, in_queries = 0.0, np.empty(left.shape, left.dtype)
+        in_targets = np.zeros(right.shape, right.dtype)
+        # The last row is the sum over queries, which the mean multiplies.
+        in_rest = np.zeros((targets.shape[1] - left.shape[1] + 1, len(targets)), targets.dtype)
         for part in self._parts(queries, targets, smoothing):
-            cells = part.curvature if second else part.gradient
-            matrix = self._matrix(cells)
+            cells, rows = part.curvature if second else part.gradient, part.rows
             value += part.value
-            in_queries[part.rows] = matrix.product(right)
-            if isinstance(matrix, SparseMatrix):  # A shard's cells are too few to sort by target.
-                add_transposed_product(matrix.entries(left.dtype), left[part.rows], in_targets)
-            else:
-                in_targets += matrix.transposed.product(left[part.rows])
-            for columns, places, values in self._terms_of(part.rows):
+            if self.unlisted_are_negative:
+                tile = cells.reshape(-1, len(targets))
+                np.matmul(tile, right, out=in_queries[rows])
+                in_targets += tile.T @ left[rows]
+                if resident is not None:
+                    add_transposed_product(resident.entries_of(rows, tile.dtype), tile, in_rest)
+                    if self.resident_mean is not None:
+                        in_rest[-1] += np.ones(len(tile), tile.dtype) @ tile
+            else:  # A shard's cells are too few to sort by target.
+                matrix = self.labels.with_values(cells)
+                in_queries[rows] = matrix.product(right)
+                add_transposed_product(matrix.entries(left.dtype), left[rows], in_targets)
+            for columns, places, values in self._terms_of(rows) if self.terms else ():
                 in_weights = cells[places] @ (values * values if second else values)
-                in_queries[part.rows.start, columns] += in_weights
-            if resident is not None and isinstance(matrix, _Tile):
-                entries = resident.entries_of(part.rows, targets.dtype)
-                add_transposed_product(entries, matrix.cells, in_rest)
-                if self.resident_mean is not None:
-                    by_target += np.ones(len(matrix.cells), targets.dtype) @ matrix.cells
-        if self.resident_mean is not None and not second:
-            in_rest -= np.outer(self.resident_mean.astype(targets.dtype), by_target)
+                in_queries[rows.start, columns] += in_weights
         if resident is not None:
+            in_rest, by_target = in_rest[:-1], in_rest[-1]
+            if self.resident_mean is not None and not second:
+                in_rest -= np.outer(self.resident_mean.astype(targets.dtype), by_target)
             in_targets = (np.vstack([in_targets.T, in_rest]) if left.size else in_rest).T
         return value, in_queries, in_targets
 
     def score_gradient(
         self, queries: FloatArray, targets: FloatArray, smoothing: float
-    ) -> Operator:
+    ) -> ScoreGradient:
         return _Gradient(self, queries, targets, smoothing)
 
 
 @dataclass(frozen=True, eq=False)
-class _Gradient(Operator):
+class _Gradient(ScoreGradient):
     """The gradient in the scores. Unless it is small, each product computes it anew."""
 
     shard: Shard
@@ -261,14 +266,18 @@ class _Gradient(Operator):
     targets: FloatArray
     smoothing: float
 
-    def _parts(self) -> Iterable[tuple[slice, _Matrix]]:
+    def _parts(self) -> Iterable[tuple[slice, float, _Matrix]]:
         shard, point = self.shard, (self.queries, self.targets, self.smoothing)
-        parts = shard._parts(*point)
+        parts, matrix = shard._parts(*point), shard._matrix
         if shard.unlisted_are_negative and math.prod(self.shape) > _MOST_KEPT_CELLS:
-            return ((part.rows, shard._matrix(part.gradient)) for part in parts)
+            return ((part.rows, part.value, matrix(part.gradient)) for part in parts)
         return shard._last.recall(
-            *point, lambda: [(part.rows, shard._matrix(part.gradient.copy())) for part in parts]
+            *point, lambda: [(p.rows, p.value, matrix(p.gradient.copy())) for p in parts]
         )
+
+    @property
+    def value(self) -> float:
+        return math.fsum(value for _, value, _ in self._parts())
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -278,14 +287,14 @@ class _Gradient(Operator):
     def magnitude(self) -> float:
         # An entry may be a small difference from a label's own weight.
         labels = self.shard.labels.frobenius * float(self.shard.weights.max())
-        return math.hypot(*(gradient.frobenius for _, gradient in self._parts())) + labels
+        return math.hypot(*(gradient.frobenius for *_, gradient in self._parts())) + labels
 
     def product(self, dense: FloatArray) -> FloatArray:
-        return np.vstack([gradient.product(dense) for _, gradient in self._parts()])
+        return np.vstack([gradient.product(dense) for *_, gradient in self._parts()])
 
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         out = np.zeros((self.shape[1], dense.shape[1]), dense.dtype)
-        for rows, gradient in self._parts():
+        for rows, _, gradient in self._parts():
             if isinstance(gradient, SparseMatrix):
                 own = np.ascontiguousarray(dense[rows])
                 add_transposed_product(gradient.entries(dense.dtype), own, out)

@@ -1,7 +1,6 @@
 """A loss of sparse rows, seen from their features, at a cost that does not grow with the rank."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from coembed.linalg.operators import Operator
 from coembed.losses.base import SmoothedLoss
 from coembed.losses.query import QueryLoss
 from coembed.objective.sharded import sharded_loss
+from coembed.objective.written_out import WrittenOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,11 @@ class LossByFeatures:
     def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
         vectors = self._vectors(queries, targets)
         value, gradient = self._in_weights(*vectors)
-        return value, _Gradient(gradient, self, vectors)
+
+        def magnitude() -> float:  # The constant's row is in no low-rank block.
+            return self.rows.norm * self.of_rows.linearise(*vectors)[1].magnitude
+
+        return value, WrittenOut(gradient, magnitude)
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
         # A target's curvature has cross terms between features, so here the rows are embedded.
@@ -114,27 +118,3 @@ class LossByFeatures:
         if width < targets.shape[1]:
             by_target = np.delete(by_target, width, axis=1)
         return np.vstack([by_row.sum(axis=0), by_feature]), by_target
-
-
-@dataclass(frozen=True, eq=False)
-class _Gradient(Operator):
-    """The gradient in W, written out as `cells`."""
-
-    cells: FloatArray
-    loss: LossByFeatures
-    at: tuple[FloatArray, FloatArray]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.cells), self.cells.shape[1]
-
-    @cached_property
-    def magnitude(self) -> float:
-        # Of the sums over rows that made the cells. The constant's row is in no low-rank block.
-        return self.loss.rows.norm * self.loss.of_rows.linearise(*self.at)[1].magnitude
-
-    def product(self, dense: FloatArray) -> FloatArray:
-        return multiply(self.cells.astype(dense.dtype, copy=False), dense)
-
-    def transposed_product(self, dense: FloatArray) -> FloatArray:
-        return multiply(self.cells.astype(dense.dtype, copy=False).T, dense)

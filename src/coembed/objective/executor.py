@@ -25,6 +25,8 @@ class ThreadExecutor:
 
     def run(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
         """Yield ``task(shard, *its rows of each array)`` for every shard, in query order."""
+        if len(self.shards) == 1:  # A small problem would spend a tenth of its time on the way.
+            return iter([task(self.shards[0][1], *by_query)])
 
         def run_one(entry: tuple[slice, ShardLoss]) -> Result:
             rows, shard = entry

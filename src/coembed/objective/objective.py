@@ -16,6 +16,7 @@ from coembed.models.base import Model
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.constraints import DistanceConstraints
 from coembed.objective.kronecker import Kronecker
+from coembed.objective.written_out import written_if_narrow
 
 
 def no_gain(scale: float) -> float:
@@ -133,6 +134,7 @@ class Objective:
         def gain(scale: float) -> float:
             return query_loss.conjugate_gain(*vectors, scale) if 0 < scale < 1 else 0.0
 
+        gradients = [written_if_narrow(each, parameters.precision) for each in gradients]
         return Linearisation(parameters, smooth, gradients, in_free, gain)
 
     def value_and_gradient(self, parameters: Parameters, lam: float) -> tuple[float, Parameters]:
@@ -149,10 +151,13 @@ class Objective:
         value = loss + self._other_terms(parameters) + self.penalty(parameters, lam)
         return value, Parameters(blocks, pulled.free + self.free_ridge * parameters.free)
 
+    def _loss_curvature(self, parameters: Parameters) -> Parameters:
+        of_vectors = self.loss.curvature(*self.model.embed(parameters))
+        return self.model.pull_back(parameters, *of_vectors, squared=True)
+
     def curvature(self, parameters: Parameters, lam: float) -> Parameters:
         """Return the diagonal of P's Hessian in the factors, or a positive stand-in."""
-        of_vectors = self.loss.curvature(*self.model.embed(parameters))
-        pulled = self.model.pull_back(parameters, *of_vectors, squared=True)
+        pulled = self._loss_curvature(parameters)
 
         def of_penalties(own: FloatArray, other: FloatArray) -> FloatArray:
             penalties = lam + self.ridge * column_dots(other, other) if self.ridge else lam
@@ -167,14 +172,9 @@ class Objective:
         """Return what `minimise` takes as the curvature in ``at.flatten()``."""
         if self.kronecker is None or not at.rank:
             return self.curvature(at, lam).flatten()
-        _, in_right, in_free = replace(self, ridge=0.0).curvature(at, 0.0).arrays()
-        of_left, of_right = self.kronecker.inverses(at.blocks[0], in_right, lam, self.ridge)
-
-        def inverse(vector: FloatArray) -> FloatArray:
-            left, right, free = at.unflatten(vector).arrays()
-            return np.concatenate([of_left(left).ravel(), of_right(right).ravel(), free / in_free])
-
-        return inverse
+        curvature = self._loss_curvature(at)
+        curvature.free[:] += self.free_ridge
+        return self.kronecker.inverse(at, curvature, lam, self.ridge)
 
     def distortion(self, parameters: Parameters) -> SmoothingError:
         """Say how smoothing and the stand-in for constraints make F differ from the truth."""

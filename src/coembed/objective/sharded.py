@@ -58,14 +58,16 @@ class ShardedLoss:
         self, queries: FloatArray, targets: FloatArray, second: bool
     ) -> tuple[float, FloatArray, FloatArray]:
         smoothing, targets = self.smoothing, _laid_out(queries, targets)
-        total, in_queries, in_targets = 0.0, [], np.zeros_like(targets)
-        for value, by_query, by_target in self.executor.run(
+        parts = self.executor.run(
             lambda shard, own: shard.derivatives(own, targets, smoothing, second), queries
-        ):
+        )
+        total, first, in_targets = next(parts)
+        in_queries = [first]
+        for value, by_query, by_target in parts:
             total += value
             in_queries.append(by_query)
             in_targets += by_target
-        return total, np.vstack(in_queries), in_targets
+        return total, _stacked(in_queries), in_targets
 
     def value_and_gradients(
         self, queries: FloatArray, targets: FloatArray
@@ -76,8 +78,12 @@ class ShardedLoss:
         return self._derivatives(queries, targets, second=True)[1:]
 
     def linearise(self, queries: FloatArray, targets: FloatArray) -> tuple[float, Operator]:
-        targets = _laid_out(queries, targets)
-        return self.value(queries, targets), _Gradient(self, queries, targets)
+        gradient = _Gradient(self, queries, _laid_out(queries, targets))
+        return math.fsum(gradient.each(lambda own: own.value)), gradient
+
+
+def _stacked(parts: list[FloatArray]) -> FloatArray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _laid_out(queries: FloatArray, targets: FloatArray) -> FloatArray:
@@ -141,7 +147,7 @@ class _Gradient(Operator):
     queries: FloatArray
     targets: FloatArray
 
-    def _each(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
+    def each(self, task: Callable[..., Result], *by_query: FloatArray) -> Iterator[Result]:
         targets, smoothing = self.targets, self.loss.smoothing
         return self.loss.executor.run(
             lambda shard, own, *rest: task(shard.score_gradient(own, targets, smoothing), *rest),
@@ -155,13 +161,13 @@ class _Gradient(Operator):
 
     @cached_property
     def magnitude(self) -> float:
-        return math.hypot(*self._each(lambda gradient: gradient.magnitude))
+        return math.hypot(*self.each(lambda gradient: gradient.magnitude))
 
     def product(self, dense: FloatArray) -> FloatArray:
-        return np.vstack(list(self._each(lambda gradient: gradient.product(dense))))
+        return _stacked(list(self.each(lambda gradient: gradient.product(dense))))
 
     def transposed_product(self, dense: FloatArray) -> FloatArray:
         out = np.zeros((len(self.targets), dense.shape[1]), dense.dtype)
-        for part in self._each(lambda gradient, rows: gradient.transposed_product(rows), dense):
+        for part in self.each(lambda gradient, rows: gradient.transposed_product(rows), dense):
             out += part
         return out

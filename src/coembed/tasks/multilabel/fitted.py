@@ -38,7 +38,7 @@ from coembed.training.record import FitRecord
 
 def targets_of(features: "Matrix | None", n_labels: int, closer: IntArray | None) -> Targets:
     """Return the training labels as targets."""
-    own = sparse.csr_array(sparse.eye_array(n_labels))
+    own = sparse.eye_array(n_labels, format="csr")
     return Targets(own if features is None else _embedded(features, own, closer), own, closer)
 
 
@@ -73,7 +73,7 @@ class FittedLabels:
     backend: str
     record: FitRecord[LabelSettings]
     training_rows: LabelledRows | None  # None for an early model file, or a precomputed kernel.
-    batches: tuple[str, ...]
+    known_batches: tuple[str, ...]  # Empty while the training rows are the only batch.
     own_weights: "SparseRows | None" = None  # (labels, features), if each label was fitted apart.
     decision: str = "hamming"
     cutoffs: FloatArray | None = None  # The margin above which each label is predicted, if not 0.
@@ -81,6 +81,12 @@ class FittedLabels:
     @property
     def rank(self) -> int:
         return self.parameters.rank
+
+    @property
+    def batches(self) -> tuple[str, ...]:
+        """The digests of the batches of rows. The first is found only when it is asked for."""
+        rows = self.training_rows
+        return self.known_batches or (() if rows is None else (rows.digest,))
 
     @property
     def feature_map(self) -> FeatureMap:
@@ -248,7 +254,7 @@ class FittedLabels:
         classes = np.array(header["classes"], header["classes_dtype"])
         features = unpacked("labels", arrays)
         closer = None if header["closer"] is None else np.array(header["closer"], np.int64)
-        targets = Targets(features, sparse.csr_array(sparse.eye_array(classes.size)), closer)
+        targets = Targets(features, sparse.eye_array(classes.size, format="csr"), closer)
         feature_map, of_labels = FeatureMap.from_file(header, arrays), header["label_encoder"]
         record = FitRecord.from_file(header["outcome"], LabelSettings)
 

@@ -152,8 +152,11 @@ def label_objective(
 def _kronecker(axes: PrincipalAxes, targets: Targets, settings: LabelSettings) -> Kronecker:
     # Only where the factor's rows are the labels' own does a shift of them shift all scores.
     own = features_of(targets.features)
-    if settings.frees_threshold or not (isinstance(own, Indicators) and own.unscaled):
+    if not (isinstance(own, Indicators) and own.unscaled):
         return Kronecker(axes, "zero")
+    if settings.frees_threshold:
+        n_biases = targets.own.shape[1] * settings.biases
+        return Kronecker(axes, "zero", slice(n_biases, n_biases + axes.features.shape[1]))
     return Kronecker(axes, "last" if settings.embeds_null else "mean")
 
 

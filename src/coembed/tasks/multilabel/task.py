@@ -200,7 +200,7 @@ class LabelTask(Task[LabelSettings, Any, FittedLabels]):
             self._backend,
             record,
             rows,
-            self.data.batches or (() if rows is None else (rows.digest,)),
+            self.data.batches,
             own_weights,
             *self._tuned(calibration),
         )
