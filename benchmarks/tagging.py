@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import cvxpy as cp
 import numpy as np
@@ -20,6 +21,7 @@ from benchmarks.results import Table
 from benchmarks.speed import race, speed_row
 from coembed import MultiLabelClassifier
 from coembed.data.example_reader import LabelColumns, read_examples
+from coembed.objective.objective import Objective
 
 NAMES = ("emotions", "scene", "yeast", "bibtex", "delicious")
 _WANTED_PRECISION = 0.665
@@ -166,13 +168,48 @@ def _against_one_vs_rest(folder: Path) -> Table:
     ]
 
 
+def _evaluations(part: Part, **arguments: Any) -> int:
+    """Count the evaluations of the loss and its gradient that L-BFGS takes in one fit."""
+    own = Objective.value_and_gradient
+    with mock.patch.object(Objective, own.__name__, autospec=True, side_effect=own) as calls:
+        MultiLabelClassifier(**arguments, tol=1e-4).fit(*part)
+    return calls.call_count
+
+
+def _preconditioners(folder: Path) -> Table:
+    """Hold the Kronecker preconditioner against the Hessian's diagonal, on training rows."""
+    parts = [read_parts(folder / name)[0] for name in NAMES[:3] if (folder / name).is_dir()]
+    forms: dict[str, dict[str, Any]] = {
+        "The default, logistic": {},
+        '`loss="softmax"`': {"loss": "softmax"},
+        '`threshold="free"`': {"threshold": "free"},
+        "`standardize=False`": {"standardize": False},
+    }
+
+    def counts(form: dict[str, Any]) -> np.ndarray:
+        return np.array([_evaluations(p, lam=lam, **form) for p in parts for lam in (1, 3, 10, 30)])
+
+    def diagonal(objective: Objective, at: Any, lam: float) -> np.ndarray:
+        return objective.curvature(at, lam).flatten()
+
+    table = []
+    for name, form in forms.items() if parts else ():
+        ours = counts(form)
+        with mock.patch.object(Objective, "preconditioner", diagonal):
+            plain = counts(form)
+        sums = {"Kronecker": f"{ours.sum():,}", "Diagonal": f"{plain.sum():,}"}
+        table.append({"Setting": name, **sums, "Worst ratio": f"{(ours / plain).max():.2f}"})
+    return table
+
+
 def accuracy(folder: Path) -> dict[str, Table]:
     """Return the table of accuracy, for the data sets that `folder` has."""
     return {"tagging": [_accuracy(folder / name) for name in NAMES if (folder / name).is_dir()]}
 
 
 def speed(folder: Path) -> dict[str, Table]:
-    """Return the table of speed-ups."""
+    """Return the tables of speed-ups and of preconditioners."""
     jobs = {"emotions": _against_cvxpy, "delicious": _against_one_vs_rest}
     found = ((job, folder / name) for name, job in jobs.items() if (folder / name).is_dir())
-    return {"tagging-speed": [row for job, path in found for row in job(path)]}
+    speed_ups = [row for job, path in found for row in job(path)]
+    return {"tagging-speed": speed_ups, "preconditioners": _preconditioners(folder)}

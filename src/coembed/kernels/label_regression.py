@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray
-from coembed.kernels.compile import kernel
+from coembed.kernels.compile import helper, kernel
 
 # Row starts, columns, values. Indices are unsigned, which spares a test of each for wrapping.
 Entries: TypeAlias = tuple[Any, Any, FloatArray]
@@ -34,31 +34,25 @@ def gather(matrix: Entries, rows: IntArray, places: Any, out: Entries) -> None:
         new_starts[k + 1] = size
 
 
-@kernel
-def _scores(
-    own: Entries, dense: FloatArray, rows: IntArray, weights: FloatArray, out: FloatArray
-) -> None:
-    starts, columns, values = own
-    for k in range(rows.size):
-        total, point = 0.0, dense[rows[k]]
-        for column in range(point.size):
-            total += point[column] * weights[column]
-        for entry in range(starts[k], starts[k + 1]):
-            total += values[entry] * weights[columns[entry]]
-        out[k] = total
+@helper
+def _score(own: Entries, dense: FloatArray, k: int, row: Any, weights: FloatArray) -> float:
+    (starts, columns, values), total = own, 0.0
+    for column in range(dense.shape[1]):
+        total += dense[row, column] * weights[column]
+    for entry in range(starts[k], starts[k + 1]):
+        total += values[entry] * weights[columns[entry]]
+    return total
 
 
-@kernel
-def _add_rows(
-    own: Entries, dense: FloatArray, rows: IntArray, shares: FloatArray, out: FloatArray
+@helper
+def _add_row(
+    own: Entries, dense: FloatArray, k: int, row: Any, share: float, out: FloatArray
 ) -> None:
     starts, columns, values = own
-    for k in range(rows.size):
-        share, point = shares[k], dense[rows[k]]
-        for column in range(point.size):
-            out[column] += share * point[column]
-        for entry in range(starts[k], starts[k + 1]):
-            out[columns[entry]] += share * values[entry]
+    for column in range(dense.shape[1]):
+        out[column] += share * dense[row, column]
+    for entry in range(starts[k], starts[k + 1]):
+        out[columns[entry]] += share * values[entry]
 
 
 @kernel
@@ -82,7 +76,8 @@ def improve(
     by_row, by_weight = np.zeros((5, n_rows)), np.zeros((4, size))
     scores, slopes, bends, moved, along = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4]
     rest, step, direction, curved = by_weight[0], by_weight[1], by_weight[2], by_weight[3]
-    _scores(own, dense, rows, weights, scores)
+    for k in range(n_rows):
+        scores[k] = _score(own, dense, k, np.uint64(rows[k]), weights)
     value = excess = math.inf
     promised = 0.0
     for n_steps in range(effort[0] + 1):
@@ -110,7 +105,8 @@ def improve(
         for k in range(size):
             weights[k] += length * step[k]
             rest[k], step[k], direction[k] = -ridges[k] * weights[k], 0.0, 0.0
-        _add_rows(own, dense, rows, slopes, rest)
+        for k in range(n_rows):
+            _add_row(own, dense, k, np.uint64(rows[k]), slopes[k], rest)
         for k in range(size):
             excess += rest[k] ** 2 / (2 * ridges[k])
         if excess <= effort[1] * value or n_steps == effort[0]:
@@ -122,10 +118,9 @@ def improve(
             for k in range(size):
                 direction[k] = rest[k] / ridges[k] + keep * direction[k]
                 curved[k] = ridges[k] * direction[k]
-            _scores(own, dense, rows, direction, along)
-            for k in range(n_rows):
-                slopes[k] = bends[k] * along[k]
-            _add_rows(own, dense, rows, slopes, curved)
+            for k in range(n_rows):  # In one loop, so that a row is fetched once.
+                along[k] = _score(own, dense, k, np.uint64(rows[k]), direction)
+                _add_row(own, dense, k, np.uint64(rows[k]), bends[k] * along[k], curved)
             bend = 0.0
             for k in range(size):
                 bend += direction[k] * curved[k]
