@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from coembed.core.arrays import Arrays
-from coembed.features.feature_table import FeatureMap
+from coembed.features.feature_map import FeatureMap
 from coembed.features.side_features import EncodedFeatures
 from coembed.linalg.blocks import pieces_of
 from coembed.models.offsets import Offsets

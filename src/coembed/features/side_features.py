@@ -9,7 +9,8 @@ from scipy import sparse
 
 from coembed.core.arrays import Arrays, BoolArray, Matrix
 from coembed.core.errors import DataWarning, InputError, warn
-from coembed.features.feature_table import FeatureMap, FeatureOptions, FeatureTable
+from coembed.features.feature_map import FeatureMap, FeatureOptions
+from coembed.features.feature_table import FeatureTable
 from coembed.features.raw_features import RawFeatures
 from coembed.storage.packing import inside, nested, packed, unpacked
 from coembed.tables.ids import IdMap, some_of

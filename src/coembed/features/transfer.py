@@ -4,7 +4,7 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, SparseRows, sparse_rows
 from coembed.features.encoder import Encoder
-from coembed.features.feature_table import FeatureMap
+from coembed.features.feature_map import FeatureMap
 from coembed.features.raw_features import feature_names
 
 

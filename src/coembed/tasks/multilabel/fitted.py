@@ -15,7 +15,8 @@ from coembed.core.errors import InputError
 from coembed.data.example_reader import LabelColumns
 from coembed.evaluation.labels import Calibration, label_levels
 from coembed.features.encoder import Encoder
-from coembed.features.feature_table import FeatureMap, read_feature_table
+from coembed.features.feature_map import FeatureMap
+from coembed.features.feature_table import read_feature_table
 from coembed.features.kernel_map import KernelMap
 from coembed.features.transfer import selection, transferred
 from coembed.linalg.features import centred

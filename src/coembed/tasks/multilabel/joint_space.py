@@ -6,7 +6,7 @@ import numpy as np
 
 from coembed.core.arrays import Arrays, IntArray
 from coembed.features.encoder import Encoder
-from coembed.features.feature_table import FeatureMap
+from coembed.features.feature_map import FeatureMap
 from coembed.features.kernel_map import KernelMap
 from coembed.linalg.features import centred
 from coembed.models.base import Model

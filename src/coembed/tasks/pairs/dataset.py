@@ -18,7 +18,8 @@ from coembed.data.interactions import Interactions, ReadOptions, expectation_fro
 from coembed.data.links import read_links
 from coembed.data.orders import in_words
 from coembed.data.rows import Rows
-from coembed.features.feature_table import FeatureMap, FeatureTable, read_feature_table
+from coembed.features.feature_map import FeatureMap
+from coembed.features.feature_table import FeatureTable, read_feature_table
 from coembed.features.side_features import RawFeatureTable, SideFeatures, check_match
 from coembed.tables.columns import Layout
 from coembed.tables.ids import IdMap

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from coembed.core.arrays import DOUBLE, FloatArray, Matrix
 from coembed.core.errors import InputError
-from coembed.features.feature_table import FeatureMap
+from coembed.features.feature_map import FeatureMap
 from coembed.features.raw_features import feature_names
 from coembed.tasks.pairs.history import Request
 from coembed.tasks.pairs.recommender_state import FittedRecommender

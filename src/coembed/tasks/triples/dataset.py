@@ -17,7 +17,8 @@ from coembed.data.events import EventRows, id_roles, layout_like, read_events
 from coembed.data.header import Expectation
 from coembed.data.interactions import ReadOptions, distinct_pairs
 from coembed.data.reader import as_table
-from coembed.features.feature_table import FeatureMap, FeatureTable, read_feature_table
+from coembed.features.feature_map import FeatureMap
+from coembed.features.feature_table import FeatureTable, read_feature_table
 from coembed.features.side_features import EncodedFeatures, SideFeatures, check_match
 from coembed.linalg.keys import distinct_rows, find_rows
 from coembed.tables.columns import (

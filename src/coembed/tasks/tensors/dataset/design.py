@@ -11,7 +11,7 @@ import polars as pl
 from coembed.core.arrays import Arrays, to_dense
 from coembed.core.errors import DataWarning, InputError, warn
 from coembed.features.encoder import Encoder
-from coembed.features.feature_table import FeatureMap
+from coembed.features.feature_map import FeatureMap
 from coembed.features.kernel_map import KernelMap
 from coembed.models.measurements import Linear, Measurement, Probe, Probes
 from coembed.storage.packing import inside, nested
