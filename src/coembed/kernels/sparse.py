@@ -164,8 +164,7 @@ _RESIDUAL, _DIRECTION, _CURVED, _STEP, _DIAGONAL, _INVERSE = range(6)
 @kernel
 def improve_rows(
     confidence: Entries,
-    moving: FloatArray,
-    fixed: FloatArray,
+    sides: tuple[FloatArray, FloatArray, FloatArray],
     diagonal: tuple[FloatArray, FloatArray],
     effort: tuple[int, float],
     first: int,
@@ -173,25 +172,30 @@ def improve_rows(
 ) -> float:
     """Take conjugate-gradient steps on each row x of `moving`, and return the total decrease.
 
-    With t_j the rows of `fixed` and c_j the row's entries of `confidence`, the row minimises
+    `sides` is (moving, fixed, pushes). With t_j the rows of `fixed`, c_j the row's entries of
+    `confidence`, and p its row of `pushes`, which start at `first` or are absent, the row minimises
 
-        1/2 sum_k (shared_k + own_row) x_k^2 + sum_j ((c_j - 1)/2 (t_j.x)^2 - c_j t_j.x).
+        1/2 sum_k (shared_k + own_row) x_k^2 + sum_j ((c_j - 1)/2 (t_j.x)^2 - c_j t_j.x) + p.x.
 
+    The decrease is that of all but the last term.
     `diagonal` is (shared, own). It preconditions well, as the rest of the Hessian has low rank.
     `effort` is (steps, relaxation): the whole move is stretched by a factor between 0 and 2.
     """
     starts, columns, values = confidence
+    moving, fixed, pushes = sides
     shared, own = diagonal
     n_steps, relaxation = effort
     real: Any = moving.dtype.type
     width = moving.shape[1]
     work = np.empty((6, width), moving.dtype)
-    decrease = 0.0
+    decrease = pushed = 0.0
     for row in range(first, last):
         begin, end = starts[row], starts[row + 1]
         for k in range(width):
             work[_DIAGONAL, k] = shared[k] + own[row]
             work[_RESIDUAL, k] = -work[_DIAGONAL, k] * moving[row, k]
+        for k in range(width if len(pushes) else 0):
+            work[_RESIDUAL, k] -= pushes[row - first, k]
         for entry in range(begin, end, 4):
             _ask_ahead(fixed, columns, entry, end)
             picks = _next_columns(columns, entry, end)
@@ -235,7 +239,11 @@ def improve_rows(
                     work[_DIRECTION, k] = fresh + keep * work[_DIRECTION, k]
         for k in range(width):
             moving[row, k] += real(relaxation) * work[_STEP, k]
-    return decrease * relaxation * (2 - relaxation)
+        along = real(0)
+        for k in range(width if len(pushes) else 0):
+            along += pushes[row - first, k] * work[_STEP, k]
+        pushed += along
+    return relaxation * (decrease * (2 - relaxation) + pushed)
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Products of tall matrices, shared by rows between threads, or for `SpreadRows` workers."""
 
+import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray, aligned
 from coembed.core.parallel import even_chunks, run_chunks
-from coembed.linalg.spread import SpreadRows
+from coembed.linalg.spread import ByRow, SpreadRows
 
 _LEAST_EIGENVALUE = 1e-5  # As a share of the largest. A weaker direction is mostly rounding.
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
@@ -60,22 +62,35 @@ def cross(left: FloatArray, right: FloatArray) -> FloatArray:
     """Return ``left.T @ right``, with the chunks added in float64."""
     if isinstance(left, SpreadRows):
         return left.sum_of(cross, left, right)
-    if left.size * right.shape[1] < _FEW_PRODUCTS:
-        return (left.T @ right).astype(DOUBLE, copy=False)
-    out = np.zeros((left.shape[1], right.shape[1]), DOUBLE)
-    # Each chunk's result is as large as `out`, so wide operands get few chunks.
-    chunks = even_chunks(len(left), max(out.size, 8 * max(out.shape)), 4 * max(*out.shape, 64))
-    for part in run_chunks(lambda rows: left[rows].T @ right[rows], chunks):
-        out += part
-    return out
+    return _summed(lambda rows: left[rows].T @ right[rows], *left.shape, right.shape[1])
 
 
 def gram(tall: FloatArray, weights: FloatArray | None = None) -> FloatArray:
     """Return ``tall.T @ diag(weights) @ tall`` in float64, for non-negative weights."""
     if weights is None:
         return cross(tall, tall)
-    scaled = tall * np.sqrt(weights).astype(tall.dtype)[:, None]
-    return cross(scaled, scaled)
+    if isinstance(tall, SpreadRows):
+        return tall.sum_of(gram, tall, ByRow(weights))
+    roots = np.sqrt(weights).astype(tall.dtype)[:, None]
+
+    def of_rows(rows: slice) -> FloatArray:
+        scaled = tall[rows] * roots[rows]
+        return scaled.T @ scaled
+
+    return _summed(of_rows, *tall.shape, tall.shape[1])
+
+
+def _summed(of_rows: Callable[[slice], FloatArray], n_rows: int, *shape: int) -> FloatArray:
+    """Add up the matrices of this `shape` that chunks of rows give."""
+    if n_rows * (size := math.prod(shape)) < _FEW_PRODUCTS:
+        return of_rows(slice(None)).astype(DOUBLE, copy=False)
+    out = np.zeros(shape, DOUBLE)
+    # Each chunk's result is as large as `out`, so wide operands get few chunks.
+    for part in run_chunks(
+        of_rows, even_chunks(n_rows, max(size, 8 * max(shape)), 4 * max(*shape, 64))
+    ):
+        out += part
+    return out
 
 
 def whitener(tall: FloatArray, power: float) -> FloatArray:

@@ -21,23 +21,41 @@ from coembed.core.arrays import (
     is_aligned,
     sparse_rows,
 )
-from coembed.core.parallel import run_chunks, sparse_chunks
+from coembed.core.parallel import even_chunks, run_chunks, sparse_chunks
+from coembed.linalg.spread import ByRow, SpreadRows
 
 if TYPE_CHECKING:
     from coembed.kernels.sparse import Cells, Entries
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
+_COPY_COST = 16  # The same for a number that is copied.
 _GATHERS_TO_PAD = 16  # For each row that is copied.
 _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than a further lane.
 
 
-def in_whole_lanes(array: FloatArray) -> FloatArray:
-    """Return a copy, with zeros that fill the last axis up to what the kernels take at once."""
+def in_whole_lanes(array: FloatArray, scale: FloatArray | None = None) -> FloatArray:
+    """Return a copy, with zeros that fill the last axis up to what the kernels take at once.
+
+    A matrix's rows are multiplied by `scale`, if that is given.
+    """
     from coembed.kernels.lanes import WIDTH
 
+    if isinstance(array, SpreadRows):
+        return array.apply(in_whole_lanes, array, None if scale is None else ByRow(scale))
     width = array.shape[-1]
     out = aligned((*array.shape[:-1], -(-width // WIDTH) * WIDTH), array.dtype)
-    out[..., :width], out[..., width:] = array, 0
+
+    def fill(rows: slice) -> None:
+        out[rows, width:] = 0
+        if scale is None:
+            out[rows, :width] = array[rows]
+        else:
+            np.multiply(array[rows], scale[rows, None].astype(array.dtype), out=out[rows, :width])
+
+    if array.ndim == 1:
+        out[:width], out[width:] = array, 0
+    else:
+        run_chunks(fill, even_chunks(len(array), _COPY_COST * width))
     return out
 
 

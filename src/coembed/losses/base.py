@@ -1,6 +1,7 @@
 """What the solver asks of a loss."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from coembed.core.arrays import FloatArray
@@ -84,15 +85,27 @@ class ShardLoss(Protocol):
         """Return the gradient in the scores. It is built anew for each product, so be lazy."""
 
 
+@dataclass(frozen=True, eq=False)
+class RowStep:
+    """``targets.T @ targets`` is ``diag(diagonal) + rest``, and `rest` counts only in the gradient.
+
+    The move is stretched by `relaxation`, which is between 0 and 2.
+    """
+
+    diagonal: FloatArray
+    rest: FloatArray | None = None
+    relaxation: float = 1.0
+
+
 class RowSteps(Protocol):
     """Descent on each query's vector, with the targets' held fixed."""
 
     def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+        self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep
     ) -> float:
-        """Lower ``loss + sum_i penalties[i]/2 |queries[i]|^2`` in place, and return by how much.
+        """Step down ``loss + sum_i penalties[i]/2 |queries[i]|^2`` in place.
 
-        ``targets.T @ targets`` must be ``diag(gram)``.
+        Return the decrease of all but ``sum_i queries[i] @ step.rest @ queries[i] / 2``.
         """
 
 
@@ -114,4 +127,4 @@ class QuadraticLoss(Loss, RowSteps, Protocol):
     def solved_queries(
         self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
     ) -> FloatArray:
-        """Return nearly the queries that `improve_queries` tends to."""
+        """Return nearly the queries that `improve_queries` tends to. `gram` is all diagonal."""

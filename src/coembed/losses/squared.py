@@ -6,15 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from coembed.core.arrays import FloatArray, aligned
-from coembed.core.parallel import run_chunks
+from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels.sparse import fill_pulls, improve_rows
 from coembed.linalg.dense import column_dots, gram
 from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
+from coembed.losses.base import RowStep
 
-# The other side moves next, so solving a row exactly is wasted, and overshooting saves sweeps.
-CONJUGATE_GRADIENT_STEPS = 2
-OVER_RELAXATION = 1.6
+CONJUGATE_GRADIENT_STEPS = 2  # The other side moves next, so solving a row exactly is wasted.
 _STEPS_TO_SOLVE = 12
 
 
@@ -72,31 +71,35 @@ class SquaredLoss:
         return self._excess.add_product(targets * targets, out)
 
     def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+        self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep
     ) -> float:
-        effort = CONJUGATE_GRADIENT_STEPS, OVER_RELAXATION
-        return self._improve(queries, targets, (gram, penalties), effort)
+        return self._improve(queries, targets, penalties, step, CONJUGATE_GRADIENT_STEPS)
 
     def solved_queries(
         self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
     ) -> FloatArray:
         queries = np.zeros((self.confidence.shape[0], targets.shape[1]), targets.dtype)
-        self._improve(queries, targets, (gram, penalties), (_STEPS_TO_SOLVE, 1.0))
+        self._improve(queries, targets, penalties, RowStep(gram), _STEPS_TO_SOLVE)
         return queries
 
     def _improve(
         self,
         queries: FloatArray,
         targets: FloatArray,
-        diagonal: tuple[FloatArray, FloatArray],
-        effort: tuple[int, float],
+        penalties: FloatArray,
+        step: RowStep,
+        n_steps: int,
     ) -> float:
-        entries = self.confidence.entries(queries.dtype)
+        entries, width = self.confidence.entries(queries.dtype), queries.shape[1]
+        how = (step.diagonal, penalties), (n_steps, step.relaxation)
 
         def improve(rows: slice) -> float:
-            return improve_rows(entries, queries, targets, diagonal, effort, rows.start, rows.stop)
+            pushes = queries[:0] if step.rest is None else queries[rows] @ step.rest
+            return improve_rows(entries, (queries, targets, pushes), *how, rows.start, rows.stop)
 
-        return sum(run_chunks(improve, self.confidence.pattern.chunks(2 * queries.shape[1])))
+        # A row's own product costs about as much as an entry for each ten columns.
+        work = entries[0] + (2 + width // 10) * np.arange(len(queries) + 1)
+        return sum(run_chunks(improve, sparse_chunks(work, 6 * width)))
 
     def pulls(self, queries: FloatArray, targets: FloatArray, goal: float) -> FloatArray:
         """Return ``sum (goal c - (c - 1) s) t`` over each query's pairs, with t their targets."""

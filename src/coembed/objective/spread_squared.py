@@ -12,11 +12,12 @@ import numpy as np
 from coembed.core.arrays import FloatArray, Precision, aligned
 from coembed.core.parallel import even_chunks, run_chunks
 from coembed.core.remote import RemoteObjects
+from coembed.linalg.dense import multiply
 from coembed.linalg.operators import LowRankPlusSparse, Operator
 from coembed.linalg.sparse import SparseMatrix
 from coembed.linalg.spread import Blocking, ByRow, SpreadRows
-from coembed.losses.base import QuadraticLoss
-from coembed.losses.squared import CONJUGATE_GRADIENT_STEPS, OVER_RELAXATION, SquaredLoss
+from coembed.losses.base import QuadraticLoss, RowStep
+from coembed.losses.squared import CONJUGATE_GRADIENT_STEPS, SquaredLoss
 from coembed.objective.distributed import ROW_COST, DistributedLoss, Partition
 from coembed.objective.executor import current_workers, equal_shares
 
@@ -72,15 +73,16 @@ class SpreadSquaredLoss(DistributedLoss):
         return solved
 
     def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+        self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep
     ) -> float:
         blocking, rows = self.blocking, self.blocking.spread(queries)
-        both = blocking.derive(_improved, self.held, rows, targets, gram, ByRow(penalties))
+        both = blocking.derive(_improved, self.held, rows, targets, ByRow(penalties), step)
         rows.become(blocking.derive(itemgetter(1), both))
         decrease = math.fsum(blocking.map(_decrease, both, rows))
         # Repeating all steps since the start would need all their targets. Solving a lost block
         # anew gives other rows, which descent can go on from just as well.
-        rows.held.remake_as(blocking.spread(self.solved_queries(targets, gram, penalties)).held)
+        anew = self.solved_queries(targets, step.diagonal, penalties)
+        rows.held.remake_as(blocking.spread(anew).held)
         if not isinstance(queries, SpreadRows):
             queries[:] = rows
         return decrease
@@ -103,9 +105,7 @@ def _target_curvature(loss: SquaredLoss, queries: FloatArray) -> FloatArray:
     return loss.transposed.query_curvature(queries)
 
 
-def _improved(
-    loss: SquaredLoss, queries: FloatArray, *others: FloatArray
-) -> tuple[float, FloatArray]:
+def _improved(loss: SquaredLoss, queries: FloatArray, *others: Any) -> tuple[float, FloatArray]:
     moved = aligned(queries.shape, queries.dtype)
     moved[:] = queries
     return loss.improve_queries(moved, *others), moved
@@ -180,11 +180,11 @@ class _ByTarget:
     loss: SpreadSquaredLoss
 
     def improve_queries(
-        self, queries: FloatArray, targets: FloatArray, gram: FloatArray, penalties: FloatArray
+        self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep
     ) -> float:
         blocking, held = self.loss.blocking, self.loss.held
         fixed = blocking.spread(targets)
-        steps = _Steps(queries, gram, penalties, fixed.sum_of(_pulls, held, queries, fixed, 1.0))
+        steps = _Steps(queries, penalties, step, fixed.sum_of(_pulls, held, queries, fixed, 1.0))
         for _ in range(CONJUGATE_GRADIENT_STEPS - 1):
             steps.take(fixed.sum_of(_pulls, held, steps.direction, fixed, 0.0))
         return steps.finish(fixed.sum_of(_bends, held, steps.direction, fixed))
@@ -207,10 +207,11 @@ class _Steps:
     """Conjugate gradients on every row of `moving`, in place. The pairs' sums come from outside."""
 
     def __init__(
-        self, moving: FloatArray, shared: FloatArray, own: FloatArray, pulls: FloatArray
+        self, moving: FloatArray, own: FloatArray, step: RowStep, pulls: FloatArray
     ) -> None:
-        self._moving, self._shared, self._own, self._residual = moving, shared, own, pulls
+        self._moving, self._own, self._step, self._residual = moving, own, step, pulls
         self.direction, self._slopes = np.empty_like(moving), np.empty(len(moving), moving.dtype)
+        self._pushes = None if step.rest is None else multiply(moving, step.rest)
         self._gains = np.zeros(len(moving))
         self._for_all(self._start)
 
@@ -221,13 +222,15 @@ class _Steps:
         def run(chunk: slice) -> None:
             for first in range(chunk.start, chunk.stop, height):
                 rows = slice(first, min(first + height, chunk.stop))
-                function(rows, self._shared + self._own[rows, None])
+                function(rows, self._step.diagonal + self._own[rows, None])
 
         run_chunks(run, even_chunks(n_rows, 64 * width))
 
     def _start(self, rows: slice, diagonal: FloatArray) -> None:
         residual = self._residual[rows]
         residual -= diagonal * self._moving[rows]
+        if self._pushes is not None:
+            residual -= self._pushes[rows]
         np.divide(residual, diagonal, out=self.direction[rows])
         self._slopes[rows] = _row_dots(residual, self.direction[rows])
 
@@ -236,8 +239,11 @@ class _Steps:
         slopes = self._slopes[rows]
         unsolved = (bends > 1e-30) & (slopes > 1e-30)
         lengths = np.divide(slopes, bends, out=np.zeros_like(slopes), where=unsolved)
-        self._gains[rows] += lengths * slopes / 2
-        self._moving[rows] += (OVER_RELAXATION * lengths)[:, None] * self.direction[rows]
+        stretched, direction = self._step.relaxation * lengths, self.direction[rows]
+        self._gains[rows] += stretched * slopes * (1 - self._step.relaxation / 2)
+        if self._pushes is not None:
+            self._gains[rows] += stretched * _row_dots(self._pushes[rows], direction)
+        self._moving[rows] += stretched[:, None] * direction
         return lengths
 
     def take(self, pulls: FloatArray) -> None:
@@ -265,7 +271,7 @@ class _Steps:
             self._move(rows, _row_dots(diagonal * direction, direction) + bends[rows])
 
         self._for_all(finish_some)
-        return float(self._gains.sum()) * OVER_RELAXATION * (2 - OVER_RELAXATION)
+        return float(self._gains.sum())
 
 
 def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:

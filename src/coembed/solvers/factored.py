@@ -16,7 +16,8 @@ from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
-from coembed.solvers.refine import refine, with_queries
+from coembed.solvers.refine import refine
+from coembed.solvers.sweeps import with_queries
 
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
 _STEPS_WHILE_GROWING = 2
@@ -281,8 +282,8 @@ class _Run:
             return not (steps >= max_steps or (until_settled and self.settled))
 
         if self.parameters.rank or self.parameters.free.size:
-            end = self.options.deadline - self.reserve
-            self.parameters = refine(self.objective, self.parameters, self.lam, keep_going, end)
+            plan = self.options.deadline - self.reserve, None if until_settled else max_steps
+            self.parameters = refine(self.objective, self.parameters, self.lam, keep_going, *plan)
             self._keep()
 
     def _out_of_time(self) -> bool:
