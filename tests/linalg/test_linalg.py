@@ -10,18 +10,18 @@ from coembed.core.arrays import aligned, is_aligned
 from coembed.core.parallel import use_threads
 from coembed.kernels.sparse import improve_rows
 from coembed.linalg import dense
+from coembed.linalg.deflated import Deflated
 from coembed.linalg.features import Indicators
 from coembed.linalg.lbfgs import minimise
 from coembed.linalg.operators import LowRankPlusSparse, Operator
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.linalg.spectral import (
-    Deflated,
     lanczos_steps,
-    leading_pairs,
     probe_descent,
     probe_norm,
     singular_value_bounds,
 )
+from coembed.linalg.subspace import leading_pairs
 from coembed.models.parameters import Factors
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)

@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from coembed import Recommender
+from coembed.linalg.deflated import Deflated
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
-from coembed.linalg.spectral import Deflated, filtered, probe_excess
+from coembed.linalg.spectral import probe_excess
+from coembed.linalg.subspace import filtered
 from coembed.solvers.bounds import excess_over
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from coembed.core.arrays import DOUBLE, FloatArray, aligned
 from coembed.core.parallel import even_chunks, run_chunks
@@ -142,3 +143,9 @@ def orthonormalise(vectors: FloatArray, passes: int = 1) -> FloatArray:
         keep = values > 1e3 * np.finfo(vectors.dtype).eps * values.max(initial=0)
         vectors = multiply(vectors, scale[:, None] * directions[:, keep] / np.sqrt(values[keep]))
     return vectors
+
+
+def is_positive_definite(matrix: FloatArray) -> bool:
+    """Say whether a symmetric matrix has a Cholesky factor. The matrix is overwritten."""
+    factor, failed = dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    return not failed and bool(np.isfinite(factor.diagonal()).all())

@@ -58,7 +58,7 @@ class Operator(ABC):
         return 2.0 * max(self.shape) * min(self.shape) ** 2
 
     def small_gram(self) -> FloatArray:
-        """Return the smaller of the two Gram matrices. Only its lower triangle is meaningful."""
+        """Return the smaller of the two Gram matrices."""
         there, back = self.transposed_product, self.product
         if self.shape[0] > self.shape[1]:
             there, back = back, there
@@ -128,9 +128,12 @@ class LowRankPlusSparse(Operator):
         # (L R' + S)(L R' + S)' = H L' + L H' + S S', with H = L R'R / 2 + S R.
         half = sparse.add_product(right, multiply(left, gram(right) / 2))
         out = multiply(half, left.T)
-        out = out + out.T
+        diagonal = out.diagonal().copy()
         sparse.add_row_gram(out)
-        return out
+        diagonal += out.diagonal()
+        whole: FloatArray = out + out.T
+        np.fill_diagonal(whole, diagonal)
+        return whole
 
 
 @dataclass(frozen=True, eq=False)

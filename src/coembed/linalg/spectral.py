@@ -1,4 +1,4 @@
-"""Singular values and vectors of operators: estimates to move by, and bounds to certify with."""
+"""Upper bounds on an operator's singular values, to certify with."""
 
 import math
 from collections.abc import Callable
@@ -8,133 +8,23 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from coembed.core.arrays import DOUBLE, FloatArray
+from coembed.linalg.deflated import Deflated, outside_of
 from coembed.linalg.dense import (
-    column_dots,
     cross,
     gram,
+    is_positive_definite,
     multiply,
     orthonormalise,
-    project_out,
     squared_norm,
 )
 from coembed.linalg.operators import Operator
 
 _EPSILON = float(np.finfo(DOUBLE).eps)
-_FILTER_DEGREE = 4  # At twice the floor it amplifies 20,000 times, which float32 can hold.
 _PROBES = 48
 _POWERS = 4  # They silence the many singular values far below lam.
 _MAX_DEGREE = 32
-
-
-@dataclass(frozen=True, eq=False)
-class Deflated(Operator):
-    """``(I - U U') base (I - V V')`` for orthonormal `left_basis` U and `right_basis` V."""
-
-    base: Operator
-    left_basis: FloatArray
-    right_basis: FloatArray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.base.shape
-
-    @property
-    def magnitude(self) -> float:
-        return self.base.magnitude
-
-    @property
-    def max_rank(self) -> int:
-        n_rows, n_columns = self.shape
-        return int(min(n_rows - self.left_basis.shape[1], n_columns - self.right_basis.shape[1]))
-
-    def product(self, dense: FloatArray) -> FloatArray:
-        return self.onward(_outside(dense.copy(), self.right_basis))
-
-    def transposed_product(self, dense: FloatArray) -> FloatArray:
-        return self.back(_outside(dense.copy(), self.left_basis))
-
-    def onward(self, outside: FloatArray) -> FloatArray:
-        """Return `product` of vectors that are already orthogonal to the right basis."""
-        return _outside(self.base.product(outside), self.left_basis)
-
-    def back(self, outside: FloatArray) -> FloatArray:
-        """Return `transposed_product` of vectors that are already orthogonal to the left basis."""
-        return _outside(self.base.transposed_product(outside), self.right_basis)
-
-
-def _outside(vectors: FloatArray, basis: FloatArray) -> FloatArray:
-    if basis.shape[1]:
-        project_out(vectors, basis)
-    return vectors
-
-
-@dataclass(frozen=True, eq=False)
-class SingularPairs:
-    """Unit vectors with ``left[:, k] @ operator @ right[:, k] == values[k]``, largest first."""
-
-    left: FloatArray
-    values: FloatArray
-    right: FloatArray
-
-    def __getitem__(self, which: slice) -> "SingularPairs":
-        return SingularPairs(self.left[:, which], self.values[which], self.right[:, which])
-
-
-def leading_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> SingularPairs:
-    """Estimate leading singular pairs by subspace iteration from the columns of `start`.
-
-    The values are underestimates, so they may steer a solver but never certify one.
-    """
-    size, rank = operator.right_basis.shape
-    if start.shape[1] >= size - rank:  # There is room for the whole space.
-        right = np.linalg.qr(operator.right_basis, mode="complete")[0][:, rank:].copy()
-    else:
-        right = _outside(start[:, : operator.max_rank].copy(), operator.right_basis)
-        for _ in range(n_iterations):
-            right = orthonormalise(operator.back(operator.onward(right)))
-    # Where little is left outside the bases, normalising magnifies what rounding left inside.
-    right = _outside(right, operator.right_basis)
-    image = operator.onward(right)
-    squares, rotation = np.linalg.eigh(gram(image))
-    visible = squares > 100 * np.finfo(start.dtype).eps * squares.max(initial=0)
-    values, rotation = np.sqrt(squares[visible])[::-1], rotation[:, visible][:, ::-1]
-    pairs = SingularPairs(multiply(image, rotation / values), values, multiply(right, rotation))
-    return pairs[: operator.max_rank]
-
-
-def filtered(operator: Deflated, start: FloatArray, floor: float) -> FloatArray:
-    """Return a basis of `start` after a Chebyshev polynomial that damps all below `floor`.
-
-    Where singular values lie close together, n of its steps do as much as n^2 plain ones.
-    """
-    before = block = _outside(start.copy(), operator.right_basis)
-    for step in range(_FILTER_DEGREE):
-        image = operator.back(operator.onward(block))
-        image *= 2 / floor**2
-        image -= block
-        before, block = block, 2 * image - before if step else image
-    return orthonormalise(block)
-
-
-def descent_pairs(operator: Deflated, start: FloatArray, n_iterations: int) -> SingularPairs:
-    """Estimate the most negative eigenvalues of a symmetric operator, as singular pairs (-v, v).
-
-    Powers of the operator would find the largest in size, so this searches a block Krylov space.
-    """
-    block, images = start[:, : operator.max_rank].copy(), []
-    width, basis = block.shape[1], operator.right_basis
-    for _ in range(2 * n_iterations + 1):
-        before = column_dots(block, block)
-        after = column_dots(_outside(block, basis), block)
-        fresh = after > 1e3 * np.finfo(block.dtype).eps * before
-        block = orthonormalise(_outside(orthonormalise(block.compress(fresh, 1)), basis))
-        basis = np.hstack([basis, block])
-        images.append(operator.onward(block))
-        block = images[-1].copy()
-    krylov = basis[:, operator.right_basis.shape[1] :]
-    values, rotation = np.linalg.eigh(cross(krylov, np.hstack(images)))
-    vectors = multiply(krylov, rotation[:, :width])
-    return SingularPairs(-vectors, -values[:width], vectors)
+_NEAR_FLOOR = 0.985  # An estimate this near the floor may stand for a value above it.
+_MARGIN = 1e-7  # It keeps rounding from failing a factorisation.
 
 
 def _rounding(operator: Operator) -> float:
@@ -156,6 +46,42 @@ def singular_value_bounds(operator: Operator) -> FloatArray:
     squares = np.linalg.eigvalsh(operator.small_gram(), UPLO="L")
     bounds: FloatArray = np.sqrt(np.maximum(squares, 0) + _rounding_of_squares(operator))
     return bounds
+
+
+def bounds_above(
+    operator: Operator, guess: FloatArray, floor_for: Callable[[FloatArray], float]
+) -> FloatArray | None:
+    """Return a bound on every singular value, by one Cholesky factorisation, or None if that fails.
+
+    If the smaller Gram matrix A is at most ``t^2 I + C C'``, each of its eigenvalues is at most
+    the matching one of that. Any t and C give true bounds. They are tight above t if `guess`, on
+    the shorter side, nearly spans the singular vectors above it. `floor_for` chooses t, or returns
+    NaN, given estimates of those singular values.
+    """
+    whole = operator.small_gram()
+    basis = orthonormalise(multiply(whole, guess.astype(DOUBLE)))
+    image = multiply(whole, basis)
+    squares, rotation = np.linalg.eigh(cross(basis, image))
+    if not (floor := floor_for(np.sqrt(squares.clip(min=0))) ** 2) > 0:
+        return None
+    # With these columns, the difference has no entries between the Ritz vectors and the rest.
+    kept = squares > _NEAR_FLOOR * floor
+    rotation, squares = rotation[:, kept], squares[kept]
+    basis = multiply(basis, rotation)
+    residual = multiply(image, rotation) - basis * squares
+    spare = np.maximum(squares - floor, np.linalg.norm(residual, axis=0)) + _MARGIN * floor
+    columns = basis * np.sqrt(spare) + residual / np.sqrt(spare)
+    difference = multiply(columns, columns.T)
+    difference -= whole
+    difference.flat[:: len(whole) + 1] += floor
+    if not is_positive_definite(difference):
+        return None
+    # A factorisation that ends is exact for a matrix that is off by n roundings of the trace.
+    sizes = squared_norm(columns) + len(whole) * floor + operator.magnitude**2
+    rounding = 4 * (sum(columns.shape) + 16) * _EPSILON * sizes + _rounding_of_squares(operator)
+    bounds = np.full(len(whole), floor + rounding)
+    bounds[: columns.shape[1]] += np.linalg.eigvalsh(gram(columns)).clip(min=0)
+    return np.sqrt(bounds)
 
 
 def lanczos_steps(size: int, slack: float, failure: float) -> int:
@@ -226,7 +152,7 @@ def probe_excess(
     square = lam**2 - _rounding_of_squares(operator)
     if operator.max_rank <= 0 or square <= 0:
         return 0.0 if operator.max_rank <= 0 else math.inf
-    block = _outside(random.standard_normal((len(basis), _PROBES)), basis)
+    block = outside_of(random.standard_normal((len(basis), _PROBES)), basis)
     for _ in range(_POWERS):
         block = back(there(block)) / square
     share, least, before = _least_share(_PROBES, failure / _MAX_DEGREE), math.inf, block
@@ -268,7 +194,7 @@ def _lanczos(
     krylov = np.empty((n_steps, size))
     diagonal: list[float] = []
     beside: list[float] = []
-    vector = _outside(random.standard_normal((size, 1)), basis)[:, 0]
+    vector = outside_of(random.standard_normal((size, 1)), basis)[:, 0]
     vector /= np.linalg.norm(vector)
     for step in range(n_steps):
         krylov[step] = vector
@@ -278,7 +204,7 @@ def _lanczos(
         for _ in range(2):  # Twice is enough to reorthogonalise.
             image -= (krylov[: step + 1] @ image) @ krylov[: step + 1]
             # What rounding leaves inside the basis would grow from step to step.
-            image = _outside(image[:, None], basis)[:, 0]
+            image = outside_of(image[:, None], basis)[:, 0]
         length = float(np.linalg.norm(image))
         if length <= 16 * _EPSILON * before:  # An invariant subspace: more steps add nothing.
             break

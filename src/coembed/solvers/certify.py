@@ -2,24 +2,28 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
 from coembed.core.certificate import Bound, Certificate, Status, relative_gap
 from coembed.linalg.blocks import pieces_of
+from coembed.linalg.deflated import Deflated
 from coembed.linalg.dense import column_dots, orthonormalise, project_out, squared_norm
 from coembed.linalg.operators import Operator
 from coembed.linalg.spectral import (
-    Deflated,
     Probed,
+    bounds_above,
     descent_bounds,
     probe_descent,
     probe_excess,
     probe_norm,
     singular_value_bounds,
 )
+from coembed.linalg.subspace import SingularPairs
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective, no_gain
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
@@ -27,6 +31,8 @@ from coembed.solvers.options import Options
 
 _EXACT_SIZE = 2500  # The eigenvalues of a larger Gram matrix take more than a second or two.
 _EXACT_WORK = 1e11
+_CHOLESKY_SIZE = 400  # Below this, all the eigenvalues are as quick.
+_SHARE_FOR_FLOOR = 0.6  # Of what the gap has to spare. The rest is for inexact singular vectors.
 MAX_CHECKS = 100  # In one solve.
 _FAILURE = 1e-6 / 1503  # Of each of a check's four random runs. Saved bounds depend on it.
 _COARSE_SLACK = 0.1
@@ -60,8 +66,18 @@ class Bounds:
         )
 
 
-def certify(objective: Objective, parameters: Parameters, lam: float, options: Options) -> Bounds:
-    """Bracket the optimum from any `parameters`, working no harder than `options.tol` needs."""
+def certify(
+    objective: Objective,
+    parameters: Parameters,
+    lam: float,
+    options: Options,
+    outside: Sequence[SingularPairs] | None = None,
+) -> Bounds:
+    """Bracket the optimum from any `parameters`, working no harder than `options.tol` needs.
+
+    A solver that expects the gap to close gives what it found `outside` each block's factors.
+    That saves work, and no bound rests on it.
+    """
     point = objective.linearise(parameters.astype(DOUBLE))
     pairs = list(zip(point.block_gradients, point.parameters.blocks, strict=True))
     along = sum(float(column_dots(g.product(m.right), m.left).sum()) for g, m in pairs)
@@ -80,14 +96,19 @@ def certify(objective: Objective, parameters: Parameters, lam: float, options: O
     enough = value * (1 - options.tol) + rounding
     bound = choose_bound(point, options)
     if bound == "exact":
-        lower = _exact_bound(tangent, point, enough)
+        lower = _bound_by_cholesky(tangent, point, enough, outside)
+        if not lower >= enough:
+            lower = _exact_bound(tangent, point, enough)
     else:
-        goals = enough, max(enough, options.claimed_bound)
-        lower = _probable_bound(tangent, point, goals, _generator(parameters, options.seed))
+        goals = enough, options.claimed_bound
+        hopeful = outside is not None or options.claimed_bound >= enough
+        lower = _probable_bound(
+            tangent, point, goals, _generator(parameters, options.seed), hopeful
+        )
         if lower < options.claimed_bound and point.gain is not no_gain:
             # Older files were certified without the gain, and so perhaps by longer runs.
             plain, random = replace(tangent, gain=no_gain), _generator(parameters, options.seed)
-            lower = max(lower, _probable_bound(plain, point, goals, random))
+            lower = max(lower, _probable_bound(plain, point, goals, random, False))
     if not (math.isfinite(value) and math.isfinite(lower)):
         raise FloatingPointError("The objective or its bound is not a finite number.")
     return Bounds(value, min(max(lower - rounding, 0.0), value), bound, distortion.violation)
@@ -114,6 +135,29 @@ def _generator(parameters: Parameters, seed: int) -> np.random.Generator:
         for piece in pieces_of(array):
             digest.update(piece.data)
     return np.random.default_rng([seed, int.from_bytes(digest.digest())])
+
+
+def _bound_by_cholesky(
+    tangent: Tangent, point: Linearisation, enough: float, outside: Sequence[SingularPairs] | None
+) -> float:
+    """Return a second-order bound that is a little below `_exact_bound`'s, or else -inf."""
+    mu, lam = tangent.objective.strong_convexity, tangent.lam
+    block, *others = point.parameters.blocks
+    gradient, size = point.block_gradients[0], min(point.block_gradients[0].shape)
+    if outside is None or others or block.semidefinite or mu <= 0:
+        return -math.inf
+    side = int(gradient.shape[0] > gradient.shape[1])
+    near = (outside[0].left, outside[0].right)[side]
+    if size < max(_CHOLESKY_SIZE, 3 * (block.rank + near.shape[1])):
+        return -math.inf
+
+    def floor_for(estimates: FloatArray) -> float:
+        spare = 2 * mu * (tangent.second_order(excess_over(estimates, lam)) - enough)
+        return lam + math.sqrt(_SHARE_FOR_FLOOR * spare / size) if spare > 0 else math.nan
+
+    guess = np.hstack([np.asarray(block.arrays()[side]), np.asarray(near)])
+    found = bounds_above(gradient.plus(-mu * block.left, block.right), guess, floor_for)
+    return -math.inf if found is None else tangent.second_order(excess_over(found, lam))
 
 
 def _exact_bound(tangent: Tangent, point: Linearisation, enough: float) -> float:
@@ -171,32 +215,48 @@ def _split_block(gradient: Operator, block: Factors, mu: float, lam: float) -> _
 
 
 def _probable_bound(
-    tangent: Tangent, point: Linearisation, goals: tuple[float, float], random: np.random.Generator
+    tangent: Tangent,
+    point: Linearisation,
+    goals: tuple[float, float],
+    random: np.random.Generator,
+    hopeful: bool,
 ) -> float:
-    """Run Lanczos up to three times, each from a fresh start and for a length fixed before it.
+    """Measure a trace, and run Lanczos up to three times, each for a length fixed before it.
 
-    `goals` are the bound that closes the gap, and one at least as high that is to be confirmed.
+    `goals` are the bound that closes the gap, and one that is claimed and to be confirmed.
+    If the caller is `hopeful`, the trace comes first, since it closes most gaps alone.
     """
-    lam, failure, enough = tangent.lam, _FAILURE / len(point.block_gradients), goals[0]
+    lam, failure = tangent.lam, _FAILURE / len(point.block_gradients)
+    (enough, claimed), wanted = goals, max(goals)
     probes = [probe_descent if m.semidefinite else probe_norm for m in point.parameters.blocks]
 
     def norms(operators: list[Deflated], slack: float) -> list[Probed]:
         pairs = zip(probes, operators, strict=True)
         return [probe(each, slack, failure, random) for probe, each in pairs]
 
+    mu = tangent.objective.strong_convexity
+
+    @cache
+    def split() -> list[_SplitBlock]:
+        pairs = zip(point.block_gradients, point.parameters.blocks, strict=True)
+        return [_split_block(gradient, block, mu, lam) for gradient, block in pairs]
+
+    @cache
+    def by_trace() -> float:
+        if mu <= 0 or any(block.semidefinite for block in point.parameters.blocks):
+            return -math.inf
+        return _trace_bound(tangent, split(), enough, failure, random.spawn(1)[0])
+
+    if (lower := by_trace() if hopeful else -math.inf) >= wanted:
+        return lower
     whole = [Deflated(g, *(np.zeros((n, 0)) for n in g.shape)) for g in point.block_gradients]
     rough = norms(whole, _COARSE_SLACK)
-    norm = max(each.bound for each in rough)
     least = max(replace(each, slack=0.0).bound for each in rough)
-    lower = tangent.first_order(norm)
-    if lower >= enough or least > 1.2 * lam:  # Far from optimal, splitting gains little.
+    lower = max(lower, tangent.first_order(max(each.bound for each in rough)))
+    far = least > 1.2 * lam  # Splitting then gains little.
+    if lower >= wanted or (far and lower >= claimed):
         return lower
-
-    mu = tangent.objective.strong_convexity
-    blocks = [
-        _split_block(gradient, block, mu, lam)
-        for gradient, block in zip(point.block_gradients, point.parameters.blocks, strict=True)
-    ]
+    blocks = split()
 
     def bound_from(probed: list[Probed]) -> float:
         pairs = [(block, each.bound) for block, each in zip(blocks, probed, strict=True)]
@@ -208,12 +268,8 @@ def _probable_bound(
     remainders = [block.remainder for block in blocks]
     coarse = norms(remainders, _COARSE_SLACK)
     lower = max(lower, bound_from(coarse))
-    if lower >= enough:
+    if lower >= wanted or (lower := max(lower, by_trace())) >= wanted:
         return lower
-    if mu > 0 and not any(block.semidefinite for block in point.parameters.blocks):
-        lower = max(lower, _trace_bound(tangent, blocks, enough, failure, random.spawn(1)[0]))
-        if lower >= goals[1]:
-            return lower
     for slack in _FINE_SLACKS:  # The shortest run that would close the gap, if any would.
         if bound_from([replace(each, slack=1.2 * slack) for each in coarse]) >= enough:
             return max(lower, bound_from(norms(remainders, slack)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from coembed.core.arrays import DOUBLE, SINGLE, Precision
 from coembed.core.certificate import Bound, Certificate, Progress, ProgressCallback, Status
+from coembed.linalg.subspace import SingularPairs
 from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
@@ -144,6 +145,7 @@ class _Run:
         self.reserve = 0.0  # Seconds to keep for the last certificate.
         self.timed_out = False
         self.stage_gap = _FIRST_STAGE_GAP if objective.staged else 0.0
+        self.outside: list[SingularPairs] | None = None  # Of the survey that ended a descent.
         self.settled = False  # The last step of refinement gained too little to matter.
         if start is not None:
             if len(start.blocks[0].left) < len(self.parameters.blocks[0].left):
@@ -166,7 +168,8 @@ class _Run:
             stop, checks = self._descend_in_stages(target), checks + 1
             estimate, began = self.gap, time.monotonic()
             fix(self.parameters)
-            bracket = certify(self.objective, self.parameters, self.lam, self.options)
+            hints = None if stop else self.outside
+            bracket = certify(self.objective, self.parameters, self.lam, self.options, hints)
             self.reserve = time.monotonic() - began
             self.value, self.gap = bracket.objective, bracket.gap
             self._tell()
@@ -222,7 +225,9 @@ class _Run:
             point, surveys = self._survey()
             growing = math.isinf(self.gap)
             capped = any(survey.capped for survey in surveys)
+            self.outside = None
             if self.gap < target:
+                self.outside = [survey.outside for survey in surveys]
                 return None
             gain, before = before - self.value, self.value
             if self.ends_on_progress and not growing and gain < _SLOW_ROUND * target * self.value:
@@ -252,7 +257,8 @@ class _Run:
         point = self.objective.linearise(self.parameters)
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
         large = choose_bound(point, self.options) == "probabilistic"
-        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * large
+        cheap = large or self.objective.sum_of_squares
+        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * cheap
         blocks = zip(self.finders, point.block_gradients, self.parameters.blocks, strict=True)
         surveys = [finder.survey(g, block, self.lam, filters) for finder, g, block in blocks]
         bound: Bound | None = None if self.rough else "probabilistic" if large else "exact"

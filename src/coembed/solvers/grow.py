@@ -7,10 +7,11 @@ import numpy as np
 
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import Bound, relative_gap
+from coembed.linalg.deflated import Deflated
 from coembed.linalg.dense import column_dots
 from coembed.linalg.lbfgs import shrink_factor
 from coembed.linalg.operators import Operator
-from coembed.linalg.spectral import Deflated, SingularPairs, descent_pairs, filtered, leading_pairs
+from coembed.linalg.subspace import SingularPairs, descent_pairs, filtered, leading_pairs
 from coembed.models.parameters import Factors, Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
@@ -24,6 +25,7 @@ _MAX_BACKTRACKS = 16
 _EXACT_SHARE_OF_LEAKS = 0.4
 _TRACE_MARGIN = 15  # How far `probe_excess` was seen to overstate.
 _NEGLIGIBLE_WEIGHT = 1e-12
+_NEGLIGIBLE_TERM = 0.05  # Times lam.
 _FARTHEST_GUESS = 30.0
 
 
@@ -73,16 +75,18 @@ class SubspaceIteration:
             width = block.rank // 4
         width = -(-max(min(width, room), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
         search = descent_pairs if block.semidefinite else leading_pairs
-        start, n_iterations = self._start(block.right, width), self.n_iterations
+        searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
+        start, n_iterations = self._start(searched.right_basis, width), self.n_iterations
         if flat and width < deflated.max_rank:
             for _ in range(filters * n_iterations // 2):
-                start = filtered(deflated, start, _FLOOR * lam)
+                start = filtered(searched, start, _FLOOR * lam)
             n_iterations = 0
-        outside = search(deflated, start, n_iterations)
+        found = search(searched, start, n_iterations)
+        outside = found.transposed if flipped else found
         self._largest = float(outside.values.max(initial=0))
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
-        self._leftover, self._n_found = outside.right[:, n_new:], n_found
+        self._leftover, self._n_found = found.right[:, n_new:], n_found
         crowded, split = n_found > width // 2, None
         if crowded and n_new:
             slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))

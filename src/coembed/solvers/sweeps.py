@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.balance import balance
-from coembed.linalg.dense import gram, multiply
+from coembed.linalg.dense import gram, is_positive_definite, multiply
 from coembed.linalg.features import Indicators
 from coembed.linalg.sparse import in_whole_lanes
 from coembed.losses.base import QuadraticLoss, RowStep, RowSteps
@@ -143,11 +143,7 @@ class _HalfSweep:
         """Say whether twice the step's Hessian exceeds `factor` times the true one, in each row."""
         spare, penalty = 2 - factor, float(moving.penalties.min(initial=np.inf))
         most = factor + spare * (1 - self.least_weight)  # Light pairs take curvature away.
-        try:
-            np.linalg.cholesky(np.diag(2 * diagonal + spare * penalty) - most * fixed.gram)
-        except np.linalg.LinAlgError:
-            return False
-        return True
+        return is_positive_definite(np.diag(2 * diagonal + spare * penalty) - most * fixed.gram)
 
     def _diagonalise(self, moving: _Side, fixed: _Side) -> float:
         """Balance, make the fixed side's Gram matrix diagonal, and return the penalty saved."""

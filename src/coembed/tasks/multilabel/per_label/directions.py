@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from coembed.core.arrays import SINGLE, FloatArray
+from coembed.linalg.deflated import Deflated
 from coembed.linalg.features import Indicators
 from coembed.linalg.operators import Operator
 from coembed.linalg.sparse import SparseMatrix
-from coembed.linalg.spectral import Deflated, leading_pairs
+from coembed.linalg.subspace import leading_pairs
 from coembed.tasks.multilabel.per_label.evidence import Evidence
 
 _MAX_RANK, _MAX_ENTRIES = 48, 1 << 23
