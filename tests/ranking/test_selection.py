@@ -73,13 +73,13 @@ def test_the_best_target_gives_way_if_only_that_fills_the_list():
     assert rules.select(scores, 2).tolist() == rules.select(scores, 3).tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 4])
 def test_no_longer_list_or_fuller_reservation_keeps_to_the_groups(n_columns):
     random = np.random.default_rng(n_columns)
     subsets = np.array([np.isin(range(9), s) for n in range(10) for s in combinations(range(9), n)])
     for _ in range(150):
         shares, k = [0.04, 0.24, 0.24, 0.24, 0.24], random.integers(2, 8)
-        groups = [(random.choice(5, 9, p=shares) - 1, random.choice([1, 1, 2])) for _ in range(2)]
+        groups = [(random.choice(5, 9, p=shares) - 1, random.choice([1, 1, 2])) for _ in range(4)]
         groups, scores, new = groups[:n_columns], random.normal(size=9), random.random(9) < 0.6
         fits = subsets.sum(axis=1) <= k
         for each, most in groups:
@@ -95,7 +95,7 @@ def test_no_longer_list_or_fuller_reservation_keeps_to_the_groups(n_columns):
         found = Rules(None, groups, [(new, 3)], **how).select(scores, k)
         assert tuple(sorted(found)) in lists
         assert new[found].sum() >= min(3, subsets[fits][:, new].sum(axis=1).max())
-        assert found.size == longest or n_columns == 2
+        assert found.size == longest or n_columns > 1
 
 
 def test_ties_go_to_the_lower_target_and_minus_infinity_is_never_listed():
@@ -113,3 +113,11 @@ def test_the_best_of_a_long_row_are_the_first_of_a_stable_sort(share, rest):
     order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
     for k in (1, 10, 300, 3001):
         assert best(scores, k).tolist() == order[:k].tolist()
+
+
+def test_a_list_under_three_columns_reaches_its_length_in_a_large_catalog():
+    """The best target shares a group with each of the only three that go together."""
+    columns = np.array([[0, 0, 1, 2], [1, 0, 1, 2], [2, 0, 1, 2]])
+    columns = np.hstack([columns, columns[:, :1].repeat(5000, axis=1)])
+    rules = Rules(groups=[(each, 1) for each in columns])
+    assert rules.select(-np.arange(5004.0), 10).tolist() == [1, 2, 3]

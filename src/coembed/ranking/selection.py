@@ -83,8 +83,8 @@ class Rules:
             if (found := self._from_pool(pool, whole, scores, booked, k, diversity)) is not None:
                 break
             size *= _GROWTH
-        # With one kind of group, taking the best first gives the longest list. Three are NP-hard.
-        if len(found) < k and len(self.groups) == 2:
+        # With one kind of group, taking the best first gives the longest list.
+        if len(found) < k and len(self.groups) > 1:
             longer = lengthened(pool, found, booked, self.groups, k)
             if len(longer) > len(found):
                 return self._filled(scores, longer, len(longer), diversity)
