@@ -13,6 +13,7 @@ from benchmarks.results import Table
 from coembed.core.parallel import run_chunks, use_threads
 from coembed.linalg.dense import multiply
 from coembed.linalg.sparse import Pattern, SparseMatrix
+from coembed.losses.base import RowStep
 from coembed.losses.query import QueryLoss
 from coembed.losses.squared import SquaredLoss
 from coembed.objective.sharded import sharded_loss
@@ -89,11 +90,14 @@ def _sparse() -> Iterator[_Work]:
     # The targets take 512 MB, so that no cache holds the rows that are gathered.
     queries, targets, pairs = _vectors(50_000), _vectors(1 << 20), _pairs(50_000, 1 << 20, 40)
     gathered, loss = pairs.pattern.size * _RANK * 4, SquaredLoss(pairs)
-    diagonal = np.full(_RANK, len(targets) / _RANK, np.float32), np.ones(len(queries), np.float32)
+    step = RowStep(np.full(_RANK, len(targets) / _RANK, np.float32), _vectors(_RANK))
+    sweep = partial(
+        loss.improve_queries, queries.copy(), targets, np.ones_like(queries[:, 0]), step
+    )
     for name, call in (
         ("Scores of listed pairs", partial(pairs.pattern.scores, queries, targets)),
         ("Sparse times dense", partial(pairs.product, targets)),
-        ("A sweep of row steps", lambda: loss.improve_queries(queries.copy(), targets, *diagonal)),
+        ("A sweep of row steps", sweep),
     ):
         yield _Work(name, call, gathered, _BYTES)
 

@@ -344,16 +344,17 @@ def here_and_there(assembly, client):
     return FactoredProblem(assembly.objective()), there
 
 
+@pytest.mark.parametrize("ridge", [0, 0.1])
 @pytest.mark.parametrize("shape", [(40, 9), (9, 40)])
-def test_sweeps_on_workers_are_those_of_one_machine(shape, client):
-    assembly = weighted_pairs(shape, frequency_exponent=0.5, ridge=0.1)[1]
+def test_sweeps_on_workers_are_those_of_one_machine(shape, ridge, client):
+    assembly = weighted_pairs(shape, frequency_exponent=0.5, ridge=ridge)[1]
     sides = [np.random.default_rng(size).normal(size=(size, 3)) for size in shape]
     start, found = Parameters((Factors(*sides),), np.zeros(0)), []
     for objective in (each.objective for each in here_and_there(assembly, client)):
         gains, at = [], placed(objective, start)
         end = refine(objective, at, 2.0, lambda gain, own=gains: own.append(gain) or len(own) < 3)
         lost = objective.value(at, 2.0) - objective.value(end, 2.0)
-        assert sum(gains) == pytest.approx(lost, rel=1e-2)
+        assert 0.9 * lost < sum(gains) <= lost  # The last rebalancing is not heard.
         found.append((gains, np.asarray(end.blocks[0].left) @ end.blocks[0].right.T))
     assert isinstance(at.blocks[0].left, SpreadRows) == (shape[0] > shape[1])
     for ours, theirs in zip(*found, strict=True):

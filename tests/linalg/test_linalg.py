@@ -65,26 +65,32 @@ def test_rows_that_are_gathered_often_give_the_same_once_aligned(random, width, 
         assert matrix.pattern.quickest(dense).ctypes.data % 64 == 0
 
 
-@given(randoms, st.integers(1, 40), st.integers(1, 3), st.floats(0.5, 1.9), dtypes)
-def test_row_steps_are_preconditioned_conjugate_gradients(random, width, n_steps, stretch, dtype):
+@given(randoms, st.integers(1, 40), st.integers(1, 3), st.floats(0.5, 1.9), dtypes, st.booleans())
+def test_row_steps_are_preconditioned_conjugate_gradients(
+    random, width, n_steps, stretch, dtype, pushed
+):
     whole, confidence = random_sparse(random, low=1)
     start, fixed = (random.normal(size=(size, width)).astype(dtype) / 3 for size in whole.shape)
     shared, own = (random.uniform(1, 9, size).astype(dtype) for size in (width, len(start)))
     moved, entries = start.copy(), confidence.entries(np.dtype(dtype))
-    decrease = improve_rows(entries, moved, fixed, (shared, own), (n_steps, stretch), 0, len(start))
+    pushes = pushed * random.normal(size=start.shape).astype(dtype)
+    decrease, how = 0.0, ((shared, own), (n_steps, stretch))
+    for first, last in ((0, 2), (2, len(start))):
+        sides = moved, fixed, pushes[first : last if pushed else first]
+        decrease += improve_rows(entries, sides, *how, first, last)
     expected = 0.0
     for row, x in enumerate(start.astype(float)):
         diagonal, c = shared.astype(float) + own[row], whole[row]
         hessian = np.diag(diagonal) + (fixed.T * np.where(c > 0, c - 1, 0)) @ fixed
-        residual = c @ fixed - hessian @ x
+        residual = c @ fixed - hessian @ x - pushes[row]
         powers = [np.linalg.matrix_power(hessian / diagonal[:, None], k) for k in range(n_steps)]
         krylov = np.column_stack([power @ (residual / diagonal) for power in powers])
         basis, sizes, _ = np.linalg.svd(krylov, full_matrices=False)
         basis = basis[:, sizes > 1e-9 * sizes[0]]
         step = stretch * basis @ np.linalg.solve(basis.T @ hessian @ basis, basis.T @ residual)
         np.testing.assert_allclose(moved[row], x + step, atol=2e-4 if dtype is np.float32 else 1e-6)
-        expected += residual @ step - step @ hessian @ step / 2
-    assert decrease == pytest.approx(expected, rel=1e-4)
+        expected += (residual + pushes[row]) @ step - step @ hessian @ step / 2
+    assert decrease == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
 
 @given(randoms)

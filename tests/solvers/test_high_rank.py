@@ -1,16 +1,20 @@
 """Spectra with dozens of singular values next to lam."""
 
+from unittest import mock
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
 from coembed import Recommender
 from coembed.linalg.deflated import Deflated
-from coembed.linalg.operators import Operator
+from coembed.linalg.operators import LowRankPlusSparse, Operator
 from coembed.linalg.sparse import SparseMatrix
-from coembed.linalg.spectral import probe_excess
+from coembed.linalg.spectral import bounds_above, probe_excess
 from coembed.linalg.subspace import filtered
+from coembed.solvers import certify
 from coembed.solvers.bounds import excess_over
 
 
@@ -58,3 +62,45 @@ def test_the_polynomial_lies_above_the_excess():
     s = 1 + np.logspace(-6, 0, 2000)
     for n in range(2, 65, 2):
         assert np.all(s - 1 <= 0.6 * np.cosh(n * np.arccosh(s)) / n**2)
+
+
+def with_singular_values(values, random):
+    """Return an operator with 60 rows and more columns, and its left singular vectors."""
+    left, right = (np.linalg.qr(random.normal(size=(size, 60)))[0] for size in (60, 75))
+    a, b = random.normal(size=(60, 3)), random.normal(size=(75, 3))
+    rest = sparse.csr_array(left * values @ right.T - a @ b.T)
+    return LowRankPlusSparse(a, b, SparseMatrix.of(rest)), left
+
+
+@given(st.integers(0, 2**32), st.integers(0, 20), st.floats(-8, 0), st.floats(0.5, 1.5))
+def test_the_cholesky_test_never_understates_a_singular_value(seed, n_guessed, log_noise, floor):
+    random = np.random.default_rng(seed)
+    above = 1 + 10 ** random.uniform(-6, 2, 8)
+    values = np.sort(np.append(above, 1 - random.random(52) ** 3))[::-1]
+    operator, vectors = with_singular_values(values, random)
+    guess = vectors[:, :n_guessed] + 10**log_noise * random.normal(size=(60, n_guessed))
+    bounds = bounds_above(operator, guess, lambda _: floor)
+    assert bounds is None or np.all(np.sort(bounds)[::-1] >= values)
+
+
+def test_the_cholesky_test_is_tight_and_notices_a_missed_direction():
+    random, values = np.random.default_rng(0), np.append([9, 3, 1.1, 1.0101], np.linspace(1, 0, 56))
+    operator, vectors = with_singular_values(values, random)
+    bounds = bounds_above(operator, vectors[:, :4], lambda _: 1.01)
+    np.testing.assert_allclose(np.sort(bounds)[::-1], np.maximum(values, 1.01), rtol=1e-6)
+    assert bounds_above(operator, vectors[:, :3], lambda _: 1.01) is None
+
+
+@pytest.mark.parametrize("shape", [(420, 500), (500, 420)])
+def test_a_fit_is_certified_without_all_eigenvalues_and_verified_with_them(shape):
+    random = np.random.default_rng(0)
+    taste = random.normal(size=(shape[0], 12)) @ random.normal(size=(12, shape[1]))
+    likes = sparse.csr_array(1.0 * (taste + 3 * random.normal(size=shape) > 7))
+    values = np.linalg.svd(likes.toarray(), compute_uv=False)
+    lam = values[30]
+    optimum = np.sum(np.minimum(values, lam) ** 2 / 2 + lam * np.maximum(values - lam, 0))
+    with mock.patch.object(certify, "singular_value_bounds", side_effect=AssertionError):
+        model = Recommender(lam=lam, confidence=1, frequency_exponent=0).fit(likes)
+    saved, checked = model.certificate_, model.verify(likes)
+    assert (saved.status, saved.bound, checked.holds) == ("optimal", "exact", True)
+    assert saved.lower_bound < checked.recomputed.lower_bound <= optimum <= saved.objective

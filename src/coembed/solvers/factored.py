@@ -18,7 +18,7 @@ from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_g
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
 from coembed.solvers.refine import refine
-from coembed.solvers.sweeps import with_queries
+from coembed.solvers.sweeps import is_swept, with_queries
 
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
 _STEPS_WHILE_GROWING = 2
@@ -31,6 +31,7 @@ _FIRST_STAGE_GAP = 0.02
 _LEAST_SHARPENING = 0.25
 _FREE_SETTLED = 1e-5
 _FILTERS, _ROUGH_FILTERS = 2, 1
+_MOST_SWEEPS = 16
 _PATIENCE = 4  # Rounds without progress that count as a stall.
 
 
@@ -135,6 +136,7 @@ class _Run:
         flat = objective.strong_convexity <= objective.ridge
         self.ends_on_progress = rough and (flat or isinstance(objective.loss, QuadraticLoss))
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
+        self.sweeps = is_swept(objective)
         self.precision = working_precision(objective, options.tol)
         self.parameters = placed(objective, objective.model.zero(self.precision))
         random = np.random.default_rng(options.seed)
@@ -155,7 +157,7 @@ class _Run:
         if (start is not None or self.parameters.free.size) and not (rough and options.late):
             # Unfitted biases would make many directions look useful that are not.
             self.value = objective.value(self.parameters, lam)
-            self._refine(_STEPS_WHILE_GROWING)
+            self._refine(_STEPS_PER_ROUND if self.sweeps else _STEPS_WHILE_GROWING)
 
     def to_estimate(self) -> Parameters:
         self._descend_in_stages(self.options.tol)
@@ -245,11 +247,18 @@ class _Run:
                 self._keep()
             elif full and (growing or capped):
                 self._refine(_STEPS_AT_CAP, until_settled=True)
-            elif growing:
-                self._refine(_STEPS_WHILE_GROWING)
-            else:  # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
-                self._refine(min(_STEPS_PER_ROUND << self.rounds // 8, _STEPS_AT_CAP))
+            else:
+                self._refine(self._steps_towards(target))
         return "budget"
+
+    def _steps_towards(self, target: float) -> int:
+        """Plan a round's steps. A sweep costs far less than a survey, and about halves the gap."""
+        if self.sweeps and not self.rough and math.isfinite(self.gap):
+            return min(2 + round(math.log2(self.gap / max(target, 1e-300))), _MOST_SWEEPS)
+        if math.isinf(self.gap) and not self.sweeps:
+            return _STEPS_WHILE_GROWING
+        # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
+        return min(_STEPS_PER_ROUND << self.rounds // 8 * (not self.sweeps), _STEPS_AT_CAP)
 
     def _survey(self) -> tuple[Linearisation, list[GradientSpectrum]]:
         """Look at the gradient in every block, and bring the running estimates up to date."""
@@ -257,8 +266,7 @@ class _Run:
         point = self.objective.linearise(self.parameters)
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
         large = choose_bound(point, self.options) == "probabilistic"
-        cheap = large or self.objective.sum_of_squares
-        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * cheap
+        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * (large or self.sweeps)
         blocks = zip(self.finders, point.block_gradients, self.parameters.blocks, strict=True)
         surveys = [finder.survey(g, block, self.lam, filters) for finder, g, block in blocks]
         bound: Bound | None = None if self.rough else "probabilistic" if large else "exact"

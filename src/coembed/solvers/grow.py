@@ -19,6 +19,8 @@ from coembed.solvers.bounds import Split, Tangent, excess_over, norm_from_parts
 _FIRST_WIDTH = 32
 _LEAST_WIDTH = 16
 _HIGH_RANK = 64
+_LEAST_GROWTH, _MOST_GROWTH = 0.25, 7.0  # Times the rank.
+_POWER_OF_GROWTH = 1.5
 _NEAR, _FLOOR = 1.25, 0.95  # Times lam.
 _MAX_BACKTRACKS = 16
 # Splitting charges the leaks in full. All singular values were seen to charge 0.15 to 0.4 of them.
@@ -52,7 +54,7 @@ class SubspaceIteration:
         self._random = random
         self._leftover: FloatArray | None = None
         self._n_found: int | None = None
-        self._largest = math.inf
+        self._largest, self._smallest = math.inf, 0.0
 
     def survey(
         self, gradient: Operator, block: Factors, lam: float, filters: int = 0
@@ -66,26 +68,26 @@ class SubspaceIteration:
         to_unit = (weights**-0.5).astype(block.left.dtype)
         deflated = Deflated(gradient, block.left * to_unit, block.right * to_unit)
         room = self._max_rank - block.rank
-        width = max(block.rank, _FIRST_WIDTH)  # The rank at most doubles.
-        if self._n_found is not None:
-            width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
-        flat = filters and room and block.rank >= _HIGH_RANK and not block.semidefinite
-        flat = flat and 0.9 * lam < self._largest < _NEAR * lam
-        if flat:
-            width = block.rank // 4
-        width = -(-max(min(width, room), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
-        search = descent_pairs if block.semidefinite else leading_pairs
         searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
-        start, n_iterations = self._start(searched.right_basis, width), self.n_iterations
-        if flat and width < deflated.max_rank:
-            for _ in range(filters * n_iterations // 2):
+        cheap = searched.outline is not None
+        may_filter = room and not block.semidefinite and (cheap or block.rank >= _HIGH_RANK)
+        filters = filters * self.n_iterations // 2 if may_filter else 0
+        flat = filters > 0 and _is_near(self._largest, lam)
+        width = self._width(block.rank, lam, cheap, flat)
+        start = self._start(searched.right_basis, width)
+        filters *= width < deflated.max_rank
+        search = descent_pairs if block.semidefinite else leading_pairs
+        if not (flat and filters):
+            found = search(searched, start, self.n_iterations)
+            start, filters = found.right, filters * (cheap and _is_near(_top(found), lam))
+        if filters:
+            for _ in range(filters):
                 start = filtered(searched, start, _FLOOR * lam)
-            n_iterations = 0
-        found = search(searched, start, n_iterations)
+            found = search(searched, start, 0)
         outside = found.transposed if flipped else found
-        self._largest = float(outside.values.max(initial=0))
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
+        self._largest, self._smallest = _top(found), float(found.values.min(initial=math.inf))
         self._leftover, self._n_found = found.right[:, n_new:], n_found
         crowded, split = n_found > width // 2, None
         if crowded and n_new:
@@ -97,6 +99,19 @@ class SubspaceIteration:
         capped = n_found > 0 == room
         return GradientSpectrum(deflated, weights, slopes, outside, n_new, crowded, capped, split)
 
+    def _width(self, rank: int, lam: float, cheap: bool, flat: bool) -> int:
+        """Return how many directions to probe. The rank at most doubles, unless that is `cheap`."""
+        width = max(rank, _FIRST_WIDTH)
+        if flat and rank >= _HIGH_RANK:
+            width = int(_LEAST_GROWTH * rank)
+        elif cheap and rank and math.inf > self._smallest > lam:
+            # The further the last probes were above lam, the more directions are to come.
+            growth = min((self._smallest / lam) ** _POWER_OF_GROWTH - 1, _MOST_GROWTH)
+            width = max(int(max(growth, _LEAST_GROWTH) * width), _FIRST_WIDTH)
+        elif self._n_found is not None:
+            width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
+        return -(-max(min(width, self._max_rank - rank), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
+
     def _start(self, like: FloatArray, width: int) -> FloatArray:
         # Uniform numbers are several times cheaper than Gaussian ones, and serve as well here.
         start = self._random.random((len(like), width), dtype=np.float32) - np.float32(0.5)
@@ -105,6 +120,14 @@ class SubspaceIteration:
             kept = self._leftover[:, : width - 1]
             start[:, : kept.shape[1]] = kept
         return start
+
+
+def _top(pairs: SingularPairs) -> float:
+    return float(pairs.values.max(initial=0))
+
+
+def _is_near(value: float, lam: float) -> bool:
+    return 0.9 * lam < value < _NEAR * lam
 
 
 def rank_needed(singular_values: FloatArray) -> float:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from coembed.core.arrays import FloatArray
 from coembed.linalg.lbfgs import minimise
-from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Objective
-from coembed.solvers.sweeps import sweep
+from coembed.solvers.sweeps import is_swept, sweep
 
 _ITERATIONS_PER_STEP = 4  # L-BFGS iterations that achieve about as much as one sweep.
 
@@ -27,7 +26,7 @@ def refine(
     iteration in which the monotonic time passes `deadline` is the last. `n_steps` is how many
     steps are planned, if that is known.
     """
-    if objective.model.indicators is not None and isinstance(objective.loss, QuadraticLoss):
+    if is_swept(objective):
         return sweep(objective, start, lam, keep_going, deadline, n_steps)
     return _quasi_newton(objective, start, lam, keep_going, deadline).balanced()
 

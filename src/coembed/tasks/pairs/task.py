@@ -231,9 +231,8 @@ def _carried(previous: FittedPairs, data: Dataset, settings: PairSettings) -> Em
         return None
     old, before = previous.embedding, previous.data
     rows, columns = before.queries.find(data.queries.ids), before.targets.find(data.targets.ids)
-    return Embedding(
-        moved(old.queries, rows), moved(old.targets, columns), old.null, moved(old.biases, columns)
-    )
+    targets = moved(previous.assembly.unwhitened(previous.parameters, old.targets), columns)
+    return Embedding(moved(old.queries, rows), targets, old.null, moved(old.biases, columns))
 
 
 def _explain_rank_zero(lam: float, lam_max: float) -> None:

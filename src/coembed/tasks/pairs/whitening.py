@@ -4,10 +4,12 @@ A `lam` that can be certified shrinks the weak directions almost to nothing. The
 up for that among known items, but a new item has only its embedding to set it apart.
 """
 
+import time
 from dataclasses import replace
 
 import numpy as np
 
+from coembed.core.text import data_log
 from coembed.ranking.scorer import Scorer, popularity
 from coembed.solvers.factored import FactoredProblem
 from coembed.tasks.pairs.hold_out import is_enough
@@ -17,6 +19,7 @@ from coembed.tasks.pairs.validation import Validation, whole_objects
 from coembed.training.search import TRIAL_TOL, Candidate, beats, rounded
 
 _POWERS = 0.5, 1.0, 1.5, 2.0
+_SHARE_OF_TIME = 1 / 3  # Of what is left. The last fit needs the rest.
 _HIGH = 0.95  # A quantile of users.
 
 
@@ -29,7 +32,9 @@ def whitened(pairs: Pairs, winner: Candidate[PairSettings], space: PairSpace) ->
     validation = whole_objects(pairs, 1, options.seed)
     if validation.among is None or not is_enough(validation):
         return settings
-    rest = validation.rest
+    data_log.info("Fitting once more without some items, to choose how new items are scored.")
+    rest, now = validation.rest, time.monotonic()
+    options = replace(options, deadline=now + _SHARE_OF_TIME * (options.deadline - now))
     problem = FactoredProblem(PairObjective(rest, settings).objective())
     parameters = problem.approach(winner.lam, None, options, None)
 
@@ -58,7 +63,7 @@ def whitened(pairs: Pairs, winner: Candidate[PairSettings], space: PairSpace) ->
 def _level(scorer: Scorer, validation: Validation, k: int) -> float:
     """Return how high new items reach, over the last of each user's best `k` known ones.
 
-    Keeping this as it was sees to it that they crowd out the known ones no more.
+    It is kept as it was, so that new items crowd out known ones no more than before.
     """
     held_out, rest = validation.held_out, validation.rest
     who = held_out.who
