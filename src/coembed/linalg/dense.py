@@ -13,6 +13,7 @@ from coembed.linalg.spread import ByRow, SpreadRows
 
 _LEAST_EIGENVALUE = 1e-5  # As a share of the largest. A weaker direction is mostly rounding.
 _MIN_ROWS = 256  # Below this BLAS spends its time packing the small operand.
+COPY_COST = 16  # Writing a number takes about as long as so many multiply-adds.
 _FEW_CELLS = 4096  # Below this, cutting into chunks costs more than the work.
 _FEW_PRODUCTS = 1e6  # The same, in multiply-adds.
 
@@ -37,6 +38,19 @@ def multiply(tall: FloatArray, small: FloatArray) -> FloatArray:
     run_chunks(
         lambda rows: np.matmul(tall[rows], small, out=out[rows]), _chunks(len(tall), *small.shape)
     )
+    return out
+
+
+def times(tall: FloatArray, other: FloatArray) -> FloatArray:
+    """Return ``tall * other``, where `other` has a number for each cell, row or column."""
+    if isinstance(tall, SpreadRows) or tall.size < _FEW_PRODUCTS / COPY_COST:
+        return tall * other
+    out = aligned(tall.shape, tall.dtype)
+
+    def fill(rows: slice) -> None:
+        np.multiply(tall[rows], other[rows] if other.ndim == 2 else other, out=out[rows])
+
+    run_chunks(fill, even_chunks(len(tall), COPY_COST * tall.shape[1]))
     return out
 
 

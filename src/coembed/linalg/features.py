@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from coembed.core.arrays import FloatArray, IntArray, Matrix, Precision, SparseRows
-from coembed.linalg.dense import cross, multiply
+from coembed.linalg.dense import cross, multiply, times
 from coembed.linalg.sparse import SparseMatrix
 
 
@@ -66,7 +66,7 @@ class Indicators:
         return bool(np.all(self.scale == 1))
 
     def product(self, dense: FloatArray) -> FloatArray:
-        return dense if self.unscaled else dense * self.scale.astype(dense.dtype)[:, None]
+        return dense if self.unscaled else times(dense, self.scale.astype(dense.dtype)[:, None])
 
 
 @dataclass(frozen=True, eq=False)

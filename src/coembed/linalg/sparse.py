@@ -22,13 +22,13 @@ from coembed.core.arrays import (
     sparse_rows,
 )
 from coembed.core.parallel import even_chunks, run_chunks, sparse_chunks
+from coembed.linalg.dense import COPY_COST
 from coembed.linalg.spread import ByRow, SpreadRows
 
 if TYPE_CHECKING:
     from coembed.kernels.sparse import Cells, Entries
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
-_COPY_COST = 16  # The same for a number that is copied.
 _GATHERS_TO_PAD = 16  # For each row that is copied.
 _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than a further lane.
 
@@ -55,7 +55,7 @@ def in_whole_lanes(array: FloatArray, scale: FloatArray | None = None) -> FloatA
     if array.ndim == 1:
         out[:width], out[width:] = array, 0
     else:
-        run_chunks(fill, even_chunks(len(array), _COPY_COST * width))
+        run_chunks(fill, even_chunks(len(array), COPY_COST * width))
     return out
 
 

@@ -124,6 +124,9 @@ class QuadraticLoss(Loss, RowSteps, Protocol):
     def transposed(self) -> RowSteps:
         """The steps of the same loss, with queries and targets exchanged."""
 
+    def curvature_along(self, queries: FloatArray, targets: FloatArray) -> FloatArray:
+        """Return the curvature in the scores along each ``outer(queries[:, k], targets[:, k])``."""
+
     def solved_queries(
         self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
     ) -> FloatArray:

@@ -8,7 +8,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray, aligned
 from coembed.core.parallel import run_chunks, sparse_chunks
 from coembed.kernels.sparse import fill_pulls, improve_rows
-from coembed.linalg.dense import column_dots, gram
+from coembed.linalg.dense import column_dots, gram, times
 from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.base import RowStep
@@ -69,6 +69,11 @@ class SquaredLoss:
         everywhere = column_dots(targets, targets).astype(targets.dtype)
         out = np.tile(everywhere, (self.confidence.shape[0], 1))
         return self._excess.add_product(targets * targets, out)
+
+    def curvature_along(self, queries: FloatArray, targets: FloatArray) -> FloatArray:
+        own, other = times(queries, queries), times(targets, targets)
+        everywhere = column_dots(queries, queries) * column_dots(targets, targets)
+        return everywhere + column_dots(own, self._excess.product(other))
 
     def improve_queries(
         self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep

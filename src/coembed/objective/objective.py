@@ -75,6 +75,11 @@ class Objective:
         """Whether F is a sum of squares of affine functions."""
         return isinstance(self.loss, QuadraticLoss) and self.closer is None
 
+    @cached_property
+    def by_rows(self) -> bool:
+        """Whether the loss is quadratic on indicators, so that each row can be solved alone."""
+        return self.model.indicators is not None and isinstance(self.loss, QuadraticLoss)
+
     @property
     def staged(self) -> bool:
         """Whether F stands in for a loss with corners or for constraints."""
@@ -84,7 +89,7 @@ class Objective:
     def _smoothing(self) -> float:
         return 0.0 if self._query_loss is None else self._query_loss.smoothing
 
-    @property
+    @cached_property
     def strong_convexity(self) -> float:
         """A mu for which ``F - mu/2 sum_c |M_c|^2`` is jointly convex in M and b."""
         sides = self.model.indicators
@@ -167,6 +172,13 @@ class Objective:
         if self.closer is not None:
             blocks[0].left[:] += self.closer.curvature(parameters.blocks[0].left)
         return Parameters(blocks, pulled.free + self.free_ridge)
+
+    def curvature_along(self, units: Factors) -> FloatArray:
+        """Return F's curvature along each ``outer(left[:, k], right[:, k])``, if `by_rows`."""
+        loss: Any = self.loss
+        vectors = self.model.embed(Parameters((units,), np.zeros(0, units.right.dtype)))
+        along: FloatArray = loss.curvature_along(*vectors) + self.ridge
+        return along
 
     def preconditioner(self, at: Parameters, lam: float) -> FloatArray | Inverse:
         """Return what `minimise` takes as the curvature in ``at.flatten()``."""

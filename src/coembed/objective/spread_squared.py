@@ -60,6 +60,10 @@ class SpreadSquaredLoss(DistributedLoss):
         own = self._like(targets, SquaredLoss.query_curvature, self.held, targets)
         return own, queries.sum_of(_target_curvature, self.held, queries)
 
+    def curvature_along(self, queries: FloatArray, targets: FloatArray) -> FloatArray:
+        rows = self.blocking.spread(queries)
+        return rows.sum_of(SquaredLoss.curvature_along, self.held, rows, targets)
+
     def _like(self, other: FloatArray, function: Callable[..., FloatArray], *arguments: Any) -> Any:
         """Return the function's results as a row for each query, as wide as `other`."""
         held = self.blocking.derive(function, *arguments)

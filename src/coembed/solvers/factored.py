@@ -9,7 +9,6 @@ import numpy as np
 from coembed.core.arrays import DOUBLE, SINGLE, Precision
 from coembed.core.certificate import Bound, Certificate, Progress, ProgressCallback, Status
 from coembed.linalg.subspace import SingularPairs
-from coembed.losses.base import QuadraticLoss
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Linearisation, Objective
 from coembed.objective.placement import fix, placed, returned
@@ -18,15 +17,18 @@ from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_g
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
 from coembed.solvers.refine import refine
-from coembed.solvers.sweeps import is_swept, with_queries
+from coembed.solvers.sweeps import with_queries
 
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
 _STEPS_WHILE_GROWING = 2
 _STEPS_PER_ROUND = 4
+_LONG_ROUND = 6  # L-BFGS can tell when to end a round sooner.
 _STEPS_AT_CAP = 50
 _SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
 _ROUGHLY_SETTLED = 1.0
 _SLOW_ROUND = 0.5  # A trial ends on a round that gains less than this share of the gap it wants.
+_LAST_ROUND = 2.0  # By rows, it ends after one that gains less than this: the next gains a fifth.
+_SHARE_OF_GAP = 0.5  # L-BFGS ends a round where its own guess is this share of the wanted gap.
 _FIRST_STAGE_GAP = 0.02
 _LEAST_SHARPENING = 0.25
 _FREE_SETTLED = 1e-5
@@ -134,13 +136,14 @@ class _Run:
         self.least_gain = (_ROUGHLY_SETTLED if rough else _SETTLED) * options.tol
         # The gap lags far behind the objective without the loss's own curvature, and in sweeps.
         flat = objective.strong_convexity <= objective.ridge
-        self.ends_on_progress = rough and (flat or isinstance(objective.loss, QuadraticLoss))
+        self.ends_on_progress = rough and (flat or objective.sum_of_squares)
+        self.races = rough and objective.by_rows
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
-        self.sweeps = is_swept(objective)
         self.precision = working_precision(objective, options.tol)
         self.parameters = placed(objective, objective.model.zero(self.precision))
         random = np.random.default_rng(options.seed)
-        self.finders = [SubspaceIteration(options.max_rank, random) for _ in self.parameters.blocks]
+        how = options.max_rank, random, not self.races
+        self.finders = [SubspaceIteration(*how) for _ in self.parameters.blocks]
         self.watch = _StallCounter()
         self.rounds = 0
         self.value = self.gap = math.inf  # Running estimates; the gap is unknown while growing.
@@ -148,6 +151,7 @@ class _Run:
         self.timed_out = False
         self.stage_gap = _FIRST_STAGE_GAP if objective.staged else 0.0
         self.outside: list[SingularPairs] | None = None  # Of the survey that ended a descent.
+        self.share_of_gap = _SHARE_OF_GAP
         self.settled = False  # The last step of refinement gained too little to matter.
         if start is not None:
             if len(start.blocks[0].left) < len(self.parameters.blocks[0].left):
@@ -157,7 +161,7 @@ class _Run:
         if (start is not None or self.parameters.free.size) and not (rough and options.late):
             # Unfitted biases would make many directions look useful that are not.
             self.value = objective.value(self.parameters, lam)
-            self._refine(_STEPS_PER_ROUND if self.sweeps else _STEPS_WHILE_GROWING)
+            self._refine(self._steps_towards(options.tol))
 
     def to_estimate(self) -> Parameters:
         self._descend_in_stages(self.options.tol)
@@ -248,17 +252,23 @@ class _Run:
             elif full and (growing or capped):
                 self._refine(_STEPS_AT_CAP, until_settled=True)
             else:
-                self._refine(self._steps_towards(target))
+                self._refine(self._steps_towards(target), target=0.0 if growing else target)
+            if self.races and not self.timed_out:
+                if full and self.parameters.rank >= self.options.max_rank:
+                    return "rank_limit"
+                if before - self.value < _LAST_ROUND * target * self.value:
+                    return None
         return "budget"
 
     def _steps_towards(self, target: float) -> int:
-        """Plan a round's steps. A sweep costs far less than a survey, and about halves the gap."""
-        if self.sweeps and not self.rough and math.isfinite(self.gap):
+        """Plan the steps of a round."""
+        if math.isinf(self.gap):
+            return _STEPS_PER_ROUND if self.objective.by_rows else _STEPS_WHILE_GROWING
+        if self.objective.by_rows:  # A sweep costs far less than a survey, and halves the gap.
             return min(2 + round(math.log2(self.gap / max(target, 1e-300))), _MOST_SWEEPS)
-        if math.isinf(self.gap) and not self.sweeps:
-            return _STEPS_WHILE_GROWING
         # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
-        return min(_STEPS_PER_ROUND << self.rounds // 8 * (not self.sweeps), _STEPS_AT_CAP)
+        steps = _STEPS_PER_ROUND if self.objective.sum_of_squares else _LONG_ROUND
+        return min(steps << self.rounds // 8, _STEPS_AT_CAP)
 
     def _survey(self) -> tuple[Linearisation, list[GradientSpectrum]]:
         """Look at the gradient in every block, and bring the running estimates up to date."""
@@ -266,7 +276,7 @@ class _Run:
         point = self.objective.linearise(self.parameters)
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
         large = choose_bound(point, self.options) == "probabilistic"
-        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * (large or self.sweeps)
+        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * (large or self.objective.by_rows)
         blocks = zip(self.finders, point.block_gradients, self.parameters.blocks, strict=True)
         surveys = [finder.survey(g, block, self.lam, filters) for finder, g, block in blocks]
         bound: Bound | None = None if self.rough else "probabilistic" if large else "exact"
@@ -284,7 +294,7 @@ class _Run:
             self.precision, self.watch = DOUBLE, _StallCounter()
         return self.watch.idle_rounds >= _PATIENCE
 
-    def _refine(self, max_steps: int, until_settled: bool = False) -> None:
+    def _refine(self, max_steps: int, until_settled: bool = False, target: float = 0.0) -> None:
         steps = 0
 
         def keep_going(decrease: float) -> bool:
@@ -296,8 +306,12 @@ class _Run:
             return not (steps >= max_steps or (until_settled and self.settled))
 
         if self.parameters.rank or self.parameters.free.size:
-            plan = self.options.deadline - self.reserve, None if until_settled else max_steps
-            self.parameters = refine(self.objective, self.parameters, self.lam, keep_going, *plan)
+            enough = self.share_of_gap * target * self.value if target else -math.inf
+            plan = None if until_settled else max_steps, enough
+            how = keep_going, self.options.deadline - self.reserve, plan
+            self.parameters = refine(self.objective, self.parameters, self.lam, *how)
+            if target and steps < max_steps:  # If another round follows, that was too soon.
+                self.share_of_gap /= 4
             self._keep()
 
     def _out_of_time(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray
 from coembed.core.certificate import Bound, relative_gap
 from coembed.linalg.deflated import Deflated
-from coembed.linalg.dense import column_dots
+from coembed.linalg.dense import column_dots, times
 from coembed.linalg.lbfgs import shrink_factor
 from coembed.linalg.operators import Operator
 from coembed.linalg.subspace import SingularPairs, descent_pairs, filtered, leading_pairs
@@ -48,7 +48,8 @@ class GradientSpectrum:
 class SubspaceIteration:
     """Surveys one block round after round, starting each search where the last one ended."""
 
-    def __init__(self, max_rank: int, random: np.random.Generator) -> None:
+    def __init__(self, max_rank: int, random: np.random.Generator, splits: bool = True) -> None:
+        self._splits = splits  # Only an estimate of the gap needs that.
         self.n_iterations = 2
         self._max_rank = max_rank
         self._random = random
@@ -66,7 +67,7 @@ class SubspaceIteration:
         """
         weights = block.singular_values()
         to_unit = (weights**-0.5).astype(block.left.dtype)
-        deflated = Deflated(gradient, block.left * to_unit, block.right * to_unit)
+        deflated = Deflated(gradient, times(block.left, to_unit), times(block.right, to_unit))
         room = self._max_rank - block.rank
         searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
         cheap = searched.outline is not None
@@ -90,7 +91,7 @@ class SubspaceIteration:
         self._largest, self._smallest = _top(found), float(found.values.min(initial=math.inf))
         self._leftover, self._n_found = found.right[:, n_new:], n_found
         crowded, split = n_found > width // 2, None
-        if crowded and n_new:
+        if (crowded and n_new) or not self._splits:
             slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))
         else:
             bases = deflated.left_basis, deflated.right_basis
@@ -194,7 +195,7 @@ class _Directions:
         keep = weights > 0
         root = np.sqrt(weights[keep]).astype(self.units.left.dtype)
         sides = (side if keep.all() else side.compress(keep, 1) for side in self.units.arrays())
-        return self.units.with_arrays(side * root for side in sides)
+        return self.units.with_arrays(times(side, root) for side in sides)
 
     def probe(self) -> Factors:
         """Return the same scores from factors in which new directions have a curvature too."""
@@ -203,12 +204,12 @@ class _Directions:
         left, right = self.units.arrays()
         return Factors(left, right * self.weights.astype(right.dtype))
 
-    def bends(self, at_probe: Factors) -> FloatArray:
+    def curvatures(self, at_probe: Factors) -> FloatArray:
         """Return the curvature in each weight, from that in the factors of `probe`."""
-        bends = column_dots(self.units.right * self.units.right, at_probe.right)
+        along = column_dots(self.units.right * self.units.right, at_probe.right)
         if self.units.semidefinite:
-            bends /= 4 * np.maximum(self.weights, _NEGLIGIBLE_WEIGHT)
-        return np.maximum(bends, 1e-12)
+            along /= 4 * np.maximum(self.weights, _NEGLIGIBLE_WEIGHT)
+        return along
 
 
 def reweigh(
@@ -224,14 +225,18 @@ def reweigh(
         _Directions.of(survey, lam, block.semidefinite)
         for survey, block in zip(surveys, point.parameters.blocks, strict=True)
     ]
-    curvatures = objective.curvature(Parameters(tuple(b.probe() for b in blocks), free), lam=0.0)
+    if objective.by_rows:
+        curvatures = [objective.curvature_along(blocks[0].units)]
+    else:
+        probes = objective.curvature(Parameters(tuple(b.probe() for b in blocks), free), lam=0.0)
+        curvatures = list(map(_Directions.curvatures, blocks, probes.blocks))
+        del probes
     value = point.smooth + objective.penalty(point.parameters, lam)
     # Where the loss is straight there is no curvature, but no weight can usefully exceed P / lam.
     steps = [
-        np.clip(-block.slopes / block.bends(curvature), -block.weights, abs(value) / lam)
-        for block, curvature in zip(blocks, curvatures.blocks, strict=True)
+        np.clip(-block.slopes / np.maximum(curvature, 1e-12), -block.weights, abs(value) / lam)
+        for block, curvature in zip(blocks, curvatures, strict=True)
     ]
-    del curvatures
     pairs = list(zip(blocks, steps, strict=True))
     slope = sum(float(block.slopes @ step) for block, step in pairs)
     noise, length = 4 * float(np.finfo(free.dtype).eps) * value, 1.0

@@ -22,11 +22,6 @@ _DAMPING = 1.4  # With n sweeps to go, the relaxation 2 - this / n gains most.
 _HEADROOM = 1.35  # How far a Gram matrix is expected to exceed its diagonal.
 
 
-def is_swept(objective: Objective) -> bool:
-    """Say whether the objective is the squared loss on indicators, whose rows can be solved apart."""
-    return objective.model.indicators is not None and isinstance(objective.loss, QuadraticLoss)
-
-
 def relaxation(done: int, n_sweeps: int | None) -> float:
     """Return the factor by which to overshoot in the sweep after `done` of `n_sweeps`.
 

@@ -28,6 +28,7 @@ class TermSearch:
     held_out: HeldOut
     options: Options
     _fits: dict[str, list[tuple[TermSettings, ScoreTerm]]] = field(default_factory=dict)
+    _levels: dict[object, float] = field(default_factory=dict)
 
     def axes(self, name: str) -> list[str]:
         """Return the weight, then the term's own settings and the weight again, if it has any."""
@@ -65,11 +66,13 @@ class TermSearch:
 
     def _level(self, name: str, own: TermSettings) -> float:
         """Return the term's mean score of the held-out pairs."""
+        if (key := (name, *sorted(own.items()))) in self._levels:
+            return self._levels[key]
         product = self.fitted(name, own).product(self.past)
         product = replace(product, inputs=product.inputs.take(self.held_out.who))
         scores = np.zeros(self.held_out.relevant.size, product.weights.values.dtype)
         product.add_to_listed(scores, self.held_out.relevant)
-        return float(scores.mean())
+        return self._levels.setdefault(key, float(scores.mean()))
 
     def fitted(self, name: str, own: TermSettings) -> ScoreTerm:
         """Return a term at its `own` settings. The last two are remembered."""
