@@ -1,6 +1,6 @@
 """What is left of an operator outside the directions that a fit already has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, replace, replace
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Deflated(Operator):
         if not isinstance(base, LowRankPlusSparse):
             return self, False
         if flipped := self.shape[0] < self.shape[1]:
-            base = LowRankPlusSparse(base.right, base.left, base.sparse.transposed)
+            base = replace(base, left=base.right, right=base.left, sparse=base.sparse.transposed)
             bases = bases[::-1]
         stray = column_dots(base.right, base.right) - np.sum(cross(bases[1], base.right) ** 2, 0)
         kept = stray * column_dots(base.left, base.left) > negligible**2

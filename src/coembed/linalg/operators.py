@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coembed.core.arrays import DOUBLE, FloatArray
-from coembed.linalg.dense import add_multiple, cross, gram, multiply, squared_norm
+from coembed.linalg.dense import add_multiple, column_dots, cross, gram, multiply, squared_norm
 from coembed.linalg.features import Features, Indicators
 from coembed.linalg.sparse import SparseMatrix
 
@@ -88,6 +88,7 @@ class LowRankPlusSparse(Operator):
     left: FloatArray
     right: FloatArray
     sparse: SparseMatrix
+    cancelled: float = 0.0  # The magnitude of terms that were merged. Their rounding stays.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,7 +96,7 @@ class LowRankPlusSparse(Operator):
 
     @property
     def magnitude(self) -> float:
-        return _low_rank_magnitude(self.left, self.right) + self.sparse.frobenius
+        return _low_rank_magnitude(self.left, self.right) + self.sparse.frobenius + self.cancelled
 
     def product(self, dense: FloatArray) -> FloatArray:
         return self.sparse.add_product(dense, multiply(self.left, cross(self.right, dense)))
@@ -105,9 +106,15 @@ class LowRankPlusSparse(Operator):
         return self.sparse.transposed.add_product(dense, out)
 
     def plus(self, left: FloatArray, right: FloatArray) -> Operator:
-        return LowRankPlusSparse(
-            np.hstack([self.left, left]), np.hstack([self.right, right]), self.sparse
-        )
+        if right is not self.right:
+            return replace(
+                self, left=np.hstack([self.left, left]), right=np.hstack([self.right, right])
+            )
+        # Without scaling, all of the certificate's low-rank part cancels.
+        terms = _low_rank_magnitude(self.left, right) + _low_rank_magnitude(left, right)
+        kept = column_dots(merged := self.left + left, merged) != 0
+        sides = merged.compress(kept, 1), right.compress(kept, 1)
+        return LowRankPlusSparse(*sides, self.sparse, self.cancelled + terms)
 
     def between(self, rows: Features, columns: Features) -> Operator:
         if not (isinstance(rows, Indicators) and isinstance(columns, Indicators)):
@@ -115,7 +122,8 @@ class LowRankPlusSparse(Operator):
         if rows.unscaled and columns.unscaled:
             return self
         scaled = self.sparse.scaled(rows.scale, columns.scale, self.left.dtype)
-        return LowRankPlusSparse(rows.product(self.left), columns.product(self.right), scaled)
+        sides = rows.product(self.left), columns.product(self.right)
+        return LowRankPlusSparse(*sides, scaled, rows.norm * self.cancelled * columns.norm)
 
     @property
     def gram_work(self) -> float:

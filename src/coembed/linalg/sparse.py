@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from coembed.kernels.sparse import Cells, Entries
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
+_ENTRY_COST = 16  # Finding a row costs about as much as so many of its columns.
 _GATHERS_TO_PAD = 16  # For each row that is copied.
 _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than a further lane.
 
@@ -163,7 +164,7 @@ class Pattern:
 
     def chunks(self, width: int) -> list[slice]:
         """Cut the rows for a pass that gathers `width` numbers for each entry."""
-        return sparse_chunks(self.starts, _GATHER_COST * max(width, 4))
+        return sparse_chunks(self.starts, _GATHER_COST * (width + _ENTRY_COST))
 
     def quickest(self, dense: FloatArray) -> FloatArray:
         """Return `dense` in C order, aligned and padded with zeros if a pass is then quicker."""

@@ -33,7 +33,7 @@ _FIRST_STAGE_GAP = 0.02
 _LEAST_SHARPENING = 0.25
 _FREE_SETTLED = 1e-5
 _FILTERS, _ROUGH_FILTERS = 2, 1
-_MOST_SWEEPS = 16
+_SWEEPS_IN_A_TRIAL, _MOST_SWEEPS = 3, 16
 _PATIENCE = 4  # Rounds without progress that count as a stall.
 
 
@@ -262,6 +262,8 @@ class _Run:
 
     def _steps_towards(self, target: float) -> int:
         """Plan the steps of a round."""
+        if self.races:
+            return _SWEEPS_IN_A_TRIAL
         if math.isinf(self.gap):
             return _STEPS_PER_ROUND if self.objective.by_rows else _STEPS_WHILE_GROWING
         if self.objective.by_rows:  # A sweep costs far less than a survey, and halves the gap.
@@ -276,7 +278,9 @@ class _Run:
         point = self.objective.linearise(self.parameters)
         self.value = point.smooth + self.objective.penalty(self.parameters, self.lam)
         large = choose_bound(point, self.options) == "probabilistic"
-        filters = (_ROUGH_FILTERS if self.rough else _FILTERS) * (large or self.objective.by_rows)
+        filters = (
+            _ROUGH_FILTERS * large if self.rough else _FILTERS * (large or self.objective.by_rows)
+        )
         blocks = zip(self.finders, point.block_gradients, self.parameters.blocks, strict=True)
         surveys = [finder.survey(g, block, self.lam, filters) for finder, g, block in blocks]
         bound: Bound | None = None if self.rough else "probabilistic" if large else "exact"

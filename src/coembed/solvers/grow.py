@@ -81,10 +81,12 @@ class SubspaceIteration:
         if not (flat and filters):
             found = search(searched, start, self.n_iterations)
             start, filters = found.right, filters * (cheap and _is_near(_top(found), lam))
-        if filters:
-            for _ in range(filters):
-                start = filtered(searched, start, _FLOOR * lam)
-            found = search(searched, start, 0)
+        for left in reversed(range(filters)):
+            start = filtered(searched, start, _FLOOR * lam)
+            if cheap or not left:
+                start = (found := search(searched, start, 0)).right
+                if 2 * np.count_nonzero(found.values > lam) > width:  # Another round will follow.
+                    break
         outside = found.transposed if flipped else found
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
@@ -111,6 +113,8 @@ class SubspaceIteration:
             width = max(int(max(growth, _LEAST_GROWTH) * width), _FIRST_WIDTH)
         elif self._n_found is not None:
             width = min(width, 2 * self._n_found + _LEAST_WIDTH // 2)
+        elif cheap and self._splits:  # A last fit or an update starts near its optimum.
+            width = max(int(_LEAST_GROWTH * rank), _FIRST_WIDTH)
         return -(-max(min(width, self._max_rank - rank), 1) // _LEAST_WIDTH) * _LEAST_WIDTH
 
     def _start(self, like: FloatArray, width: int) -> FloatArray:
@@ -156,22 +160,25 @@ def estimate_gap(
 
     `bound` is the kind that will be used, if any. While the rank grows, the guess is infinite.
     """
-    mu, norm, excess = objective.strong_convexity, 0.0, 0.0
+    mu, excess, splits = objective.strong_convexity, 0.0, []
     margin = 1 + (bound == "probabilistic") * min(tol / 2, 1e-3)  # For the slack of Lanczos.
     for survey in surveys:
         if (split := survey.split) is None:
             return math.inf
-        outside = survey.outside.values
-        largest = margin * float(outside.max(initial=0))
-        norm = max(norm, norm_from_parts(split.norm_parts(), largest))
-        excess += split.excess_part(np.diag(mu * survey.weights), lam)
-        excess += excess_over(outside, lam) * (_TRACE_MARGIN if bound == "probabilistic" else 1)
-        excess -= (bound == "exact") * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
+        splits.append((split, margin * _top(survey.outside)))
+        if mu > 0:
+            outside = excess_over(survey.outside.values, lam)
+            excess += split.excess_part(np.diag(mu * survey.weights), lam)
+            excess += outside * (_TRACE_MARGIN if bound == "probabilistic" else 1)
+            excess -= (bound == "exact") * (1 - _EXACT_SHARE_OF_LEAKS) * split.leaks
     along = sum(float(survey.slopes @ survey.weights) for survey in surveys)
     size = sum(float(survey.weights @ survey.weights) for survey in surveys)
     tangent = Tangent.at(objective, lam, point, along, size)
-    lower = max(tangent.first_order(norm), tangent.second_order(excess))
-    return max(relative_gap(point.smooth + objective.penalty(point.parameters, lam), lower), 0.0)
+    value = point.smooth + objective.penalty(point.parameters, lam)
+    if (lower := tangent.second_order(excess)) < value * (1 - tol / 2):
+        norm = max(norm_from_parts(split.norm_parts(), largest) for split, largest in splits)
+        lower = max(lower, tangent.first_order(norm))
+    return max(relative_gap(value, lower), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from coembed.objective.objective import Objective
 _RELAXATION = 1.6  # Where the number of sweeps is open.
 _MOST_RELAXATION = 1.9
 _DAMPING = 1.4  # With n sweeps to go, the relaxation 2 - this / n gains most.
-_HEADROOM = 1.35  # How far a Gram matrix is expected to exceed its diagonal.
+_HEADROOMS = 1.35, 1.8  # How far a Gram matrix may exceed its diagonal. More slows the step.
 
 
 def relaxation(done: int, n_sweeps: int | None) -> float:
@@ -93,6 +93,17 @@ class _Side:
     def measure(self) -> None:
         self.gram = gram(self.vectors)[: self.rank, : self.rank]
 
+    def improve(
+        self, fixed: "_Side", diagonal: FloatArray, rest: FloatArray | None, factor: float
+    ) -> float:
+        """Take a `RowStep`, padded as the vectors are."""
+        precision, padding = self.vectors.dtype, (0, self.vectors.shape[1] - self.rank)
+        rest = None if rest is None else np.pad(rest.astype(precision), padding)
+        step = RowStep(np.pad(diagonal.astype(precision), padding), rest, factor)
+        decrease = self.loss.improve_queries(self.vectors, fixed.vectors, self.penalties, step)
+        self.measure()
+        return decrease
+
     def factor_gram(self) -> FloatArray:
         """Return the Gram matrix of the factor that the vectors are scaled from."""
         if self.features.unscaled:
@@ -123,21 +134,15 @@ class _HalfSweep:
 
     def take(self, moving: _Side, fixed: _Side, factor: float) -> float:
         """Take the step, stretched by `factor`, and return the decrease."""
-        diagonal = np.diag(fixed.gram) * max(_HEADROOM * factor / 2, 1.0)
         # A ridge adds a second matrix to the Hessian, which only a change of basis can absorb.
-        exact = bool(self.ridge) or not self._descends(moving, fixed, diagonal, factor)
-        saved = self._diagonalise(moving, fixed) if exact else 0.0
-        diagonal = np.maximum(np.diag(fixed.gram), 0) if exact else diagonal
-        rest, before, precision = fixed.gram - np.diag(diagonal), moving.gram, moving.vectors.dtype
-        padded = np.pad(rest, (0, moving.vectors.shape[1] - moving.rank)).astype(precision)
-        step = RowStep(
-            in_whole_lanes(diagonal.astype(precision)), None if exact else padded, factor
-        )
-        decrease = moving.loss.improve_queries(
-            moving.vectors, fixed.vectors, moving.penalties, step
-        )
-        moving.measure()
-        return saved + decrease - (0.0 if exact else float(np.vdot(rest, moving.gram - before)) / 2)
+        for headroom in () if self.ridge else _HEADROOMS:
+            diagonal = np.diag(fixed.gram) * max(headroom * factor / 2, 1.0)
+            if self._descends(moving, fixed, diagonal, factor):
+                rest, before = fixed.gram - np.diag(diagonal), moving.gram
+                decrease = moving.improve(fixed, diagonal, rest, factor)
+                return decrease - float(np.vdot(rest, moving.gram - before)) / 2
+        saved = self._diagonalise(moving, fixed)
+        return saved + moving.improve(fixed, np.diag(fixed.gram).clip(min=0), None, factor)
 
     def _descends(self, moving: _Side, fixed: _Side, diagonal: FloatArray, factor: float) -> bool:
         """Say whether twice the step's Hessian exceeds `factor` times the true one, in each row."""
@@ -146,7 +151,12 @@ class _HalfSweep:
         return is_positive_definite(np.diag(2 * diagonal + spare * penalty) - most * fixed.gram)
 
     def _diagonalise(self, moving: _Side, fixed: _Side) -> float:
-        """Balance, make the fixed side's Gram matrix diagonal, and return the penalty saved."""
+        """Make the fixed side's Gram matrix diagonal, and return any penalty that is saved."""
+        if not (self.ridge or fixed.features.unscaled):  # Balancing would not make it so.
+            rotation = np.linalg.eigh(fixed.gram)[1]
+            moving.transform(rotation)
+            fixed.transform(rotation)
+            return 0.0
         own, other = moving.factor_gram(), fixed.factor_gram()
         maps = balance(own, other, moving.vectors.dtype)
         charged = float(np.vdot(moving.metric, own) + np.vdot(fixed.metric, other)) / 2

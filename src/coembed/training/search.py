@@ -26,6 +26,8 @@ _CLEAR_DROP = 0.03  # A relative fall of the score that noise does not explain.
 _CLEAR_GAIN = 0.002  # The least relative gain that is worth a further step.
 # Scores are flat along the other axes, so there a gain must exceed this many standard errors.
 _ERRORS_TO_MOVE = 1.0
+# Taking a term on opens its own axes, at a dozen trials. Below the rank cap that seldom pays.
+_ERRORS_TO_OPEN = 2.0
 # Ranks as shares of the trials' cap. The last fit has room for more than the most.
 _LEAST_RANK, _WANTED_RANK, _MOST_RANK = 0.8, 1.1, 1.3
 _POWER_OF_LAM = -3.0  # That the rank follows, until trials show better.
@@ -150,8 +152,11 @@ def search(
         if not state.cut_short:
             state.descend_path(settings, space.unrelated_starts)
     state.tune_lam(math.sqrt(2))
-    for axis in space.axes:
-        state.climb(axis)
+    for place, axis in enumerate(axes := space.axes):
+        opens = any(later.startswith(f"{axis}.") for later in axes[place:])
+        state.climb(
+            axis, errors=_ERRORS_TO_OPEN if opens and not state.leader.full else _ERRORS_TO_MOVE
+        )
     if not state.is_at_peak():
         state.tune_lam(2**0.25)
     most = state.best.score
@@ -235,14 +240,16 @@ class _Search(Generic[Settings, State]):
         slope = at_high / high - bend * high
         return bend < 0 and slope**2 / (-4 * bend) < _CLEAR_GAIN * abs(best.score)
 
-    def climb(self, axis: str, budget: RankBudget | None = None) -> None:
+    def climb(
+        self, axis: str, budget: RankBudget | None = None, errors: float = _ERRORS_TO_MOVE
+    ) -> None:
         """Walk along `axis` one way, and if that gains nothing, the other."""
         start = self.best
         for sign in (+1, -1):
             steps = self.space.walk(start, axis, sign)
             if budget is not None and axis in budget.same_lam:
                 steps = (Candidate(each.settings, self.best.lam) for each in steps)
-            if self.follow(steps, _ERRORS_TO_MOVE, budget):
+            if self.follow(steps, errors, budget):
                 return
 
     def keep_to(self, budget: RankBudget) -> None:
