@@ -22,7 +22,7 @@ from coembed import (
 from coembed.linalg import lbfgs
 from coembed.linalg.features import DenseFeatures
 from coembed.linalg.ridge import ridge_regression
-from coembed.solvers import baselines, factored, refine, sparse_regression
+from coembed.solvers import baselines, factored, sparse_regression, sweeps
 from coembed.solvers.grow import SubspaceIteration
 from coembed.solvers.multilinear import admm, dense, nuclear
 from coembed.tasks.triples.problems import overlapped
@@ -38,7 +38,7 @@ GRAPH = pl.DataFrame(_cells[_cells.sum(axis=1) % 4 == 0], ["a", "b", "c"]).cast(
 # One call of each is one tick of the clock.
 WORK = {
     "iteration": [(lbfgs._History, "descent"), (admm._Iteration, "_step"), (baselines, "_shrunk")],
-    "half sweep": [(refine, "_improve")],
+    "half sweep": [(sweeps._HalfSweep, "take")],
     "search for directions": [(SubspaceIteration, "survey"), (nuclear.GrownTerms, "_best_terms")],
     "items": [(sparse_regression, "regress_targets")],
     "certificate": [

@@ -1,6 +1,6 @@
 """What is left of an operator outside the directions that a fit already has."""
 
-from dataclasses import dataclass, replace, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Deflated(Operator):
     base: Operator
     left_basis: FloatArray
     right_basis: FloatArray
-    outline: Operator | None = None  # A cheaper stand-in for `square`.
+    outline: Operator | None = field(default=None, kw_only=True)  # A cheaper one for `square`.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,7 +70,7 @@ class Deflated(Operator):
         outline = replace(
             base, left=base.left.compress(kept, 1), right=base.right.compress(kept, 1)
         )
-        return Deflated(base, *bases, outline), flipped
+        return Deflated(base, *bases, outline=outline), flipped
 
 
 def outside_of(vectors: FloatArray, basis: FloatArray) -> FloatArray:

@@ -81,7 +81,7 @@ def bounds_above(
     rounding = 4 * (sum(columns.shape) + 16) * _EPSILON * sizes + _rounding_of_squares(operator)
     bounds = np.full(len(whole), floor + rounding)
     bounds[: columns.shape[1]] += np.linalg.eigvalsh(gram(columns)).clip(min=0)
-    return np.sqrt(bounds)
+    return np.asarray(np.sqrt(bounds))
 
 
 def lanczos_steps(size: int, slack: float, failure: float) -> int:

@@ -267,7 +267,8 @@ class _Run:
         if math.isinf(self.gap):
             return _STEPS_PER_ROUND if self.objective.by_rows else _STEPS_WHILE_GROWING
         if self.objective.by_rows:  # A sweep costs far less than a survey, and halves the gap.
-            return min(2 + round(math.log2(self.gap / max(target, 1e-300))), _MOST_SWEEPS)
+            excess = self.gap / target if target > 0 else math.inf
+            return round(min(2 + math.log2(max(excess, 1.0)), _MOST_SWEEPS))
         # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
         steps = _STEPS_PER_ROUND if self.objective.sum_of_squares else _LONG_ROUND
         return min(steps << self.rounds // 8, _STEPS_AT_CAP)
