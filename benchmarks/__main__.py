@@ -3,6 +3,7 @@
 import argparse
 import platform
 import re
+import time
 import warnings
 from importlib.metadata import version
 from pathlib import Path
@@ -107,11 +108,13 @@ def main() -> None:
     warnings.simplefilter("ignore", NotOptimalWarning)  # The tables give each status.
     with threadpool_limits(THREADS):
         for part in arguments.only:
+            began = time.perf_counter()
             tables = {n: table for n, table in PARTS[part](arguments.folder).items() if table}
             if not tables:
                 print(f"Skipped {part}: {arguments.folder} has none of its data sets.")
             for name, table in tables.items():
                 publish(name, markdown(table) + (f"\n\n{_machine()}" if name == part else ""))
+            print(f"{part} took {(time.perf_counter() - began) / 60:.1f} min.", flush=True)
     readme.main()
 
 

@@ -3,10 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
@@ -14,6 +16,8 @@ from benchmarks.datasets import splits_in
 from benchmarks.plots import Curve, draw
 from benchmarks.results import Table
 from coembed import Progress, Recommender
+
+_TILE_ROWS = 2048
 
 
 def objective(
@@ -44,7 +48,7 @@ def speed_row(work: str, ours: float, theirs: float) -> dict[str, str]:
         "Work": work,
         "coembed": f"{ours:.3g} s",
         "Peer": f"{theirs:.3g} s",
-        "Speed-up": f"{theirs / ours:.1f}x",
+        "Speed-up": f"{theirs / ours:.{1 + (theirs < ours)}f}x",
     }
     print(row, flush=True)
     return row
@@ -136,12 +140,14 @@ def _gowalla(train: sparse.csr_matrix) -> tuple[Table, dict[str, Curve]]:
         rows.append(speed_row(work, passed.min(initial=own[-1, 0]), seconds))
     reached = objective(model.user_embeddings_, model.item_embeddings_, train, 20, 30)
     work = f"coembed's whole fit (to {reached:,.0f}) and certificate, against implicit's 15 sweeps"
-    rows += [speed_row(work, own[-1, 0], curves["implicit"][-1, 0]), _top_twenty(model, train)]
+    rows += [speed_row(work, own[-1, 0], curves["implicit"][-1, 0]), *_top_twenty(model, train)]
     least = 0.999 * min(curve[:, 1].min() for curve in curves.values())
     return rows, {name: curve / (1, least) - (0, 1) for name, curve in curves.items()}
 
 
-def _top_twenty(model: Recommender, train: sparse.csr_matrix) -> dict[str, str]:
+def _top_twenty(model: Recommender, train: sparse.csr_matrix) -> Table:
+    with_term = clone(model).set_params(item_to_item=1).fit(train)
+    with_term.recommend(np.arange(9), k=20)  # Compiles.
     peer = peers.als(train, factors=model.rank_, iterations=0)
     peer.user_factors, peer.item_factors = model.user_embeddings_, model.item_embeddings_
 
@@ -152,11 +158,23 @@ def _top_twenty(model: Recommender, train: sparse.csr_matrix) -> dict[str, str]:
         with threadpool_limits(1, "blas"):
             peer_top()
 
-    # The peer's ranking may gain from BLAS threads where its fit does not: take its better time.
-    ours, *theirs = race(
-        lambda: model.recommend(k=20), peer_top, peer_top_on_one_blas_thread, turns=1
+    def bare_product() -> None:
+        users, items = peer.user_factors, peer.item_factors
+        tile = np.empty((_TILE_ROWS, len(items)), items.dtype)
+        for first in range(0, len(users), _TILE_ROWS):
+            own = users[first : first + _TILE_ROWS]
+            np.matmul(own, items.T, out=tile[: len(own)])
+
+    ours = (partial(each.recommend, k=20) for each in (model, with_term))
+    plain, mixed, bare, *theirs = race(
+        *ours, bare_product, peer_top, peer_top_on_one_blas_thread, turns=3
     )
-    return speed_row("Top 20 unseen items for all Gowalla users; implicit", ours, min(theirs))
+    # The peer's ranking may gain from BLAS threads where its fit does not: take its better time.
+    return [
+        speed_row("Top 20 unseen items for all Gowalla users; implicit", plain, min(theirs)),
+        speed_row("With coembed's item-to-item term added; implicit", mixed, min(theirs)),
+        speed_row("Without that term; BLAS's product alone, which ranks nothing", plain, bare),
+    ]
 
 
 def run(folder: Path) -> dict[str, Table]:

@@ -1,5 +1,7 @@
 """Kernels and operators against plain NumPy."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,6 +24,8 @@ from coembed.linalg.spectral import (
     singular_value_bounds,
 )
 from coembed.linalg.subspace import leading_pairs
+from coembed.losses.base import RowStep
+from coembed.losses.squared import SquaredLoss
 from coembed.models.parameters import Factors
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -226,3 +230,22 @@ def test_a_sparse_norm_covers_the_largest_singular_value_of_the_sizes(density):
     norm = SparseMatrix.of(sparse.csr_array(whole)).norm
     assert np.linalg.norm(np.abs(whole), 2) <= norm * (1 + 1e-12)
     assert SparseMatrix.of(sparse.csr_array(np.eye(50).repeat(4, axis=0))).norm == 2
+
+
+@given(randoms, st.integers(1, 40), dtypes)
+def test_passes_in_bands_of_columns_equal_whole_ones(random, width, dtype):
+    whole = np.where(random.random((7, 300)) < 0.7, random.uniform(1, 5, (7, 300)), 0)
+    whole[0], whole[1, 40:] = 0, 0
+    start, fixed = (random.normal(size=(size, width)).astype(dtype) / 9 for size in whole.shape)
+    loss, penalties = SquaredLoss(SparseMatrix.of(sparse.csr_array(whole))), np.ones(7, dtype)
+    gram = fixed.T @ fixed
+    step = RowStep(np.diag(gram).copy(), gram - np.diag(np.diag(gram)), 1.5)
+    at_once, in_bands = start.copy(), start.copy()
+    decrease = loss.improve_queries(at_once, fixed, penalties, step)
+    with mock.patch("coembed.linalg.sparse._BAND_BYTES", fixed.nbytes // 9):
+        assert len(loss.confidence.pattern.bands(fixed)) >= 8
+        assert_close(loss.confidence.product(fixed), whole @ fixed)
+        assert loss.improve_queries(in_bands, fixed, penalties, step) == pytest.approx(
+            decrease, 1e-3
+        )
+    np.testing.assert_allclose(in_bands, at_once, atol=1e-3 if dtype is np.float32 else 1e-8)

@@ -17,6 +17,8 @@ from coembed.kernels.prefetch import LINE_BYTES, prefetch
 Four: TypeAlias = tuple[Any, Any, Any, Any]
 Cells: TypeAlias = tuple[IntArray, IntArray]  # Row starts, columns.
 Entries: TypeAlias = tuple[IntArray, IntArray, FloatArray]  # Row starts, columns, values.
+# Where each row's entries within a band of columns begin and end, and whether to fetch ahead.
+Band: TypeAlias = tuple[IntArray, IntArray, bool]
 
 _AHEAD = 12  # Entries.
 _CACHED_BYTES = 1 << 24  # A smaller matrix stays in the cache, and asking for it only takes time.
@@ -101,20 +103,36 @@ def _add_four(out: FloatArray, row: int, dense: FloatArray, picks: Four, weights
 
 
 @kernel
-def add_product(matrix: Entries, dense: FloatArray, out: FloatArray, first: int, last: int) -> None:
-    """Do ``out += matrix @ dense``."""
-    starts, columns, values = matrix
+def fill_cuts(cells: Cells, height: int, out: IntArray, first: int, last: int) -> None:
+    """Set ``out[b, row]`` to the row's first entry whose column is ``b * height`` or more."""
+    starts, columns = cells
+    for row in range(first, last):
+        entry = starts[row]
+        for band in range(len(out)):
+            while entry < starts[row + 1] and columns[entry] < band * height:
+                entry += 1
+            out[band, row] = entry
+
+
+@kernel
+def add_product(
+    matrix: Entries, band: Band, dense: FloatArray, out: FloatArray, first: int, last: int
+) -> None:
+    """Do ``out += matrix @ dense``, with the entries in `band`."""
+    _, columns, values = matrix
+    begins, ends, ahead = band
     if dense.shape[1] == 1:
         for row in range(first, last):
             running = out[row, 0]
-            for entry in range(starts[row], starts[row + 1]):
+            for entry in range(begins[row], ends[row]):
                 running += values[entry] * dense[columns[entry], 0]
             out[row, 0] = running
         return
     for row in range(first, last):
-        end = starts[row + 1]
-        for entry in range(starts[row], end, 4):
-            _ask_ahead(dense, columns, entry, end)
+        end = ends[row]
+        for entry in range(begins[row], end, 4):
+            if ahead:
+                _ask_ahead(dense, columns, entry, end)
             picks = _next_columns(columns, entry, end)
             _add_four(out, row, dense, picks, _next_values(values, entry, end, 0.0))
 
@@ -247,29 +265,28 @@ def improve_rows(
 
 
 @kernel
-def fill_pulls(
+def add_row_sums(
     confidence: Entries,
-    moving: FloatArray,
-    fixed: FloatArray,
+    band: Band,
+    sides: tuple[FloatArray, FloatArray],
     goal: float,
     out: tuple[FloatArray, FloatArray],
     first: int,
     last: int,
 ) -> None:
-    """Make one pass of `improve_rows` over each row's entries, and write down its sums.
+    """Make one pass of `improve_rows` over each row's entries in `band`, and add its sums.
 
     They are ``sum_j (goal c_j - (c_j - 1) t_j.x) t_j``, unless the first of `out` has no columns,
     and ``sum_j (c_j - 1) (t_j.x)^2``.
     """
-    starts, columns, values = confidence
-    pulls, bends = out
+    _, columns, values = confidence
+    (begins, ends, ahead), (moving, fixed), (pulls, bends) = band, sides, out
     g: Any = moving.dtype.type(goal)
     for row in range(first, last):
-        end, bend = starts[row + 1], 0.0
-        for k in range(pulls.shape[1]):
-            pulls[row, k] = 0
-        for entry in range(starts[row], end, 4):
-            _ask_ahead(fixed, columns, entry, end)
+        end, bend = ends[row], 0.0
+        for entry in range(begins[row], end, 4):
+            if ahead:
+                _ask_ahead(fixed, columns, entry, end)
             picks = _next_columns(columns, entry, end)
             c, e = _next_values(values, entry, end, 0.0), _next_values(values, entry, end, -1.0)
             s = _dot_four(moving, row, fixed, picks)
@@ -278,4 +295,4 @@ def fill_pulls(
             if pulls.shape[1]:
                 weights = (g * c[0] - p[0], g * c[1] - p[1], g * c[2] - p[2], g * c[3] - p[3])
                 _add_four(pulls, row, fixed, picks, weights)
-        bends[row] = bend
+        bends[row] += bend

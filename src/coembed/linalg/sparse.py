@@ -4,8 +4,10 @@ Kernels are imported where they are called, since single questions need these cl
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -26,10 +28,12 @@ from coembed.linalg.dense import COPY_COST
 from coembed.linalg.spread import ByRow, SpreadRows
 
 if TYPE_CHECKING:
-    from coembed.kernels.sparse import Cells, Entries
+    from coembed.kernels.sparse import Band, Cells, Entries
 
 _GATHER_COST = 3  # A multiply-add on a gathered row costs about this many in a dense product.
 _ENTRY_COST = 16  # Finding a row costs about as much as so many of its columns.
+_BAND_BYTES = 1 << 23  # Of the dense rows that a band of columns gathers. They stay in the cache.
+_LEAST_BANDS, _ENTRIES_IN_A_BAND = 4, 10  # The latter for each row, to pay for visiting it again.
 _GATHERS_TO_PAD = 16  # For each row that is copied.
 _SLOW_REMAINDER = 6  # Columns past whole lanes that cost more, one by one, than a further lane.
 
@@ -58,6 +62,11 @@ def in_whole_lanes(array: FloatArray, scale: FloatArray | None = None) -> FloatA
     else:
         run_chunks(fill, even_chunks(len(array), COPY_COST * width))
     return out
+
+
+def whole_band(starts: IntArray) -> "Band":
+    """Return the band of all columns."""
+    return starts[:-1], starts[1:], True
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +174,34 @@ class Pattern:
     def chunks(self, width: int) -> list[slice]:
         """Cut the rows for a pass that gathers `width` numbers for each entry."""
         return sparse_chunks(self.starts, _GATHER_COST * (width + _ENTRY_COST))
+
+    def bands(self, dense: FloatArray) -> list["Band"]:
+        """Cut the columns for a pass that gathers the rows of `dense`, if that is quicker.
+
+        Where rows are long and `dense` is far larger than the cache, it takes under half the time.
+        """
+        most = self.size // (_ENTRIES_IN_A_BAND * max(self.shape[0], 1))
+        if (count := min(dense.nbytes // _BAND_BYTES, most)) < _LEAST_BANDS:
+            return [whole_band(self.starts)]
+        cuts = self._cuts
+        marks = np.linspace(0, len(cuts) - 1, min(count + 1, len(cuts))).round().astype(int)
+        return [(cuts[first], cuts[last], False) for first, last in pairwise(marks)]
+
+    @cached_property
+    def _cuts(self) -> IntArray:
+        """For the narrowest bands, the (bands + 1, rows) places at which their entries begin."""
+        from coembed.kernels.sparse import fill_cuts
+
+        count = self.size // (_ENTRIES_IN_A_BAND * self.shape[0])
+        out, height = np.empty((count + 1, self.shape[0]), np.int64), -(-self.n_columns // count)
+        run_chunks(lambda r: fill_cuts(self.cells, height, out, r.start, r.stop), self.chunks(1))
+        return out
+
+    def in_bands(self, dense: FloatArray, work: Callable[["Band", int, int], None]) -> None:
+        """Call `work` with each of the `bands` in turn, and the limits of each chunk of rows."""
+        chunks = self.chunks(dense.shape[1])
+        for band in self.bands(dense):
+            run_chunks(lambda job: work(*job), [(band, each.start, each.stop) for each in chunks])
 
     def quickest(self, dense: FloatArray) -> FloatArray:
         """Return `dense` in C order, aligned and padded with zeros if a pass is then quicker."""
@@ -291,9 +328,8 @@ class SparseMatrix:
         if dense.shape[1] > out.shape[1]:
             out[:] = self.add_product(dense, in_whole_lanes(out))[:, : out.shape[1]]
             return out
-        run_chunks(
-            lambda rows: kernels.add_product(entries, dense, out, rows.start, rows.stop),
-            self.pattern.chunks(dense.shape[1]),
+        self.pattern.in_bands(
+            dense, lambda b, *rows: kernels.add_product(entries, b, dense, out, *rows)
         )
         return out
 

@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from coembed.core.arrays import FloatArray, aligned
-from coembed.core.parallel import run_chunks, sparse_chunks
-from coembed.kernels.sparse import fill_pulls, improve_rows
+from coembed.core.parallel import fixed_chunks, run_chunks, sparse_chunks
+from coembed.kernels.sparse import add_row_sums, improve_rows
 from coembed.linalg.dense import column_dots, gram, times
 from coembed.linalg.operators import LowRankPlusSparse
 from coembed.linalg.sparse import SparseMatrix
 from coembed.losses.base import RowStep
+from coembed.losses.row_passes import improve_in_passes
 
 CONJUGATE_GRADIENT_STEPS = 2  # The other side moves next, so solving a row exactly is wasted.
 _STEPS_TO_SOLVE = 12
+_RUN = 1 << 17  # Entries whose temporary arrays stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,12 @@ class SquaredLoss:
         return self._value(queries, targets, scores), LowRankPlusSparse(queries, targets, listed)
 
     def _value(self, queries: FloatArray, targets: FloatArray, scores: FloatArray) -> float:
-        scores = scores.astype(np.float64, copy=False)
-        listed = self.confidence.values @ (scores - 1) ** 2
-        others = float(np.vdot(gram(queries), gram(targets)) - scores @ scores)
+        def sums(part: slice) -> tuple[float, float]:
+            own = scores[part].astype(np.float64, copy=False)
+            return self.confidence.values[part] @ (own - 1) ** 2, own @ own
+
+        listed, squares = np.sum([(0, 0), *run_chunks(sums, fixed_chunks(scores.size, _RUN))], 0)
+        others = float(np.vdot(gram(queries), gram(targets)) - squares)
         return float(listed + max(others, 0.0)) / 2
 
     def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -95,6 +100,15 @@ class SquaredLoss:
         step: RowStep,
         n_steps: int,
     ) -> float:
+        if len(self.confidence.pattern.bands(targets)) > 1:
+            return improve_in_passes(
+                queries,
+                penalties,
+                step,
+                n_steps,
+                lambda moving, goal: self.pulls(moving, targets, goal),
+                lambda moving: self.bends(moving, targets),
+            )
         entries, width = self.confidence.entries(queries.dtype), queries.shape[1]
         how = (step.diagonal, penalties), (n_steps, step.relaxation)
 
@@ -118,9 +132,9 @@ class SquaredLoss:
         self, queries: FloatArray, targets: FloatArray, goal: float, width: int
     ) -> tuple[FloatArray, FloatArray]:
         entries = self.confidence.entries(precision := queries.dtype)
-        out = aligned((len(queries), width), precision), np.empty(len(queries), precision)
-        run_chunks(
-            lambda rows: fill_pulls(entries, queries, targets, goal, out, rows.start, rows.stop),
-            self.confidence.pattern.chunks(queries.shape[1]),
+        out = aligned((len(queries), width), precision), np.zeros(len(queries), precision)
+        out[0][:] = 0
+        self.confidence.pattern.in_bands(
+            targets, lambda b, *rows: add_row_sums(entries, b, (queries, targets), goal, out, *rows)
         )
         return out

@@ -12,7 +12,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray, IntArray, Precision
 from coembed.kernels.query_losses import Cells
 from coembed.kernels.sparse import add_product, add_transposed_product
-from coembed.linalg.sparse import SparseMatrix
+from coembed.linalg.sparse import SparseMatrix, whole_band
 from coembed.losses.base import ScoreGradient
 from coembed.losses.query import QueryLoss
 from coembed.losses.terms import CellTerms
@@ -163,7 +163,7 @@ class Shard:
                 scores.fill(0)
             if resident is not None:
                 entries = resident.entries_of(rows, scores.dtype)
-                add_product(entries, of_resident, scores, 0, len(scores))
+                add_product(entries, whole_band(entries[0]), of_resident, scores, 0, len(scores))
             if of_mean is not None:
                 scores -= of_mean
             if self.terms:

@@ -10,18 +10,15 @@ from typing import Any
 import numpy as np
 
 from coembed.core.arrays import FloatArray, Precision, aligned
-from coembed.core.parallel import even_chunks, run_chunks
 from coembed.core.remote import RemoteObjects
-from coembed.linalg.dense import multiply
 from coembed.linalg.operators import LowRankPlusSparse, Operator
 from coembed.linalg.sparse import SparseMatrix
 from coembed.linalg.spread import Blocking, ByRow, SpreadRows
 from coembed.losses.base import QuadraticLoss, RowStep
+from coembed.losses.row_passes import improve_in_passes
 from coembed.losses.squared import CONJUGATE_GRADIENT_STEPS, SquaredLoss
 from coembed.objective.distributed import ROW_COST, DistributedLoss, Partition
 from coembed.objective.executor import current_workers, equal_shares
-
-_CACHED_CELLS = 1 << 15  # Of each array, in a run of elementwise operations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,11 +172,7 @@ def _column_gram(matrix: SparseMatrix) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class _ByTarget:
-    """Row steps for the targets, whose pairs lie on all workers.
-
-    They are the steps of the kernel `improve_rows`, taken for all rows at once: each pass over a
-    row's pairs becomes a sum over the workers.
-    """
+    """Row steps for the targets, whose pairs lie on all workers."""
 
     loss: SpreadSquaredLoss
 
@@ -188,10 +181,14 @@ class _ByTarget:
     ) -> float:
         blocking, held = self.loss.blocking, self.loss.held
         fixed = blocking.spread(targets)
-        steps = _Steps(queries, penalties, step, fixed.sum_of(_pulls, held, queries, fixed, 1.0))
-        for _ in range(CONJUGATE_GRADIENT_STEPS - 1):
-            steps.take(fixed.sum_of(_pulls, held, steps.direction, fixed, 0.0))
-        return steps.finish(fixed.sum_of(_bends, held, steps.direction, fixed))
+        return improve_in_passes(
+            queries,
+            penalties,
+            step,
+            CONJUGATE_GRADIENT_STEPS,
+            lambda moving, goal: fixed.sum_of(_pulls, held, moving, fixed, goal),
+            lambda moving: fixed.sum_of(_bends, held, moving, fixed),
+        )
 
 
 def _pulls(loss: SquaredLoss, moving: FloatArray, fixed: FloatArray, goal: float) -> FloatArray:
@@ -200,82 +197,6 @@ def _pulls(loss: SquaredLoss, moving: FloatArray, fixed: FloatArray, goal: float
 
 def _bends(loss: SquaredLoss, moving: FloatArray, fixed: FloatArray) -> FloatArray:
     return loss.transposed.bends(moving, fixed)
-
-
-def _row_dots(left: FloatArray, right: FloatArray) -> FloatArray:
-    dots: FloatArray = np.einsum("ij,ij->i", left, right)
-    return dots
-
-
-class _Steps:
-    """Conjugate gradients on every row of `moving`, in place. The pairs' sums come from outside."""
-
-    def __init__(
-        self, moving: FloatArray, own: FloatArray, step: RowStep, pulls: FloatArray
-    ) -> None:
-        self._moving, self._own, self._step, self._residual = moving, own, step, pulls
-        self.direction, self._slopes = np.empty_like(moving), np.empty(len(moving), moving.dtype)
-        self._pushes = None if step.rest is None else multiply(moving, step.rest)
-        self._gains = np.zeros(len(moving))
-        self._for_all(self._start)
-
-    def _for_all(self, function: Callable[[slice, FloatArray], None]) -> None:
-        n_rows, width = self._moving.shape
-        height = max(_CACHED_CELLS // max(width, 1), 1)
-
-        def run(chunk: slice) -> None:
-            for first in range(chunk.start, chunk.stop, height):
-                rows = slice(first, min(first + height, chunk.stop))
-                function(rows, self._step.diagonal + self._own[rows, None])
-
-        run_chunks(run, even_chunks(n_rows, 64 * width))
-
-    def _start(self, rows: slice, diagonal: FloatArray) -> None:
-        residual = self._residual[rows]
-        residual -= diagonal * self._moving[rows]
-        if self._pushes is not None:
-            residual -= self._pushes[rows]
-        np.divide(residual, diagonal, out=self.direction[rows])
-        self._slopes[rows] = _row_dots(residual, self.direction[rows])
-
-    def _move(self, rows: slice, bends: FloatArray) -> FloatArray:
-        """Go along the direction, and return how far the least point lies."""
-        slopes = self._slopes[rows]
-        unsolved = (bends > 1e-30) & (slopes > 1e-30)
-        lengths = np.divide(slopes, bends, out=np.zeros_like(slopes), where=unsolved)
-        stretched, direction = self._step.relaxation * lengths, self.direction[rows]
-        self._gains[rows] += stretched * slopes * (1 - self._step.relaxation / 2)
-        if self._pushes is not None:
-            self._gains[rows] += stretched * _row_dots(self._pushes[rows], direction)
-        self._moving[rows] += stretched[:, None] * direction
-        return lengths
-
-    def take(self, pulls: FloatArray) -> None:
-        """Step and turn, given the pairs' pulls on the direction."""
-
-        def take_some(rows: slice, diagonal: FloatArray) -> None:
-            direction, residual = self.direction[rows], self._residual[rows]
-            curved = diagonal * direction - pulls[rows]
-            lengths = self._move(rows, _row_dots(curved, direction))
-            residual -= lengths[:, None] * curved
-            fresh = residual / diagonal
-            slopes, before = _row_dots(residual, fresh), self._slopes[rows]
-            keep = np.divide(slopes, before, out=np.zeros_like(slopes), where=lengths > 0)
-            direction *= keep[:, None]
-            direction += fresh
-            self._slopes[rows] = slopes
-
-        self._for_all(take_some)
-
-    def finish(self, bends: FloatArray) -> float:
-        """Take the last step, given the pairs' curvature along it. Return the whole decrease."""
-
-        def finish_some(rows: slice, diagonal: FloatArray) -> None:
-            direction = self.direction[rows]
-            self._move(rows, _row_dots(diagonal * direction, direction) + bends[rows])
-
-        self._for_all(finish_some)
-        return float(self._gains.sum())
 
 
 def squared_loss(confidence: SparseMatrix) -> QuadraticLoss:
