@@ -61,7 +61,7 @@ class SquaredLoss:
     def _value(self, queries: FloatArray, targets: FloatArray, scores: FloatArray) -> float:
         def sums(part: slice) -> tuple[float, float]:
             own = scores[part].astype(np.float64, copy=False)
-            return self.confidence.values[part] @ (own - 1) ** 2, own @ own
+            return float(self.confidence.values[part] @ (own - 1) ** 2), float(own @ own)
 
         listed, squares = np.sum([(0, 0), *run_chunks(sums, fixed_chunks(scores.size, _RUN))], 0)
         others = float(np.vdot(gram(queries), gram(targets)) - squares)
