@@ -137,7 +137,7 @@ def test_the_command_writes_the_table_json_or_nothing(export, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     export.write_csv("raw.csv")
     line = shlex.split("backtest raw.csv --basket InvoiceNo --lam 6 --periods 1 --max-rank 4")
-    line += ["--quantity", "Quantity", "--tol", "0.5"]
+    line += ["--quantity", "Quantity", "--tol", "0.7"]
     assert run(line) == 0
     out, err = capfd.readouterr()
     table = pl.read_csv(out.encode())

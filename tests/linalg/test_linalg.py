@@ -249,3 +249,15 @@ def test_passes_in_bands_of_columns_equal_whole_ones(random, width, dtype):
             decrease, 1e-3
         )
     np.testing.assert_allclose(in_bands, at_once, atol=1e-3 if dtype is np.float32 else 1e-8)
+
+
+@given(randoms, st.sampled_from([-1.0, -0.5, 0.1, 3.0]))
+def test_merged_terms_allow_for_their_rounding_but_for_no_more_than_before(random, factor):
+    """Bounds were saved with the terms side by side. A larger allowance would not reach them."""
+    whole, listed = random_sparse(random)
+    left, right = (random.normal(size=(size, 3)) for size in whole.shape)
+    base = LowRankPlusSparse(left, right, listed)
+    merged, stacked = (base.plus(factor * left, each) for each in (right, right.copy()))
+    assert merged.left.shape[1] == (0 if factor == -1 else 3)
+    assert_close(merged.product(right), stacked.product(right))
+    assert base.magnitude < merged.magnitude <= stacked.magnitude * (1 + 1e-12)

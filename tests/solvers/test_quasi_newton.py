@@ -37,14 +37,14 @@ def test_the_guess_is_near_the_certified_gap(case):
 def test_a_round_ends_once_the_gap_is_small_enough(case):
     objective, start = near_optimum(case)
     steps = {-math.inf: [], 1e-3: []}
-    for enough, told in steps.items():
+    for slack, told in steps.items():
         end = quasi_newton(
             objective,
             start,
             case.lam,
             lambda d, told=told: told.append(d) or len(told) < 10,
             np.inf,
-            enough,
+            slack,
         )
     assert len(steps[1e-3]) < len(steps[-math.inf])
     bounds = certify(objective, end, case.lam, Options(tol=1e-12, bound="exact"))

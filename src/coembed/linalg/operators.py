@@ -114,7 +114,9 @@ class LowRankPlusSparse(Operator):
         terms = _low_rank_magnitude(self.left, right) + _low_rank_magnitude(left, right)
         kept = column_dots(merged := self.left + left, merged) != 0
         sides = merged.compress(kept, 1), right.compress(kept, 1)
-        return LowRankPlusSparse(*sides, self.sparse, self.cancelled + terms)
+        return LowRankPlusSparse(
+            *sides, self.sparse, self.cancelled + terms - _low_rank_magnitude(*sides)
+        )
 
     def between(self, rows: Features, columns: Features) -> Operator:
         if not (isinstance(rows, Indicators) and isinstance(columns, Indicators)):

@@ -54,9 +54,9 @@ def bounds_above(
     """Return a bound on every singular value, by one Cholesky factorisation, or None if that fails.
 
     If the smaller Gram matrix A is at most ``t^2 I + C C'``, each of its eigenvalues is at most
-    the matching one of that. Any t and C give true bounds. They are tight above t if `guess`, on
-    the shorter side, nearly spans the singular vectors above it. `floor_for` chooses t, or returns
-    NaN, given estimates of those singular values.
+    the matching one of that. Any t and C give true bounds. They are tight above t if the finite
+    `guess`, on the shorter side, nearly spans the singular vectors above t. `floor_for` chooses t,
+    or returns NaN, given estimates of those singular values.
     """
     whole = operator.small_gram()
     basis = orthonormalise(multiply(whole, guess.astype(DOUBLE)))

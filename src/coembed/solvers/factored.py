@@ -16,7 +16,7 @@ from coembed.solvers.certify import MAX_CHECKS, certify, choose_bound
 from coembed.solvers.grow import GradientSpectrum, SubspaceIteration, estimate_gap, reweigh
 from coembed.solvers.options import MAX_ROUNDS, Options
 from coembed.solvers.problem import Solution, Stage
-from coembed.solvers.refine import refine
+from coembed.solvers.refine import Plan, refine
 from coembed.solvers.sweeps import with_queries
 
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
@@ -27,7 +27,7 @@ _STEPS_AT_CAP = 50
 _SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
 _ROUGHLY_SETTLED = 1.0
 _SLOW_ROUND = 0.5  # A trial ends on a round that gains less than this share of the gap it wants.
-_LAST_ROUND = 2.0  # By rows, it ends after one that gains less than this: the next gains a fifth.
+_LAST_ROUND = 2.0  # The same share for a trial by rows, whose gains fall far more quickly.
 _SHARE_OF_GAP = 0.5  # L-BFGS ends a round where its own guess is this share of the wanted gap.
 _FIRST_STAGE_GAP = 0.02
 _LEAST_SHARPENING = 0.25
@@ -64,7 +64,7 @@ class FactoredProblem:
             gains.append(decrease)
             return len(gains) < _STEPS_AT_CAP and decrease > _FREE_SETTLED * sum(gains)
 
-        return refine(self.objective, zero, 1.0, keep_going, deadline)
+        return refine(self.objective, zero, 1.0, keep_going, Plan(deadline))
 
     def solve(
         self,
@@ -137,12 +137,13 @@ class _Run:
         # The gap lags far behind the objective without the loss's own curvature, and in sweeps.
         flat = objective.strong_convexity <= objective.ridge
         self.ends_on_progress = rough and (flat or objective.sum_of_squares)
-        self.races = rough and objective.by_rows
+        # Such a trial estimates no gap, and ends without a last survey.
+        self.quick = rough and objective.by_rows
         self.objective, self.lam, self.options, self.report = objective, lam, options, report
         self.precision = working_precision(objective, options.tol)
         self.parameters = placed(objective, objective.model.zero(self.precision))
         random = np.random.default_rng(options.seed)
-        how = options.max_rank, random, not self.races
+        how = options.max_rank, random, not self.quick
         self.finders = [SubspaceIteration(*how) for _ in self.parameters.blocks]
         self.watch = _StallCounter()
         self.rounds = 0
@@ -253,7 +254,7 @@ class _Run:
                 self._refine(_STEPS_AT_CAP, until_settled=True)
             else:
                 self._refine(self._steps_towards(target), target=0.0 if growing else target)
-            if self.races and not self.timed_out:
+            if self.quick and not self.timed_out:
                 if full and self.parameters.rank >= self.options.max_rank:
                     return "rank_limit"
                 if before - self.value < _LAST_ROUND * target * self.value:
@@ -262,7 +263,7 @@ class _Run:
 
     def _steps_towards(self, target: float) -> int:
         """Plan the steps of a round."""
-        if self.races:
+        if self.quick:
             return _SWEEPS_IN_A_TRIAL
         if math.isinf(self.gap):
             return _STEPS_PER_ROUND if self.objective.by_rows else _STEPS_WHILE_GROWING
@@ -311,10 +312,12 @@ class _Run:
             return not (steps >= max_steps or (until_settled and self.settled))
 
         if self.parameters.rank or self.parameters.free.size:
-            enough = self.share_of_gap * target * self.value if target else -math.inf
-            plan = None if until_settled else max_steps, enough
-            how = keep_going, self.options.deadline - self.reserve, plan
-            self.parameters = refine(self.objective, self.parameters, self.lam, *how)
+            plan = Plan(
+                deadline=self.options.deadline - self.reserve,
+                n_steps=None if until_settled else max_steps,
+                slack=self.share_of_gap * target * self.value if target else -math.inf,
+            )
+            self.parameters = refine(self.objective, self.parameters, self.lam, keep_going, plan)
             if target and steps < max_steps:  # If another round follows, that was too soon.
                 self.share_of_gap /= 4
             self._keep()

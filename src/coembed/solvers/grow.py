@@ -42,15 +42,15 @@ class GradientSpectrum:
     n_new: int  # How many pairs of `outside` lower the objective and fit under the rank cap.
     crowded: bool  # Nearly every probed pair lowers the objective, so there are surely more.
     capped: bool  # The rank cap shuts out a pair that would lower the objective.
-    split: Split | None  # Left out while the rank is sure to grow.
+    split: Split | None  # Left out while the rank is sure to grow, and in quick trials.
 
 
 class SubspaceIteration:
     """Surveys one block round after round, starting each search where the last one ended."""
 
     def __init__(self, max_rank: int, random: np.random.Generator, splits: bool = True) -> None:
-        self._splits = splits  # Only an estimate of the gap needs that.
         self.n_iterations = 2
+        self._splits = splits  # Only an estimate of the gap needs the gradient split.
         self._max_rank = max_rank
         self._random = random
         self._leftover: FloatArray | None = None
@@ -69,29 +69,9 @@ class SubspaceIteration:
         to_unit = (weights**-0.5).astype(block.left.dtype)
         deflated = Deflated(gradient, times(block.left, to_unit), times(block.right, to_unit))
         room = self._max_rank - block.rank
-        searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
-        cheap = searched.outline is not None
-        may_filter = room and not block.semidefinite and (cheap or block.rank >= _HIGH_RANK)
-        filters = filters * self.n_iterations // 2 if may_filter else 0
-        flat = filters > 0 and _is_near(self._largest, lam)
-        width = self._width(block.rank, lam, cheap, flat)
-        start = self._start(searched.right_basis, width)
-        filters *= width < deflated.max_rank
-        search = descent_pairs if block.semidefinite else leading_pairs
-        if not (flat and filters):
-            found = search(searched, start, self.n_iterations)
-            start, filters = found.right, filters * (cheap and _is_near(_top(found), lam))
-        for left in reversed(range(filters)):
-            start = filtered(searched, start, _FLOOR * lam)
-            if cheap or not left:
-                start = (found := search(searched, start, 0)).right
-                if 2 * np.count_nonzero(found.values > lam) > width:  # Another round will follow.
-                    break
-        outside = found.transposed if flipped else found
+        outside, width = self._search(deflated, block.semidefinite, lam, filters if room else 0)
         n_found = int(np.count_nonzero(outside.values > lam))
         n_new = min(n_found, room)
-        self._largest, self._smallest = _top(found), float(found.values.min(initial=math.inf))
-        self._leftover, self._n_found = found.right[:, n_new:], n_found
         crowded, split = n_found > width // 2, None
         if (crowded and n_new) or not self._splits:
             slopes = column_dots(deflated.left_basis, gradient.product(deflated.right_basis))
@@ -101,6 +81,36 @@ class SubspaceIteration:
             slopes = np.diag(split.inside)
         capped = n_found > 0 == room
         return GradientSpectrum(deflated, weights, slopes, outside, n_new, crowded, capped, split)
+
+    def _search(
+        self, deflated: Deflated, semidefinite: bool, lam: float, filters: int
+    ) -> tuple[SingularPairs, int]:
+        """Return the leading pairs, and how many directions were probed."""
+        rank, search = (
+            deflated.right_basis.shape[1],
+            descent_pairs if semidefinite else leading_pairs,
+        )
+        searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
+        cheap = searched.outline is not None
+        may_filter = not semidefinite and (cheap or rank >= _HIGH_RANK)
+        filters = filters * self.n_iterations // 2 if may_filter else 0
+        flat = filters > 0 and _is_near(self._largest, lam)
+        width = self._width(rank, lam, cheap, flat)
+        start = self._start(searched.right_basis, width)
+        filters *= width < deflated.max_rank
+        if not (flat and filters):
+            found = search(searched, start, self.n_iterations)
+            start, filters = found.right, filters * (cheap and _is_near(_top(found), lam))
+        for to_come in reversed(range(filters)):
+            start = filtered(searched, start, _FLOOR * lam)
+            if cheap or not to_come:
+                start = (found := search(searched, start, 0)).right
+                if 2 * np.count_nonzero(found.values > lam) > width:  # Another round will follow.
+                    break
+        self._n_found = int(np.count_nonzero(found.values > lam))
+        self._leftover = found.right[:, min(self._n_found, self._max_rank - rank) :]
+        self._largest, self._smallest = _top(found), float(found.values.min(initial=math.inf))
+        return found.transposed if flipped else found, width
 
     def _width(self, rank: int, lam: float, cheap: bool, flat: bool) -> int:
         """Return how many directions to probe. The rank at most doubles, unless that is `cheap`."""

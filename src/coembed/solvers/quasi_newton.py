@@ -21,11 +21,11 @@ def quasi_newton(
     lam: float,
     keep_going: Callable[[float], bool],
     deadline: float,
-    enough: float,
+    slack: float,
 ) -> Parameters:
-    """Do as `refine` states, and end with the step that brings `gap_at_rank` below `enough`."""
+    """Do as `refine` states, and end with the step that brings `gap_at_rank` below `slack`."""
     while True:
-        run = _Run(objective, start, lam, keep_going, enough)
+        run = _Run(objective, start, lam, keep_going, slack)
         curvature = objective.preconditioner(start, lam)
         end = minimise(run.evaluate, start.flatten(), curvature, run.after_iteration, deadline)
         start = start.unflatten(end).balanced()
@@ -41,7 +41,7 @@ class _Run:
     start: Parameters
     lam: float
     keep_going: Callable[[float], bool]
-    enough: float
+    slack: float
     outgrown: bool = False  # The factors moved by more than their length, so it no longer fits.
     _decreases: list[float] = field(default_factory=list)
     _last: tuple[Parameters, Parameters] = field(init=False)  # A point and its gradient.
@@ -59,9 +59,9 @@ class _Run:
             return True
         if not self.keep_going(sum(self._decreases[-_ITERATIONS_PER_STEP:])):
             return False
-        if decrease < self.enough:
+        if decrease < self.slack:
             gap = gap_at_rank(*self._last, self.lam, self.objective.free_ridge)
-            return gap >= self.enough
+            return gap >= self.slack
         pairs = list(zip(self.start.arrays()[:-1], self._last[0].arrays()[:-1], strict=True))
         # That is |new - old|^2 > |old|^2.
         self.outgrown = sum(float(np.vdot(new, new - 2 * old)) for old, new in pairs) > 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from coembed.models.parameters import Parameters
 from coembed.objective.objective import Objective
@@ -9,22 +10,29 @@ from coembed.solvers.quasi_newton import quasi_newton
 from coembed.solvers.sweeps import sweep
 
 
+@dataclass(frozen=True)
+class Plan:
+    """When a descent is to end."""
+
+    deadline: float = (
+        math.inf
+    )  # The sweep or iteration that passes this monotonic time is the last.
+    n_steps: int | None = None  # If it is known, sweeps overshoot to suit it.
+    slack: float = -math.inf  # L-BFGS ends this near to its guess of the lower bound at its rank.
+
+
 def refine(
     objective: Objective,
     start: Parameters,
     lam: float,
     keep_going: Callable[[float], bool],
-    deadline: float = math.inf,
-    plan: tuple[int | None, float] = (None, -math.inf),
+    plan: Plan | None = None,
 ) -> Parameters:
     """Lower the objective step by step, and return balanced parameters.
 
-    `keep_going` hears the decrease of each step, and says whether to take another. The sweep or
-    iteration in which the monotonic time passes `deadline` is the last.
-
-    The `plan` is the number of steps, if it is known, and a distance from the lower bound that is
-    enough. L-BFGS ends once it guesses that, but for missing directions, it is that near.
+    `keep_going` hears the decrease of each step, and says whether to take another.
     """
+    plan = plan or Plan()
     if objective.by_rows:
-        return sweep(objective, start, lam, keep_going, deadline, plan[0])
-    return quasi_newton(objective, start, lam, keep_going, deadline, plan[1])
+        return sweep(objective, start, lam, keep_going, plan.deadline, plan.n_steps)
+    return quasi_newton(objective, start, lam, keep_going, plan.deadline, plan.slack)
