@@ -82,6 +82,7 @@ class RankBudget:
     axes: Sequence[str]
     mixing: Sequence[str]
     same_lam: Sequence[str] = ()  # The axes along which one `lam` gives about one rank.
+    retuned: Sequence[str] = ()  # They matter more after the first raise, and are walked then.
 
 
 class SearchSpace(Protocol[Settings, State]):
@@ -255,6 +256,8 @@ class _Search(Generic[Settings, State]):
     def keep_to(self, budget: RankBudget) -> None:
         """Give up the best so far for the best that is within `budget`."""
         self._lift(budget)
+        for axis in budget.retuned:
+            self.climb(axis)
         for axis in budget.axes:
             self.climb(axis, budget)
 

@@ -169,7 +169,8 @@ class PairSpace:
     def rank_budget(self) -> RankBudget | None:
         """The best confidence and frequency weights depend on the rank that is allowed."""
         axes = [axis for axis in ("confidence", "frequency_exponent") if axis in self.axes]
-        budget = RankBudget(self.options.max_rank, axes, self._open_terms, ["frequency_exponent"])
+        rank, of_terms = self.options.max_rank, self.axes[len(self._own_axes) :]
+        budget = RankBudget(rank, axes, self._open_terms, ["frequency_exponent"], of_terms)
         return budget if self.within_rank else None
 
     def starts(self) -> list[PairSettings]:
