@@ -18,7 +18,7 @@ from coembed.ranking.topk import Ranking
 from coembed.tables.ids import some_of
 from coembed.tasks.pairs.catalog import Column, names_in
 from coembed.tasks.pairs.fitted import FittedPairs
-from coembed.tasks.pairs.held_out import AlignedTest
+from coembed.tasks.pairs.matching import AlignedTest
 from coembed.tasks.pairs.plain_ids import flag
 from coembed.tasks.pairs.requests import finder, read_filter, read_ids, read_pairs
 from coembed.tasks.pairs.rules import NO_RULES, RuleArguments, RuleReader

@@ -14,7 +14,7 @@ from coembed.data.interactions import Interactions
 from coembed.data.matrices import read_pairs_source
 from coembed.evaluation.ranking import HeldOut, measure, measure_listed, measure_predicted
 from coembed.tasks.pairs.answers import PairAnswers, check_test
-from coembed.tasks.pairs.held_out import align_test
+from coembed.tasks.pairs.matching import align_test
 from coembed.tasks.pairs.scores import PairScores
 
 

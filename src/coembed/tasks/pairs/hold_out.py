@@ -10,8 +10,8 @@ from coembed.core.text import data_log
 from coembed.linalg.sparse import Pattern
 from coembed.tasks.pairs.answers import check_test
 from coembed.tasks.pairs.dataset import Dataset
-from coembed.tasks.pairs.held_out import align_test
 from coembed.tasks.pairs.later_events import LaterEvents, last_events, latest_events, window_start
+from coembed.tasks.pairs.matching import align_test
 from coembed.tasks.pairs.settings import past_of
 from coembed.tasks.pairs.validation import Validation, never_proposed, random_pairs, whole_objects
 
