@@ -3,7 +3,9 @@
 import argparse
 import platform
 import re
+import sys
 import time
+import traceback
 import warnings
 from importlib.metadata import version
 from pathlib import Path
@@ -99,6 +101,16 @@ def _machine() -> str:
     )
 
 
+def _run(part: str, folder: Path) -> None:
+    began = time.perf_counter()
+    tables = {name: table for name, table in PARTS[part](folder).items() if table}
+    if not tables:
+        print(f"Skipped {part}: {folder} has none of its data sets.")
+    for name, table in tables.items():
+        publish(name, markdown(table) + (f"\n\n{_machine()}" if name == part else ""))
+    print(f"{part} took {(time.perf_counter() - began) / 60:.1f} min.", flush=True)
+
+
 def main() -> None:
     """Run the chosen parts on the data sets that the folder has."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -106,16 +118,17 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", NotOptimalWarning)  # The tables give each status.
+    failed = []
     with threadpool_limits(THREADS):
         for part in arguments.only:
-            began = time.perf_counter()
-            tables = {n: table for n, table in PARTS[part](arguments.folder).items() if table}
-            if not tables:
-                print(f"Skipped {part}: {arguments.folder} has none of its data sets.")
-            for name, table in tables.items():
-                publish(name, markdown(table) + (f"\n\n{_machine()}" if name == part else ""))
-            print(f"{part} took {(time.perf_counter() - began) / 60:.1f} min.", flush=True)
+            try:
+                _run(part, arguments.folder)
+            except Exception:  # The other parts take hours, and need not wait for this one.
+                traceback.print_exc()
+                failed.append(part)
     readme.main()
+    if failed:
+        sys.exit(f"These parts failed, and their tables are as they were: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

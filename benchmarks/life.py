@@ -46,7 +46,7 @@ def _update_row(name: str, model: Any, n_rows: int, take: Take) -> dict[str, str
     settings = {**asdict(model._fitted.record.settings), "lam": model.lam_}
     chosen = {key: settings[key] for key in open_settings if key in settings}
     # A setting that does not apply is stored as 0, which is no argument.
-    chosen = {k: v for k, v in chosen.items() if v or k not in ("alpha", "negatives")}
+    chosen = {k: v for k, v in chosen.items() if v or k not in ("alpha", "delta", "negatives")}
     fresh = clone(model).set_params(**chosen)
     one_fit = _seconds(fresh.fit, *everything[0], **everything[1])
     ratio = model.certificate_.objective / fresh.certificate_.objective
@@ -97,7 +97,8 @@ def _of_pairs(name: str, split: Split) -> dict[str, dict[str, str]]:
     pairs, test = (
         pl.DataFrame(list(part.nonzero()), ["user", "item"]) for part in (split.train, split.test)
     )
-    model = Recommender(n_jobs=THREADS)
+    # No argument gives the term's searched settings, so a fresh fit could not have them.
+    model = Recommender(item_to_item=0, n_jobs=THREADS)
     life = _update_row(name, model, len(pairs), lambda at: ((pairs[at],), {}))
     random = np.random.default_rng(0)
     visits = (random.choice(model.item_ids_, 20, replace=False).tolist() for _ in range(101))
