@@ -39,6 +39,8 @@ _RACES = (
     ("speed", "Gowalla .* irspack", "The same", "irspack"),
     ("speed", "coembed's whole fit", "The same, run on to the certificate", "implicit"),
     ("speed", "Top 20", "The top 20 for every gowalla user", "implicit"),
+    ("speed", "With coembed's item", "The same, with the item-to-item term", "implicit"),
+    ("tagging-speed", "The same, with CVXPY", "Tagging emotions, with the certificate", "CVXPY"),
     ("tagging-speed", "delicious", "Tagging delicious", "one-vs-rest"),
     ("tagging-speed", "The same, each", "The same, at default tolerances", "one-vs-rest"),
     ("tensor-speed", "hangzhou-metro", "Filling hangzhou-metro", "TensorLy's `robust_pca`"),
@@ -163,7 +165,11 @@ def summary_by_job(comparisons: list[Comparison]) -> Table:
 
 
 def _speed() -> Table:
-    table = []
+    table = [
+        {"Work": f"From a file of {r['Data']} to a tuned model", "Peer": "implicit's grid search"}
+        | {"Speed-up": r["Speed-up"]}
+        for r in read("auto")
+    ]
     for name, start, work, peer in _RACES:
         (row,) = (row for row in read(name) if re.match(start, row["Work"]))
         table.append({"Work": work, "Peer": peer, "Speed-up": row["Speed-up"]})
