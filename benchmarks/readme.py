@@ -198,8 +198,9 @@ def _slower() -> Iterator[str]:
     ours = {row["Data"]: float(row["coembed, no tuning"]) for row in read("accuracy")}
     shares = [float(row["implicit, defaults"]) / ours[row["Data"]] for row in read("implicit")]
     yield (
-        f"The automatic search costs up to {fits} fits, so implicit at its defaults is ready "
-        f"sooner. It then reaches {min(shares):.0%} to {max(shares):.0%} of coembed's NDCG."
+        f"The automatic search costs up to {fits} fits on the two files above, and more where it "
+        "tunes the item-to-item term. So implicit at its defaults is ready sooner. "
+        f"It then reaches {min(shares):.0%} to {max(shares):.0%} of coembed's NDCG."
     )
 
 
