@@ -22,7 +22,7 @@ from coembed.solvers.sweeps import with_queries
 _SINGLE_PRECISION_TOL = 1e-5  # A smaller gap is lost in float32 rounding.
 _STEPS_WHILE_GROWING = 2
 _STEPS_PER_ROUND = 4
-_LONG_ROUND = 6  # L-BFGS can tell when to end a round sooner.
+_LONG_ROUND = 6  # Where only the first-order bound holds, L-BFGS can tell when to end sooner.
 _STEPS_AT_CAP = 50
 _SETTLED = 0.1  # At the rank cap, stop when a step gains less than this share of `tol`.
 _ROUGHLY_SETTLED = 1.0
@@ -271,7 +271,8 @@ class _Run:
             excess = self.gap / target if target > 0 else math.inf
             return round(min(2 + math.log2(max(excess, 1.0)), _MOST_SWEEPS))
         # Many rounds mean a hard problem, where L-BFGS should keep its memory longer.
-        steps = _STEPS_PER_ROUND if self.objective.sum_of_squares else _LONG_ROUND
+        guesses = not (self.objective.sum_of_squares or self.objective.strong_convexity)
+        steps = _LONG_ROUND if guesses else _STEPS_PER_ROUND
         return min(steps << self.rounds // 8, _STEPS_AT_CAP)
 
     def _survey(self) -> tuple[Linearisation, list[GradientSpectrum]]:
