@@ -25,7 +25,7 @@ def placed(objective: Objective, parameters: Parameters) -> Parameters:
     """
     loss, block = objective.loss, parameters.blocks[0]
     tall = len(block.left) > len(block.right)
-    if isinstance(loss, SpreadSquaredLoss) and tall and objective.model.indicators is not None:
+    if isinstance(loss, SpreadSquaredLoss) and tall and objective.by_rows:
         return _with_left(parameters, loss.blocking.spread(block.left))
     if isinstance(block.left, RowBlocks):
         return _with_left(parameters, np.asarray(block.left))

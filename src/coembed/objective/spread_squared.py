@@ -1,11 +1,10 @@
 """The squared loss on workers that keep their queries' vectors, so only the targets' move."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,27 +50,16 @@ class SpreadSquaredLoss(DistributedLoss):
         sparse: Any = _SpreadSparse(self.blocking, listed, (len(queries), len(targets)), sum(sizes))
         return math.fsum(values), LowRankPlusSparse(queries, targets, sparse)
 
-    def curvature(self, queries: FloatArray, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
-        if not isinstance(queries, SpreadRows):
-            return super().curvature(queries, targets)
-        own = self._like(targets, SquaredLoss.query_curvature, self.held, targets)
-        return own, queries.sum_of(_target_curvature, self.held, queries)
-
     def curvature_along(self, queries: FloatArray, targets: FloatArray) -> FloatArray:
         rows = self.blocking.spread(queries)
         return rows.sum_of(SquaredLoss.curvature_along, self.held, rows, targets)
-
-    def _like(self, other: FloatArray, function: Callable[..., FloatArray], *arguments: Any) -> Any:
-        """Return the function's results as a row for each query, as wide as `other`."""
-        held = self.blocking.derive(function, *arguments)
-        return SpreadRows(self.blocking, held, other.shape[1], other.dtype)
 
     def solved_queries(
         self, targets: FloatArray, gram: FloatArray, penalties: FloatArray
     ) -> FloatArray:
         given = self.held, targets, gram, ByRow(penalties)
-        solved: FloatArray = self._like(targets, SquaredLoss.solved_queries, *given)
-        return solved
+        held = self.blocking.derive(SquaredLoss.solved_queries, *given)
+        return cast(FloatArray, SpreadRows(self.blocking, held, targets.shape[1], targets.dtype))
 
     def improve_queries(
         self, queries: FloatArray, targets: FloatArray, penalties: FloatArray, step: RowStep
@@ -100,10 +88,6 @@ def _linearised(loss: SquaredLoss, queries: FloatArray, targets: FloatArray) -> 
 
 def _value_and_size(linearised: tuple[float, Any], listed: SparseMatrix) -> tuple[float, int]:
     return linearised[0], listed.size
-
-
-def _target_curvature(loss: SquaredLoss, queries: FloatArray) -> FloatArray:
-    return loss.transposed.query_curvature(queries)
 
 
 def _improved(loss: SquaredLoss, queries: FloatArray, *others: Any) -> tuple[float, FloatArray]:

@@ -69,8 +69,8 @@ class SubspaceIteration:
         to_unit = (weights**-0.5).astype(block.left.dtype)
         deflated = Deflated(gradient, times(block.left, to_unit), times(block.right, to_unit))
         room = self._max_rank - block.rank
-        outside, width = self._search(deflated, block.semidefinite, lam, filters if room else 0)
-        n_found = int(np.count_nonzero(outside.values > lam))
+        filters = filters if room else 0
+        outside, n_found, width = self._search(deflated, block.semidefinite, lam, filters)
         n_new = min(n_found, room)
         crowded, split = n_found > width // 2, None
         if (crowded and n_new) or not self._splits:
@@ -84,12 +84,10 @@ class SubspaceIteration:
 
     def _search(
         self, deflated: Deflated, semidefinite: bool, lam: float, filters: int
-    ) -> tuple[SingularPairs, int]:
-        """Return the leading pairs, and how many directions were probed."""
-        rank, search = (
-            deflated.right_basis.shape[1],
-            descent_pairs if semidefinite else leading_pairs,
-        )
+    ) -> tuple[SingularPairs, int, int]:
+        """Return the leading pairs, how many are above `lam`, and how many were probed."""
+        rank = deflated.right_basis.shape[1]
+        search = descent_pairs if semidefinite else leading_pairs
         searched, flipped = deflated.for_searching(_NEGLIGIBLE_TERM * lam)
         cheap = searched.outline is not None
         may_filter = not semidefinite and (cheap or rank >= _HIGH_RANK)
@@ -110,7 +108,7 @@ class SubspaceIteration:
         self._n_found = int(np.count_nonzero(found.values > lam))
         self._leftover = found.right[:, min(self._n_found, self._max_rank - rank) :]
         self._largest, self._smallest = _top(found), float(found.values.min(initial=math.inf))
-        return found.transposed if flipped else found, width
+        return found.transposed if flipped else found, self._n_found, width
 
     def _width(self, rank: int, lam: float, cheap: bool, flat: bool) -> int:
         """Return how many directions to probe. The rank at most doubles, unless that is `cheap`."""

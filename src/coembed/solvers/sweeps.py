@@ -99,7 +99,7 @@ class _Side:
         """Take a `RowStep`, padded as the vectors are."""
         precision, padding = self.vectors.dtype, (0, self.vectors.shape[1] - self.rank)
         rest = None if rest is None else np.pad(rest.astype(precision), padding)
-        step = RowStep(np.pad(diagonal.astype(precision), padding), rest, factor)
+        step = RowStep(in_whole_lanes(diagonal.astype(precision)), rest, factor)
         decrease = self.loss.improve_queries(self.vectors, fixed.vectors, self.penalties, step)
         self.measure()
         return decrease
