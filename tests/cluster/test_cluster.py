@@ -47,6 +47,7 @@ from coembed.solvers.factored import FactoredProblem
 from coembed.solvers.options import Options
 from coembed.solvers.refine import refine
 from coembed.solvers.sparse_regression import RegressionSettings, SparseRegression
+from coembed.storage.model_file import read_archive, write_archive
 from coembed.tasks.pairs.distributed import folder as folders
 from coembed.tasks.pairs.distributed import reading
 from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
@@ -266,6 +267,25 @@ def test_a_model_says_when_its_folder_is_gone(from_folder, tmp_path):
         shutil.move(moved, path)
     with pytest.raises(InputError, match="--replace"):
         model.update([(user, "new")])
+
+
+def test_a_model_says_when_a_part_has_other_pairs_in_as_many_bytes(client, tmp_path):
+    (part := tmp_path / "pairs" / "part.parquet").parent.mkdir()
+    rows = pl.DataFrame({"user": [0, 0, 1, 1, 2, 2], "item": [0, 1, 1, 2, 2, 3]})
+    rows.write_parquet(part, compression="uncompressed")
+    Recommender(lam=0.5, client=client).fit(part.parent).save(tmp_path / "model")
+    assert set(load(tmp_path / "model").recommend(0)["item"]) == {2, 3}
+    size = part.stat().st_size
+    rows.with_columns(pl.col("item").reverse()).write_parquet(part, compression="uncompressed")
+    assert part.stat().st_size == size
+    with pytest.raises(InputError, match="missing or has changed"):
+        load(tmp_path / "model").recommend(0)
+    with (tmp_path / "model").open("rb") as saved, (tmp_path / "older").open("wb") as older:
+        header, arrays = read_archive(saved, "model")
+        del header["folder"]["checksums"]
+        write_archive(older, header, arrays)
+    rows.write_parquet(part, compression="uncompressed")
+    assert set(load(tmp_path / "older").recommend(0)["item"]) == {2, 3}
 
 
 def test_a_folder_goes_with_features_and_rules(client, tmp_path):

@@ -3,6 +3,7 @@
 Nothing is shuffled between workers, so a lost share is made again from the files alone.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,6 +45,10 @@ class Reading:
             raise InputError(f"{file}: it has no column {lacking[0]!r}. Write all parts alike.")
         return frame[wanted]
 
+    def checksum(self, name: str) -> str:
+        with (self.path / name).open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
     def pairs(self, rows: pl.DataFrame, source: str) -> Interactions:
         table = Table.of_frame(rows, source)
         rules = replace(self.rules, use_labels=False)  # The columns are settled.
@@ -55,6 +60,7 @@ class FolderCounts:
     """What some parts hold, but for the pairs themselves."""
 
     names: list[str]  # Of the parts that have rows.
+    checksums: list[str]
     schemas: list[pl.Schema]
     bounds: list[pl.Series]  # The first and the last user of each, in the order of `IdMap`.
     counts: tuple[pl.DataFrame, pl.DataFrame]  # Columns id and count, for users and for items.
@@ -63,7 +69,7 @@ class FolderCounts:
     @classmethod
     def take(cls, reading: Reading, names: Sequence[str]) -> "FolderCounts":
         """Read and check the parts one by one."""
-        census = cls([], [], [], (pl.DataFrame(), pl.DataFrame()), -np.inf)
+        counted = cls([], [], [], [], (pl.DataFrame(), pl.DataFrame()), -np.inf)
         for name in names:
             if (rows := reading.rows(name)).is_empty():
                 continue
@@ -74,9 +80,9 @@ class FolderCounts:
             if "time" in read.ledger:
                 refuse_stray_times(read.ledger["time"], None, read.source)
                 latest = float(read.ledger["time"].max())
-            own = cls([name], [rows.schema], [read.users.ids[[0, -1]]], (users, items), latest)
-            census = census.joined(own)
-        return census
+            own = [name], [reading.checksum(name)], [rows.schema], [read.users.ids[[0, -1]]]
+            counted = counted.joined(cls(*own, (users, items), latest))
+        return counted
 
     def joined(self, other: "FolderCounts") -> "FolderCounts":
         if not (self.names and other.names):
@@ -90,8 +96,14 @@ class FolderCounts:
             pl.concat(both).group_by("id").sum()
             for both in zip(self.counts, other.counts, strict=True)
         )
-        lists = self.names + other.names, self.schemas[:1], self.bounds + other.bounds
-        return FolderCounts(*lists, (users, items), max(self.latest, other.latest))
+        return FolderCounts(
+            self.names + other.names,
+            self.checksums + other.checksums,
+            self.schemas[:1],
+            self.bounds + other.bounds,
+            (users, items),
+            max(self.latest, other.latest),
+        )
 
     def ids(self, side: int) -> IdMap:
         return IdMap.of(self.counts[side]["id"])
@@ -108,14 +120,16 @@ class PairFolder:
 
     reading: Reading
     sizes: dict[str, int]
+    checksums: dict[str, str]  # An older model file has none.
     bounds: pl.Series  # As in `FolderCounts`, one after the other.
     latest: float | None  # The time from which ages count, if weights fade.
 
     @classmethod
-    def of(cls, reading: Reading, census: FolderCounts) -> "PairFolder":
-        sizes = {name: (reading.path / name).stat().st_size for name in census.names}
-        latest = census.latest if reading.rules.half_life else None
-        return cls(reading, sizes, pl.concat(census.bounds), latest)
+    def of(cls, reading: Reading, counted: FolderCounts) -> "PairFolder":
+        sizes = {name: (reading.path / name).stat().st_size for name in counted.names}
+        latest = counted.latest if reading.rules.half_life else None
+        checksums = dict(zip(counted.names, counted.checksums, strict=True))
+        return cls(reading, sizes, checksums, pl.concat(counted.bounds), latest)
 
     def changed(self) -> InputError:
         """Return the error for a folder that is not as it was."""
@@ -134,6 +148,8 @@ class PairFolder:
     def _rows_with(self, name: str, wanted: pl.Series) -> pl.DataFrame:
         file = self.reading.path / name
         if not file.is_file() or file.stat().st_size != self.sizes[name]:
+            raise self.changed()
+        if self.checksums and self.reading.checksum(name) != self.checksums[name]:
             raise self.changed()
         rows = self.reading.rows(name)
         place = rows.columns.index(self.reading.columns[USER_SIDES[0]])

@@ -125,7 +125,7 @@ class FolderPairs(Pairs):
         vars(self).update(folder=folder, ids=ids, tally=tally, described=described)
 
     def __repr__(self) -> str:
-        return f"FolderPairs({self.folder.reading}, {self.folder.sizes})"
+        return f"FolderPairs({self.folder.reading}, {self.folder.checksums})"
 
     @cached_property
     def marks(self) -> SparseRows:
@@ -151,7 +151,8 @@ class FolderPairs(Pairs):
     def to_file(self) -> tuple[dict[str, Any], Arrays]:
         """Return entries for a model file's header and arrays."""
         folder = self.folder
-        about = {"path": str(folder.reading.path), "sizes": folder.sizes, "latest": folder.latest}
+        about = {name: getattr(folder, name) for name in ("sizes", "checksums", "latest")}
+        about["path"] = str(folder.reading.path)
         arrays = to_plain(self.tally) | IdMap(folder.bounds).to_arrays("bounds")
         return {"folder": about}, nested("folder", arrays)
 
@@ -170,6 +171,9 @@ class FolderPairs(Pairs):
             PairCounts, {k: v.astype(np.int64) for k, v in own.items() if "_by_" in k}
         )
         bounds, sizes = IdMap.from_arrays(own, "bounds").ids, dict(about["sizes"])
+        checksums = dict(about.get("checksums", {}))
+        if checksums and checksums.keys() != sizes.keys():
+            raise ValueError("The checksums do not fit the parts of the folder.")
         fitting = (
             counts.shape == (len(side),) and counts.min() >= 0
             for counts, side in zip(tally.arrays, ids * 2, strict=True)
@@ -177,4 +181,5 @@ class FolderPairs(Pairs):
         if not all(fitting) or len(bounds) != 2 * len(sizes) or source.layout is None:
             raise ValueError("The counts or the parts of the folder do not fit the ids.")
         reading = Reading(Path(about["path"]), source.rules, source.layout.chosen)
-        return cls(PairFolder(reading, sizes, bounds, about["latest"]), ids, tally, described)
+        folder = PairFolder(reading, sizes, checksums, bounds, about["latest"])
+        return cls(folder, ids, tally, described)

@@ -105,14 +105,14 @@ def _summary(wanted: IntArray, read: Read) -> tuple[PairCounts, IntArray, Sparse
 
 
 def _spread(
-    workers: Workers, reading: Reading, census: FolderCounts, data: Dataset, seed: int
+    workers: Workers, reading: Reading, counted: FolderCounts, data: Dataset, seed: int
 ) -> tuple[SampledPairs, int]:
-    """Have the workers read their shares. The ids of `data` must include those of `census`."""
-    ids, folder = (data.queries, data.targets), PairFolder.of(reading, census)
+    """Have the workers read their shares. The ids of `data` must include those of `counted`."""
+    ids, folder = (data.queries, data.targets), PairFolder.of(reading, counted)
     # Objects that are known by features alone are in no share.
-    users, items = (np.sort(ids[k].find(census.ids(k).ids)) for k in (0, 1))
+    users, items = (np.sort(ids[k].find(counted.ids(k).ids)) for k in (0, 1))
     listed = IdMap(ids[0].ids.gather(users)), IdMap(ids[1].ids.gather(items))
-    counts = census.counts_of(listed[0], 0)
+    counts = counted.counts_of(listed[0], 0)
     by_user = Partitions.of(workers, folder, listed, counts)
     drawn = np.random.default_rng(seed).permutation(users.size)[:_SAMPLED_USERS]
     drawn = drawn[np.cumsum(counts[drawn]) <= _SAMPLED_PAIRS]
@@ -122,8 +122,8 @@ def _spread(
     sample: SparseRows = sparse.csr_array((len(ids[0]), len(ids[1])))
     for cut, (part, rows, marks, _) in zip(by_user.cuts, summaries, strict=True):
         places, cells = (users[cut], items), marks.tocoo()
-        for total, counted, where in zip(tally.arrays, part.arrays, places * 2, strict=True):
-            total[where] += counted
+        for total, added, where in zip(tally.arrays, part.arrays, places * 2, strict=True):
+            total[where] += added
         sample = sample + sparse_rows(
             places[0][rows[cells.row]], items[cells.col], cells.data, sample.shape
         )
@@ -145,12 +145,12 @@ def read_on_workers(
             "out, or give a number as lam."
         )
     reading = Reading(folder, source.rules, source.layout.chosen)
-    census = _count(workers, reading)
-    users, items = census.ids(0), census.ids(1)
+    counted = _count(workers, reading)
+    users, items = counted.ids(0), counted.ids(1)
     nothing = Pattern.of(sparse.csr_array((len(users), len(items))))
     read = Interactions(users, items, nothing, np.zeros(0), str(folder), source.layout)
     data = assemble(read, source, features, None, arguments)
-    pairs, n_merged = _spread(workers, reading, census, data, arguments.seed)
+    pairs, n_merged = _spread(workers, reading, counted, data, arguments.seed)
     if not pairs.in_model.links.size:
         raise InputError(
             f"{folder}: no pair is liked, so there is nothing to learn. Check that not all "
@@ -170,10 +170,10 @@ def read_again(own: Dataset, stored: FolderPairs, data: Any) -> Pairs | None:
         marks = read.marks_in(own.queries, own.targets)
         return Pairs(marks, stored.described) if PairCounts.of(marks).equals(stored.tally) else None
     reading = replace(stored.folder.reading, path=folder)
-    census = _count(workers, reading)
-    if not (census.names and _has_all(own, census.ids(0), census.ids(1))):
+    counted = _count(workers, reading)
+    if not (counted.names and _has_all(own, counted.ids(0), counted.ids(1))):
         return None
-    pairs = _spread(workers, reading, census, own, 0)[0]
+    pairs = _spread(workers, reading, counted, own, 0)[0]
     return pairs if pairs.in_model.tally.equals(stored.tally) else None
 
 
