@@ -76,11 +76,11 @@ class DaskWorkers:
 
     def results(self, step: Step) -> list[Any]:
         """Return every share of a step's object."""
-        return self._insist(partial(self._build, step, step.key))
+        return self._retrying(partial(self._build, step, step.key))
 
     def build(self, step: Step) -> None:
         if any(step.key not in share.present for share in self._shares[: len(step.calls)]):
-            self._insist(partial(self._build, step, None))
+            self._retrying(partial(self._build, step, None))
 
     def total(self, step: Step) -> FloatArray:
         """Return the sum of the shares. Each store adds up some rows of a large one."""
@@ -92,7 +92,7 @@ class DaskWorkers:
             parts = self._ask_all("summed", ((step.key, peers, k) for k in range(len(peers))))
             return np.concatenate(parts)
 
-        return self._insist(attempt)
+        return self._retrying(attempt)
 
     def _build(self, step: Step, wanted: int | None, if_small: bool = False) -> list[Any]:
         shares = self._shares[: len(step.calls)]
@@ -117,11 +117,11 @@ class DaskWorkers:
             if shipment.is_last:
                 return [reply.value for reply in replies]
 
-    def _insist(self, attempt: Callable[[], Result]) -> Result:
+    def _retrying(self, attempt: Callable[[], Result]) -> Result:
         for _ in range(_ATTEMPTS):
             crowded = len({share.worker for share in self._shares}) < self.count
             if crowded or not self._in_step:  # A replacement may have joined since.
-                self._rehouse()
+                self._reassign()
             try:
                 if not self._in_step:
                     self._watched(partial(self._catch_up, share) for share in self._shares)
@@ -147,7 +147,7 @@ class DaskWorkers:
             await asyncio.sleep(_POLL_SECONDS)
         return list(living)
 
-    def _rehouse(self) -> None:
+    def _reassign(self) -> None:
         """Move shares from dead workers, and from crowded ones if others have less to do."""
         if self.client.status != "running":
             raise ConnectionError("The connection to the cluster's scheduler was lost")

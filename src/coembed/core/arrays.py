@@ -85,3 +85,8 @@ def unpacked_texts(name: str, arrays: Arrays) -> list[str]:
     if cuts.dtype.kind != "i" or cuts[-1] != len(content) or np.any(np.diff(cuts) < 0):
         raise ValueError("The ends do not fit the text.")
     return [content[first:last].decode() for first, last in pairwise(cuts.tolist())]
+
+
+def rounded(value: float) -> float:
+    """Keep three digits, so that a printed setting can be typed back exactly."""
+    return float(f"{value:.3g}")

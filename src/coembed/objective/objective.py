@@ -61,9 +61,8 @@ class Objective:
     loss: Loss
     ridge: float = 0.0
     free_ridge: float = 1.0
-    closer: DistanceConstraints | None = (
-        None  # Constraints on the first block, which is then semidefinite.
-    )
+    # Constraints on the first block, which is then semidefinite.
+    closer: DistanceConstraints | None = None
     kronecker: Kronecker | None = None  # For speed alone, where there is one block.
 
     @cached_property

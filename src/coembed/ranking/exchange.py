@@ -70,10 +70,8 @@ def _augmenting_path(
         if not (entering.any() and ends.any()):
             return []
         leaving = unseen & taken & np.isin(second, second[entering])
-        layers += [
-            (entering, second, 0),
-            (leaving, first, -1),
-        ]  # The best enters, the worst leaves.
+        # The best enters, the worst leaves.
+        layers += [(entering, second, 0), (leaving, first, -1)]
         entering = unseen & ~taken & np.isin(first, first[leaving])
         unseen &= ~(leaving | entering)
     path = [int((entering & ends).argmax())]

@@ -33,9 +33,8 @@ class Scorer:
     queries: FloatArray  # (n, width)
     targets: FloatArray  # (m, width)
     popularity: FloatArray  # (m,)
-    sparse_scores: TermScores | None = (
-        None  # With a row for each of `queries`. Only recommenders have one.
-    )
+    # With a row for each of `queries`. Only recommenders have one.
+    sparse_scores: TermScores | None = None
 
     def _taken(self, rows: IntArray) -> Any:
         """Return some queries' vectors. Those in files stay there, to be read tile by tile."""

@@ -8,9 +8,7 @@ import numpy as np
 from coembed.core.arrays import FloatArray, IntArray
 from coembed.kernels.ranking import absorb_tile
 from coembed.linalg.sparse import Pattern
-from coembed.ranking.topk import Ranking
-
-_TILE_CELLS = 1 << 23
+from coembed.ranking.topk import WHOLE_ROW_CELLS, Ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +19,7 @@ class Tiles:
     shape: tuple[int, int]
 
     def _each(self, excluded: Pattern | None) -> Iterator[tuple[IntArray, FloatArray]]:
-        height = max(_TILE_CELLS // self.shape[1], 1)
+        height = max(WHOLE_ROW_CELLS // self.shape[1], 1)
         for first in range(0, max(self.shape[0], 1), height):
             rows = np.arange(first, min(first + height, self.shape[0]))
             tile = self.scores(rows) if rows.size else np.zeros((0, self.shape[1]), np.float32)

@@ -14,7 +14,7 @@ from coembed.ranking.term_scores import TermScores
 
 _TILE_QUERIES = 512
 _TILE_TARGETS = 1024
-_WHOLE_ROW_CELLS = 1 << 23
+WHOLE_ROW_CELLS = 1 << 23
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,8 +29,7 @@ class Ranking:
     @staticmethod
     def of_lists(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
         """Take cells that are sorted by query, and then in the order of its list."""
-        ranks = places_within(queries)
-        return Ranking(queries, targets, ranks, scores)
+        return Ranking(queries, targets, places_within(queries), scores)
 
     @staticmethod
     def of_cells(queries: IntArray, targets: IntArray, scores: FloatArray) -> "Ranking":
@@ -53,7 +52,7 @@ class Ranking:
 
 def whole_row_blocks(n_queries: int, n_targets: int) -> list[slice]:
     """Cut the queries into blocks whose scores for all targets take little memory."""
-    return fixed_chunks(n_queries, min(max(_WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
+    return fixed_chunks(n_queries, min(max(WHOLE_ROW_CELLS // n_targets, 1), _TILE_QUERIES))
 
 
 def top_k(

@@ -14,9 +14,8 @@ from coembed.solvers.sweeps import sweep
 class Plan:
     """When a descent is to end."""
 
-    deadline: float = (
-        math.inf
-    )  # The sweep or iteration that passes this monotonic time is the last.
+    # The sweep or iteration that passes this monotonic time is the last.
+    deadline: float = math.inf
     n_steps: int | None = None  # If it is known, sweeps overshoot to suit it.
     slack: float = -math.inf  # L-BFGS ends this near to its guess of the lower bound at its rank.
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from coembed.core.arrays import rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import DataWarning, warn
 from coembed.core.text import data_log
@@ -13,7 +14,7 @@ from coembed.solvers.options import Options
 from coembed.solvers.problem import Point
 from coembed.training.checkpoint import Checkpoint, checkpointed
 from coembed.training.record import FitRecord
-from coembed.training.search import Candidate, Trial, rounded
+from coembed.training.search import Candidate, Trial
 from coembed.training.task import Settings, State, Task
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.core.codec import saved_as
 from coembed.core.errors import NotOptimalWarning, warn
@@ -33,11 +33,6 @@ _LEAST_RANK, _WANTED_RANK, _MOST_RANK = 0.8, 1.1, 1.3
 _POWER_OF_LAM = -3.0  # That the rank follows, until trials show better.
 _MAX_LIFTS = 8
 _COSTLY_RANK = 64  # From here on, a trial is left out if its neighbours show that it cannot gain.
-
-
-def rounded(value: float) -> float:
-    """Keep three digits, so that a printed setting can be typed back exactly."""
-    return float(f"{value:.3g}")
 
 
 @saved_as("settings lam")
@@ -102,7 +97,10 @@ class SearchSpace(Protocol[Settings, State]):
 
     @property
     def axes(self) -> list[str]:
-        """The settings that are open and would make a difference."""
+        """The settings that are open and would make a difference.
+
+        One named ``a.b`` matters only once the axis ``a`` has moved.
+        """
 
     def starts(self) -> list[Settings]:
         """Return settings so different that each needs its own path in `lam`."""

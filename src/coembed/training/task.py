@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
-from coembed.core.arrays import Arrays
+from coembed.core.arrays import Arrays, rounded
 from coembed.core.certificate import Certificate, ProgressCallback
 from coembed.core.errors import NotOptimalWarning, warn
 from coembed.solvers.options import Options
 from coembed.solvers.problem import Point, Problem, Solution
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace, rounded
+from coembed.training.search import Candidate, Choice, RankBudget, SearchSpace
 
 Settings = TypeVar("Settings")
 State = TypeVar("State")

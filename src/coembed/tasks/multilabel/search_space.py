@@ -9,7 +9,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix, SparseRows, to_dense
+from coembed.core.arrays import Arrays, FloatArray, IntArray, Matrix, SparseRows, rounded, to_dense
 from coembed.core.certificate import ProgressCallback
 from coembed.evaluation.decisions import HeldOut
 from coembed.evaluation.folds import folds_of
@@ -31,7 +31,7 @@ from coembed.tasks.multilabel.objective import (
     row_blocks,
 )
 from coembed.training.parameters import Arguments
-from coembed.training.search import Candidate, TrialFit, rounded
+from coembed.training.search import Candidate, TrialFit
 
 _ONE_FOLD_FROM = 2000  # With fewer rows, one held-out part is too small to judge by.
 _STEP = {"gamma": 2.0, "ridge": 5.0, "residual": 2.0}

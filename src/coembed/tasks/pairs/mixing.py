@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from coembed.core.arrays import DOUBLE, FloatArray, IntArray
+from coembed.core.arrays import DOUBLE, FloatArray, IntArray, rounded
 from coembed.core.certificate import LOW_RANK
 from coembed.evaluation.ranking import HeldOut
 from coembed.linalg.sparse import Pattern
 from coembed.ranking.scorer import Scorer
 from coembed.ranking.term_scores import SparseProduct, TermScores
 from coembed.tasks.pairs.later_events import LaterEvents
-from coembed.training.search import rounded
 
 _CANDIDATES = 100  # For each user. Items far down the list say nothing of how to order its top.
 _LEAST_SHARE = 0.02  # Of the held-out pairs' scores, for a signal that has to stay.

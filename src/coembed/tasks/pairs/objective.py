@@ -63,9 +63,8 @@ class PairSettings(ModelSpec):
     term_weights: dict[str, float] = field(default_factory=dict)
     term_settings: dict[str, dict[str, float]] = field(default_factory=dict)
     new_target_gain: float = 1.0
-    searched_half_life: float = (
-        0.0  # In days, if times are dates. The data's weights have it already.
-    )
+    # In days, if times are dates. The data's weights have it already.
+    searched_half_life: float = 0.0
     whitening: float = 0.0
     whitened_gain: float = 1.0
 

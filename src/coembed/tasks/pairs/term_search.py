@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from coembed.core.arrays import rounded
 from coembed.evaluation.ranking import HeldOut
 from coembed.ranking.term_scores import TermScores
 from coembed.solvers.options import Options
 from coembed.tasks.pairs.objective import PairSettings
 from coembed.tasks.pairs.terms import TERMS
-from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings, scores_of
-from coembed.training.search import rounded
+from coembed.tasks.pairs.terms.base import Mix, Past, ScoreTerm, TermSettings
 
 _TOL = 1e-2
 _FIRST_LEVEL = 0.05  # A term's mean score of held-out pairs, at the first weight that is tried.
@@ -38,7 +38,7 @@ class TermSearch:
     def scores(self, settings: PairSettings) -> TermScores | None:
         weights, own = settings.term_weights, settings.term_settings
         terms = {name: self.fitted(name, own.get(name, {})) for name in weights if weights[name]}
-        return scores_of(terms, weights, self.past)
+        return Mix(terms, weights).scores(self.past)
 
     def walk(self, start: PairSettings, axis: str, sign: int) -> Iterator[PairSettings]:
         """Yield the settings along `axis`. A term's weight moves to keep its mean score."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import FloatArray, IntArray, rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.models.offsets import Offsets
 from coembed.models.tensors import Estimate
@@ -15,7 +15,7 @@ from coembed.solvers.problem import Problem
 from coembed.tasks.tensors.model import FIXED_RANK, TensorSettings
 from coembed.tasks.tensors.objective import default_rank
 from coembed.tasks.tensors.values import Values
-from coembed.training.search import Candidate, TrialFit, rounded
+from coembed.training.search import Candidate, TrialFit
 
 _MOST_GAIN = 3.0
 _WORTH_RESCALING = 0.998  # Of the squared error without it.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import Arrays, FloatArray, IntArray
+from coembed.core.arrays import Arrays, FloatArray, IntArray, rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.core.errors import InputError
 from coembed.models.measurements import Measurement
@@ -32,7 +32,6 @@ from coembed.tasks.tensors.validation import fold_rows, hidden_modes
 from coembed.tasks.tensors.values import Values
 from coembed.training.parameters import Arguments
 from coembed.training.record import FitRecord
-from coembed.training.search import rounded
 from coembed.training.task import Task, advise, warn_of_stop
 
 

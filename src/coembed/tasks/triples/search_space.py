@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.solvers.options import Options
 from coembed.tasks.triples.objective.events import Events
@@ -17,7 +17,7 @@ from coembed.tasks.triples.problems.catalogue import problem_of
 from coembed.tasks.triples.problems.scores import Scores
 from coembed.tasks.triples.problems.unfolding import LEAST_LAM, Unfolding
 from coembed.tasks.triples.validation import HeldOutEvents, by_rank
-from coembed.training.search import Candidate, TrialFit, rounded
+from coembed.training.search import Candidate, TrialFit
 
 _FEATURE_LADDERS = {+1: (0.8, 0.95, 1.0), -1: (0.2, 0.05, 0.01)}
 _EXPONENT_STEP = 0.25

@@ -176,13 +176,6 @@ class Mix:
         return TermScores(parts) if parts else None
 
 
-def scores_of(
-    terms: Mapping[str, ScoreTerm], weights: Mapping[str, float], past: Past
-) -> TermScores | None:
-    """Return the weighted sum of the terms' scores, or None if there are no terms."""
-    return Mix(terms, weights).scores(past)
-
-
 def checked_array(arrays: Arrays, name: str, shape: tuple[int, ...]) -> FloatArray:
     """Return a member of the model file, or raise ValueError unless it is finite and of `shape`."""
     array = arrays[name]

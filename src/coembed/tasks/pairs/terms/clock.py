@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray, IntArray
+from coembed.core.arrays import FloatArray, IntArray, rounded
 from coembed.data.event_log import EventLog
 from coembed.tasks.pairs.terms.base import TermSettings
 
@@ -24,7 +24,7 @@ def clock_settings(log: EventLog, by_time: bool) -> dict[str, float]:
     """Return the clock, and the length of a window that holds the latest share of the events."""
     if by_time and (earlier := log.times[log.times < log.times.max()]).size:
         start = min(np.quantile(log.times, 1 - LATEST_SHARE, method="lower"), earlier.max())
-        return {"by_steps": 0.0, "window": float(f"{log.times.max() - start:.3g}")}
+        return {"by_steps": 0.0, "window": rounded(log.times.max() - start)}
     n_baskets = len(log) if log.baskets is None else np.count_nonzero(np.bincount(log.baskets))
     one_each = log.baskets is None or n_baskets <= log.n_users
     return {"by_steps": 1.0, "window": 1.0 if one_each else float(round(len(log) / n_baskets))}

@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy import sparse
 
-from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray
+from coembed.core.arrays import DOUBLE, SINGLE, Arrays, FloatArray, rounded
 from coembed.core.certificate import Certificate
 from coembed.core.errors import InputError
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
-from coembed.storage.packing import packed, unpacked
+from coembed.storage.packing import packed
 from coembed.tasks.pairs.terms.base import Past, ScoreTerm, TermSettings
+from coembed.tasks.pairs.terms.regression import SHARE_OF_TOL, square_product, square_weights
 
 if TYPE_CHECKING:  # A mapped model's single questions import this module, and no solver.
     from coembed.solvers.options import Options
@@ -52,7 +52,6 @@ _EXPONENTS = {
     "weight_exponent": (0.5, 0.0, 1.0),
 }
 _RIDGE_STEP = 3.0
-_SHARE_OF_TOL = 0.5  # The rest is for rounding the weights to float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +83,6 @@ class ItemToItem(ScoreTerm):
     def stepped(
         cls, past: Past, settings: TermSettings, axis: str, steps: int
     ) -> dict[str, float] | None:
-        from coembed.training.search import rounded
-
         if axis == "neighbours":
             affordable = np.sum(past.likes.pattern.counts**2.0) <= _MAX_PAIRINGS
             return {**settings, **_BY_SOURCE} if steps == 1 and affordable else None
@@ -137,7 +134,7 @@ class ItemToItem(ScoreTerm):
             pattern = problem.nearest_sources(int(own["neighbours"]))
         elif pattern is None:
             pattern = problem.nearest_targets(_TARGETS_OF_A_SOURCE)
-        tol = _SHARE_OF_TOL * options.tol
+        tol = SHARE_OF_TOL * options.tol
         found = problem.solve(_objective(own), pattern, tol, options.deadline)
         return cls._of(found.flipped(), own, past)
 
@@ -162,10 +159,7 @@ class ItemToItem(ScoreTerm):
         return self.weights.with_values(self.weights.values * factors)
 
     def product(self, past: Past) -> SparseProduct:
-        inputs, n_items = _inputs(past, self.settings), past.likes.shape[1]
-        weights = self.effective_weights
-        grown = n_items > weights.shape[0]
-        return SparseProduct(inputs, weights.padded((n_items, n_items)) if grown else weights)
+        return square_product(_inputs(past, self.settings), self.effective_weights)
 
     @classmethod
     def inputs_from(
@@ -178,14 +172,9 @@ class ItemToItem(ScoreTerm):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, settings: TermSettings, past: Past) -> Self:
-        matrix, n_items = unpacked("item_weights", arrays), past.likes.shape[1]
-        if not isinstance(matrix, sparse.csr_array) or matrix.shape != (n_items, n_items):
-            raise ValueError("The item-to-item weights are missing, or do not fit the model.")
-        sound = matrix.has_canonical_format and np.isfinite(matrix.data).all()
-        if not sound or matrix.dtype != SINGLE or np.any(matrix.diagonal()):
-            raise ValueError("The item-to-item weights are not of the kind that is fitted.")
+        weights = square_weights(arrays, "item_weights", past.likes.shape[1])
         _objective(own := {**UNSEARCHED, **settings})
-        return cls._of(SparseMatrix(Pattern.of(matrix), matrix.data), own, past)
+        return cls._of(weights, own, past)
 
 
 def _inputs(past: Past, settings: TermSettings) -> SparseMatrix:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from coembed.core.arrays import SINGLE, Arrays, FloatArray
+from coembed.core.arrays import SINGLE, Arrays, FloatArray, rounded
 from coembed.core.certificate import Certificate
 from coembed.linalg.sparse import Pattern, SparseMatrix
 from coembed.ranking.term_scores import SparseProduct
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _RIDGE_STEPS = (10.0, 3.0)
 # A term explains a few hundredths of its outputs, so a gap that looks small may be all of its gain.
 _LOOSEST_GAP = 2e-5
-_SHARE_OF_TOL = 0.5  # The rest is for rounding the weights to float32.
+SHARE_OF_TOL = 0.5  # The rest is for rounding the weights to float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +63,7 @@ class RegressionTerm(ScoreTerm):
         cls, past: Past, settings: TermSettings, axis: str, steps: int
     ) -> dict[str, float] | None:
         if axis == "ridge":
-            ridge = settings[axis] * _RIDGE_STEPS[steps > 0] ** steps
-            return {**settings, axis: float(f"{ridge:.3g}")}
+            return {**settings, axis: rounded(settings[axis] * _RIDGE_STEPS[steps > 0] ** steps)}
         step, least, most = cls.ranges[axis]
         value = round(settings[axis] + steps * step, 3)
         return {**settings, axis: value} if least <= value <= most else None
@@ -84,7 +83,7 @@ class RegressionTerm(ScoreTerm):
     def _solved(
         cls, past: Past, settings: TermSettings, options: "Options", pattern: Pattern | None
     ) -> Self:
-        problem, tol = cls.problem(past, settings), min(_SHARE_OF_TOL * options.tol, _LOOSEST_GAP)
+        problem, tol = cls.problem(past, settings), min(SHARE_OF_TOL * options.tol, _LOOSEST_GAP)
         pattern = pattern or problem.nearest_sources(int(settings["neighbours"]))
         weights = problem.solve(_objective(settings), pattern, tol, options.deadline).flipped()
         return cls(weights, cls.effective(weights, past, settings), settings)
@@ -98,11 +97,7 @@ class RegressionTerm(ScoreTerm):
         return type(self)(self.weights, effective, self.settings).to_arrays()
 
     def product(self, past: Past) -> SparseProduct:
-        n_items, weights = past.likes.shape[1], self.effective_weights
-        grown = n_items > weights.shape[0]
-        return SparseProduct(
-            self.inputs(past, self.settings), weights.padded((n_items,) * 2) if grown else weights
-        )
+        return square_product(self.inputs(past, self.settings), self.effective_weights)
 
     @classmethod
     def inputs_from(
@@ -122,6 +117,13 @@ class RegressionTerm(ScoreTerm):
         names, size = (f"{cls.saved_as}_{n}" for n in ("weights", "scores")), past.likes.shape[1]
         weights, effective = (square_weights(arrays, name, size) for name in names)
         return cls(weights, effective, settings)
+
+
+def square_product(inputs: SparseMatrix, weights: SparseMatrix) -> SparseProduct:
+    """Return the scores by weights from item to item. Items that came later have no weights."""
+    size = inputs.shape[1]
+    grown = size > weights.shape[0]
+    return SparseProduct(inputs, weights.padded((size, size)) if grown else weights)
 
 
 def square_weights(arrays: Arrays, name: str, size: int) -> SparseMatrix:
