@@ -3,7 +3,6 @@
 import logging
 from copy import copy
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -144,23 +143,44 @@ def test_a_whitened_model_is_saved_verified_and_explained(whitened, likes, tmp_p
     assert top["score"][0] == pytest.approx(score, abs=1e-5)
 
 
-def test_validation_whitens_where_weak_directions_tell_new_items_apart():
+@pytest.fixture(scope="module")
+def described():
+    """Pairs in groups of unequal popularity, which items are new, and features of the groups."""
     random = np.random.default_rng(0)
     groups, popular = np.arange(600) // 20, 1 / np.arange(1, 31)
     taken = random.random((900, 30)) < 0.5 * popular + 0.03
     saved = 1.0 * (taken[:, groups] & (random.random((900, 600)) < 0.3))
     new = np.arange(600) % 10 == 0
-    features = np.eye(30)[groups] + 0.2 * random.standard_normal((600, 30))
+    return saved, new, np.eye(30)[groups] + 0.2 * random.standard_normal((600, 30))
+
+
+def test_validation_whitens_where_weak_directions_tell_new_items_apart(described):
+    saved, new, features = described
     model = Recommender(lam=60, confidence=10, feature_weight=0)
     fitted = model.fit(sparse.csr_array(saved * ~new), item_features=features)._fitted
     settings, pairs = fitted.record.settings, fitted.data.pairs
-    space = SimpleNamespace(options=Options(max_rank=64), metric=("ndcg", 10))
 
     def hits(own):
         points = PairObjective(pairs, own).embedding(fitted.parameters)
         best = (points.queries @ points.targets[new].T).argsort(axis=1)[:, -5:]
         return np.take_along_axis(saved[:, new], best, axis=1).sum()
 
-    chosen = whitening.whitened(pairs, Candidate(settings, 55.0), space)
+    chosen = whitening.whitened(
+        pairs, Candidate(settings, 55.0), ("ndcg", 10), Options(max_rank=64)
+    )
     assert chosen.whitening > 0
     assert hits(chosen) > hits(settings)
+
+
+def test_a_search_on_new_items_judges_its_trials_with_whitening(described):
+    saved, new, features = described
+
+    def first_trials(certified):
+        own = {"confidence": 10, "frequency_exponent": 0, "feature_weight": 0}
+        model = Recommender(validation="items", certified=certified, **own)
+        return model.fit(sparse.csr_array(saved * ~new), item_features=features).path_[:3]
+
+    judged, plain = first_trials(True), first_trials(False)
+    assert judged["lam"].equals(plain["lam"])
+    assert (judged["score"] >= plain["score"] - 1e-6).all()
+    assert (judged["score"] > 1.02 * plain["score"]).any()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from coembed.core.arrays import FloatArray
+from coembed.core.arrays import FloatArray, rounded
 from coembed.core.certificate import ProgressCallback
 from coembed.models.embedding import Embedding
 from coembed.models.parameters import Parameters
@@ -23,7 +23,8 @@ from coembed.tasks.pairs.term_search import TermSearch
 from coembed.tasks.pairs.terms import TERMS
 from coembed.tasks.pairs.terms.base import Past
 from coembed.tasks.pairs.validation import Validation
-from coembed.training.search import Candidate, RankBudget, TrialFit, rounded
+from coembed.tasks.pairs.whitening import NewItems, can_whiten
+from coembed.training.search import Candidate, RankBudget, TrialFit
 
 _FEATURE_LADDER = (0.5, 0.8, 0.95, 1.0)
 _LIGHT_FEATURES = 0.3
@@ -114,9 +115,18 @@ class PairSpace:
         else:
             fit = self._fit(candidate, start, options, report)
         weights = (fit := self._mixed(fit)).settings.term_weights
-        scores = self.validation.scores(self.scorer(fit), *self.metric)
         learnt = {} if weights == settings.term_weights else {"term_weights": weights}
-        return TrialFit(fit.embedding.rank, fit.full, scores, fit, fit.overflow, learnt)
+        return TrialFit(
+            fit.embedding.rank, fit.full, self._scores(fit, options), fit, fit.overflow, learnt
+        )
+
+    def _scores(self, fit: PairFit, options: Options) -> FloatArray:
+        """Judge new items as the final model will score them, which may be with whitening."""
+        of_new_items = self.validation.among is not None and self.cut is None
+        if self.within_rank and of_new_items and can_whiten(self.validation.rest, fit.settings):
+            new = NewItems(self.validation, fit.settings, fit.embedding)
+            return new.best_power(self.metric, options)[1]
+        return self.validation.scores(self.scorer(fit), *self.metric)
 
     def _mixed(self, fit: PairFit) -> PairFit:
         """Return the fit with the terms' weights that are to be judged."""

@@ -133,7 +133,8 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
             data_log.info(space.in_words(settings))
         self.data = faded(self.data, settings)
         if self._keeps_to_budget and not self.data.source.of_links:
-            settings = whitened(self.data.pairs, Candidate(settings, choice.best.lam), space)
+            winner = Candidate(settings, choice.best.lam)
+            settings = whitened(self.data.pairs, winner, space.metric, space.options)
         return Candidate(settings, last.lam)
 
     def lam_divisor(self, settings: PairSettings) -> float:

@@ -5,59 +5,85 @@ up for that among known items, but a new item has only its embedding to set it a
 """
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coembed.core.arrays import FloatArray, rounded
 from coembed.core.text import data_log
+from coembed.linalg.dense import multiply, whitener
+from coembed.models.embedding import Embedding
 from coembed.ranking.scorer import Scorer, popularity
 from coembed.solvers.factored import FactoredProblem
+from coembed.solvers.options import Options
 from coembed.tasks.pairs.hold_out import is_enough
 from coembed.tasks.pairs.objective import PairObjective, Pairs, PairSettings
-from coembed.tasks.pairs.search_space import PairSpace
 from coembed.tasks.pairs.validation import Validation, whole_objects
-from coembed.training.search import TRIAL_TOL, Candidate, beats, rounded
+from coembed.training.search import TRIAL_TOL, Candidate, beats
 
 _POWERS = 0.5, 1.0, 1.5, 2.0
 _SHARE_OF_TIME = 1 / 3  # Of what is left. The last fit needs the rest.
 _HIGH = 0.95  # A quantile of users.
 
 
-def whitened(pairs: Pairs, winner: Candidate[PairSettings], space: PairSpace) -> PairSettings:
-    """Fit once more without some items, and keep the power that clearly ranks those best."""
-    settings, options = winner.settings, replace(space.options, tol=TRIAL_TOL)
+def can_whiten(pairs: Pairs, settings: PairSettings) -> bool:
+    """Say whether new items' embeddings come from a regression after the fit."""
     regressed = pairs.described[1] is not None and not settings.target_feature_weight
-    if not regressed or settings.loss != "squared" or pairs.in_model is not pairs or options.late:
+    return regressed and settings.loss == "squared" and pairs.in_model is pairs
+
+
+@dataclass(frozen=True, eq=False)
+class NewItems:
+    """The `embedding` of a fit without the items that `validation` holds out whole."""
+
+    validation: Validation
+    settings: PairSettings
+    embedding: Embedding
+
+    def scorer(self, power: float) -> Scorer:
+        assembly, points = PairObjective(self.validation.rest, self.settings), self.embedding
+        if power:
+            side, targets = assembly.sides[1], points.targets.copy()
+            matrix = whitener(side.rows_for(targets), power)
+            targets[~side.trained] = multiply(targets[~side.trained], matrix)
+            points = replace(points, targets=targets)
+        return Scorer(*assembly.vectors(points, None), popularity(self.validation.rest.links))
+
+    def best_power(self, metric: tuple[str, int], options: Options) -> tuple[float, FloatArray]:
+        """Raise the power while that clearly ranks them better. Return it, with its scores."""
+        chosen, scores = 0.0, self.validation.scores(self.scorer(0.0), *metric)
+        for power in _POWERS:
+            if options.late:
+                break
+            found = self.validation.scores(self.scorer(power), *metric)
+            if not beats(found, scores, errors=1.0):
+                break
+            chosen, scores = power, found
+        return chosen, scores
+
+
+def whitened(
+    pairs: Pairs, winner: Candidate[PairSettings], metric: tuple[str, int], options: Options
+) -> PairSettings:
+    """Fit once more without some items, and keep the power that ranks those best."""
+    settings = winner.settings
+    if not can_whiten(pairs, settings) or options.late:
         return settings
-    validation = whole_objects(pairs, 1, options.seed)
+    validation, now = whole_objects(pairs, 1, options.seed), time.monotonic()
     if validation.among is None or not is_enough(validation):
         return settings
     data_log.info("Fitting once more without some items, to choose how new items are scored.")
-    rest, now = validation.rest, time.monotonic()
-    options = replace(options, deadline=now + _SHARE_OF_TIME * (options.deadline - now))
-    problem = FactoredProblem(PairObjective(rest, settings).objective())
-    parameters = problem.approach(winner.lam, None, options, None)
-
-    def scorer(power: float) -> Scorer:
-        assembly = PairObjective(rest, replace(settings, whitening=power))
-        vectors = assembly.vectors(assembly.embedding(parameters), None)
-        return Scorer(*vectors, popularity(rest.links))
-
-    best = plain = scorer(0.0)
-    chosen, scores = 0.0, validation.scores(plain, *space.metric)
-    for power in _POWERS:
-        if options.late:
-            break
-        found = validation.scores(own := scorer(power), *space.metric)
-        if not beats(found, scores, errors=1.0):
-            break
-        best, chosen, scores = own, power, found
-    if not chosen:
+    deadline = now + _SHARE_OF_TIME * (options.deadline - now)
+    options = replace(options, tol=TRIAL_TOL, deadline=deadline)
+    assembly = PairObjective(validation.rest, settings)
+    parameters = FactoredProblem(assembly.objective()).approach(winner.lam, None, options, None)
+    new = NewItems(validation, settings, assembly.embedding(parameters))
+    if not (power := new.best_power(metric, options)[0]):
         return settings
-    before, after = (_level(each, validation, space.metric[1]) for each in (plain, best))
+    before, after = (_level(new.scorer(each), validation, metric[1]) for each in (0.0, power))
     if min(before, after) <= 0:
         return settings
-    return replace(settings, whitening=chosen, whitened_gain=rounded(before / after))
+    return replace(settings, whitening=power, whitened_gain=rounded(before / after))
 
 
 def _level(scorer: Scorer, validation: Validation, k: int) -> float:
