@@ -2,7 +2,8 @@
 
 import polars as pl
 import pytest
-from released import DATED, MODELS, PRODUCTS, answers, fitted_attributes, promised
+from released import DATED, MODELS, PRODUCTS, RELEASED, answers, fitted_attributes, promised
+from scipy import sparse
 from sklearn.base import clone
 
 from coembed import MultiLabelClassifier, load
@@ -65,3 +66,10 @@ def test_a_new_fit_of_its_kind_has_the_same_attributes(path):
     for name, value in fitted_attributes(model, ATTRIBUTES[path.stem]).items():
         old_value = ATTRIBUTES[path.stem][name]
         assert isinstance(value, dict | list) == isinstance(old_value, dict | list), name
+
+
+@pytest.mark.parametrize("name", ["light-confidence", "light-ridge"])
+def test_a_saved_bound_holds_where_rounding_is_a_large_part_of_it(name):
+    # With a wider allowance for rounding than the released one, these files would not verify.
+    pairs = sparse.load_npz(RELEASED / f"{name}.npz")
+    assert load(RELEASED / f"{name}.coembed").verify(pairs)
