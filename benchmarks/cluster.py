@@ -17,8 +17,9 @@ from sklearn.base import clone
 
 import coembed
 from benchmarks import scale_data
+from benchmarks.processes import gigabytes, peak_bytes
 from benchmarks.results import Table
-from benchmarks.scale import LAMS, LARGEST, RANK, THREADS, gigabytes, peak_bytes
+from benchmarks.scale import LAMS, LARGEST, RANK, THREADS
 from coembed.data.shop import generate_shop
 
 _FEW_USERS, _THEIR_PAIRS, _THEIR_ITEMS = 40_000, 5, 5_000

@@ -1,9 +1,6 @@
 """How a tagger's time and memory grow with its rows and labels, on generated data."""
 
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks.peers import THREADS
+from benchmarks.processes import gigabytes, in_new_process, peak_bytes
 from benchmarks.results import Table
 from coembed import MultiLabelClassifier
 
@@ -42,18 +40,16 @@ def _row(n_rows: int, n_labels: int) -> dict[str, str]:
     model.fit(rows[:n_rows], labels[:n_rows])
     fitted = time.process_time()
     model.predict_labels(rows[n_rows:], k=5)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return {
         "Rows": f"{n_rows:,}",
         "Labels": f"{n_labels:,}",
         "One fit, CPU seconds": f"{fitted - began:.0f}",
         "Result": f"rank {model.rank_}, `{model.certificate_.status}`",
         "Best 5, ms a row": f"{1000 * (time.process_time() - fitted) / _N_ASKED:.2f}",
-        "Peak memory": f"{peak:.1f} GB",
+        "Peak memory": gigabytes(peak_bytes()),
     }
 
 
 def run(_: Path) -> dict[str, Table]:
-    """Return the table. Each size has a process of its own, so that peaks are apart."""
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        return {"label-growth": list(pool.map(_row, *zip(*_SIZES, strict=True)))}
+    """Return the table."""
+    return {"label-growth": [in_new_process(_row, *size) for size in _SIZES]}

@@ -1,33 +1,29 @@
-"""Time and memory of reading a generated raw export, without fitting it.
+"""Time and memory of reading a generated raw export, without fitting it."""
 
-python -m benchmarks.log_reading 2000000 20000000
-"""
-
-import argparse
-import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.processes import gigabytes, in_new_process, peak_bytes
+from benchmarks.results import Table
 from coembed import Recommender
 from coembed.tasks.pairs.reading import read_dataset
 from coembed.training.parameters import RECOMMEND, Arguments
 
-PART = 1_000_000
+_SIZES = 2_000_000, 20_000_000
+_ROWS_AT_ONCE = 1_000_000
 
 
-def write(path: Path, n_rows: int) -> None:
+def _write(path: Path, n_rows: int) -> None:
     """Write eight columns as Online Retail has them: ten rows to an order, a fifth guests'."""
     random = np.random.default_rng(0)
     customers = random.integers(n_rows // 40 + 1, size=n_rows // 10 + 1)
     with path.open("wb") as file:
-        for start in range(0, n_rows, PART):
-            orders = np.arange(start, min(start + PART, n_rows)) // 10
+        for start in range(0, n_rows, _ROWS_AT_ONCE):
+            orders = np.arange(start, min(start + _ROWS_AT_ONCE, n_rows)) // 10
             columns = {
                 "InvoiceNo": orders + 500_000,
                 "StockCode": random.zipf(1.2, orders.size) % 20_000 + 10_000,
@@ -44,29 +40,24 @@ def write(path: Path, n_rows: int) -> None:
             ).write_csv(file, include_header=start == 0)
 
 
-def read(path: Path) -> str:
-    """Read the file as `fit` does, and describe the cost."""
+def _read(path: Path) -> dict[str, str]:
+    """Read the file as `fit` does."""
     model = Recommender(basket="InvoiceNo", quantity="Quantity", repeats=True)
-    started = time.process_time()
-    data = read_dataset(path, (None, None), Arguments.of(RECOMMEND, model.get_params()))
-    seconds = time.process_time() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return (
-        f"{path.stat().st_size / 1e9:.2f} GB of CSV, {data.pairs.seen.size:,} pairs: "
-        f"{seconds:.1f} CPU seconds, at most {peak / 1e9:.2f} GB of memory"
-    )
+    began = time.process_time()
+    read_dataset(path, (None, None), Arguments.of(RECOMMEND, model.get_params()))
+    return {
+        "File": gigabytes(path.stat().st_size),
+        "CPU seconds": f"{time.process_time() - began:.0f}",
+        "Peak memory": gigabytes(peak_bytes()),
+    }
 
 
-def main() -> None:
-    """Measure each size in a process of its own."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=int, nargs="+")
-    for n_rows in parser.parse_args().rows:
-        with tempfile.TemporaryDirectory() as folder:
-            write(path := Path(folder, "export.csv"), n_rows)
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                print(f"{n_rows:,} rows, {pool.submit(read, path).result()}", flush=True)
+def _row(n_rows: int) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        _write(path := Path(folder, "export.csv"), n_rows)
+        return {"Rows": f"{n_rows:,}"} | in_new_process(_read, path)
 
 
-if __name__ == "__main__":
-    main()
+def run(_: Path) -> dict[str, Table]:
+    """Return the cost at each size."""
+    return {"log-reading": list(map(_row, _SIZES))}

@@ -5,8 +5,9 @@ Figures are copied as they were measured, and these rules choose them:
 - Recommending shows every data set and every tuned peer.
 - Each other job shows on how many data sets coembed beats every peer, baseline and published
   figure, and the one where its relative lead over the best of them is the (lower) median.
-- Speed shows every race against a library that is made for the job, and so not those against CVXPY.
-- "Where a peer still wins" lists every one of these comparisons that coembed loses.
+- Speed shows every race of a fit or a batch of lists. CVXPY is at its default tolerance.
+- "Where a peer still wins" lists every one of these comparisons that coembed loses, and every
+  search, single answer and fit of sensors in which a peer is quicker.
 """
 
 import math
@@ -18,17 +19,20 @@ from benchmarks.results import ROOT, Table, markdown, read, with_block
 
 README = ROOT / "README.md"
 
-# Published figures, as docs/benchmarks.md and docs/graphs.md quote them.
+# Published figures, as the manual quotes them.
 PUBLISHED = {
     "LightGCN": {"gowalla": "0.155"},  # NDCG@20 on the same split.
     "ChebyCF": {"gowalla": "0.162"},
     "SLEEC": {"bibtex": "0.656", "delicious": "0.684"},  # Precision at 1.
+    "BERT": {"goemotions": "0.503"},  # Macro-F1.
+    "WEARec": {"Beauty": "0.0614", "Sports": "0.0367", "LastFM": "0.0465"},  # NDCG@10.
     "ConvE": {"kinships": "0.83", "nations": "0.82"},  # MRR.
     "ComplEx": {"kinships": "0.882", "nations": "0.780", "wn18rr": "0.488", "fb15k-237": "0.388"},
     "NBFNet": {"wn18rr": "0.551", "fb15k-237": "0.415"},
 }
 
 _TUNED = "implicit", "LightFM", "EASE", "RP3beta"
+_DECAY = "implicit with decay"
 _ERRORS = "Hamming loss", "RMSE"
 _REGRESSIONS = "school", "restaurant-consumer"
 # For each race: its table, how its row starts there, and the work and the peer in a few words.
@@ -111,11 +115,42 @@ def _recommending() -> Iterator[Comparison]:
         yield Comparison("Recommending", data, row["Metric"], row["coembed, no tuning"], peers)
 
 
+def _columns(row: dict[str, str], first: str, end: str) -> dict[str, str]:
+    """Return the cells from the column `first` up to the column `end`."""
+    names = list(row)
+    return {name: row[name] for name in names[names.index(first) : names.index(end)]}
+
+
+def _dated() -> Iterator[Comparison]:
+    for row in read("retail"):
+        data, peers = f"online-retail ({row['Job'].lower()})", _columns(row, _DECAY, "Status")
+        yield Comparison("A shop's next month", data, "NDCG@10", row["coembed"], peers)
+    for row in read("sequences"):
+        peers = _columns(row, _DECAY, "Status")
+        yield Comparison("The next item", row["Job"], "NDCG@10", row["coembed"], peers)
+    for row in read("series"):
+        data = f"{row['Data']} ({row['Hidden']})"
+        peers = _columns(row, "Same-slot mean", "Within the 90% interval")
+        yield Comparison("Gaps in sensor data", data, "RMSE", row["coembed"], peers)
+
+
+def _texts() -> Iterator[Comparison]:
+    job, (ours, peer) = "Tagging text", (row["Macro-F1"] for row in read("text")[-2:])
+    yield Comparison(job, "goemotions", "macro-F1", ours, {"one-vs-rest": peer})
+    mine, tuned, *_ = read("many-labels")
+    for metric in "P@1", "P@5":
+        yield Comparison(
+            job, "citeulike-t's tags", metric, mine[metric], {"Omikuji": tuned[metric]}
+        )
+
+
 def _other_jobs() -> Iterator[Comparison]:
+    yield from _dated()
     for row in read("tagging"):
         ours, peers = _score(row["coembed, no tuning"]), _score(row["One-vs-rest, tuned"])
         metric = row["Metric"].replace("Precision", "precision")
         yield Comparison("Tagging", row["Data"], metric, ours, {"one-vs-rest": peers})
+    yield from _texts()
     for row in read("features"):
         data, job, metric, *setting = re.split(", |(?<=^cora) |(?<=^citeulike-t) ", row["Job"])
         if setting in ([], ['`validation="random"`']):  # The default.
@@ -194,6 +229,16 @@ def _slower() -> Iterator[str]:
     }
     if quicker := [f"{d} ({a:g} s against {b:g} s)" for d, (a, b) in times.items() if a < b]:
         yield f"One-vs-rest is quicker to tune on these: {', '.join(quicker)}."
+    ratios = [float(row["Ratio"]) for row in read("serving")]
+    if n_slower := sum(ratio > 1 for ratio in ratios):
+        yield (
+            f"implicit answers {n_slower} of {len(ratios)} single questions sooner. "
+            f"coembed takes up to {max(ratios):.1f} times as long."
+        )
+    costs = [float(row["Time, in CP fits"]) for row in read("series")]
+    if min(costs) > 1:
+        span = f"{min(costs):.0f} to {max(costs):.0f}"
+        yield f"On sensor data, coembed's search and fit take {span} times a fit of TensorLy's CP."
     fits = math.ceil(max(float(row["Cost in fits"]) for row in read("auto")))
     ours = {row["Data"]: float(row["coembed, no tuning"]) for row in read("accuracy")}
     shares = [float(row["implicit, defaults"]) / ours[row["Data"]] for row in read("implicit")]

@@ -14,6 +14,7 @@ from typing import Any
 
 import coembed
 from benchmarks import scale_data
+from benchmarks.processes import gigabytes, peak_bytes
 from benchmarks.results import Table
 
 THREADS = 2
@@ -61,12 +62,6 @@ class Measured:
     gap: float
 
 
-def peak_bytes(process: int | str = "self") -> float:
-    """Read Linux's own record, since `getrusage` starts from the parent's peak."""
-    status = Path(f"/proc/{process}/status").read_text()
-    return 1024.0 * int(status.partition("VmHWM:")[2].split()[0])
-
-
 def _fit(kind: str, path: str, arguments: dict[str, Any]) -> Measured:
     model, steps = getattr(coembed, kind)(**arguments, n_jobs=THREADS), []
     idle, began = peak_bytes(), time.perf_counter()
@@ -88,11 +83,6 @@ def measure(kind: str, path: Path, arguments: dict[str, Any]) -> Measured:
     printed = subprocess.check_output([sys.executable, "-m", "benchmarks.scale", job])
     print(kind, path.name, measured := Measured(**json.loads(printed)), flush=True)
     return measured
-
-
-def gigabytes(size: float) -> str:
-    """Write a number of bytes."""
-    return f"{size / 1e9:,.2f} GB" if size < 1e10 else f"{size / 1e9:,.0f} GB"
 
 
 def _grown(task: str, size: int) -> Measured:

@@ -47,3 +47,12 @@ def test_what_a_benchmark_imports_from_coembed_exists(path):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("coembed"):
             module = import_module(node.module)
             assert [each.name for each in node.names if not hasattr(module, each.name)] == []
+
+
+def test_every_part_has_a_table_in_the_manual_and_is_listed():
+    tree = ast.parse((results.ROOT / "benchmarks" / "__main__.py").read_text("utf-8"))
+    (parts,) = (node.value.keys for node in tree.body if isinstance(node, ast.Assign))
+    listing = (results.MANUAL / "benchmarks.md").read_text("utf-8").partition("\n## ")[0]
+    for part in (key.value for key in parts):
+        assert f"`{part}`" in listing
+        assert results.read(part), part
