@@ -153,9 +153,9 @@ def _other_jobs() -> Iterator[Comparison]:
     yield from _texts()
     for row in read("features"):
         data, job, metric, *setting = re.split(", |(?<=^cora) |(?<=^citeulike-t) ", row["Job"])
-        if setting in ([], ['`validation="random"`']):  # The default.
-            job = "Predicting links" if job == "links" else "Recommending new items"
-            yield Comparison(job, data, metric, row["coembed"], _named_scores(row["Peers"]))
+        job = "Predicting links" if job == "links" else "Recommending new items"
+        data += "".join(f" with {each}" for each in setting)
+        yield Comparison(job, data, metric, row["coembed"], _named_scores(row["Peers"]))
     for row in read("tags"):
         data, peers = f"Last.fm ({row['Data'].lower()})", {"popularity": row["Popularity mix"]}
         yield Comparison("Tags for a user and an item", data, "F1", row["coembed"], peers)
@@ -219,6 +219,15 @@ def lost(comparisons: list[Comparison]) -> Iterator[str]:
             yield f"On {each.data}, coembed's {each.metric} is {each.ours}, against {scores}."
 
 
+def _behind_in_parts() -> Iterator[str]:
+    shares = [[float(cell[:-1]) for cell in list(row.values())[2:]] for row in read("components")]
+    if leads := [theirs - ours for ours, theirs in shares if theirs > ours]:
+        yield (
+            f"TensorLy's best of five starts explains more with its rank-one parts in {len(leads)} "
+            f"of {len(shares)} cases, by up to {max(leads):.1f}% of the sum of squares."
+        )
+
+
 def _slower() -> Iterator[str]:
     for row in _speed():
         if float(row["Speed-up"].rstrip("x")) < 1:
@@ -229,6 +238,9 @@ def _slower() -> Iterator[str]:
     }
     if quicker := [f"{d} ({a:g} s against {b:g} s)" for d, (a, b) in times.items() if a < b]:
         yield f"One-vs-rest is quicker to tune on these: {', '.join(quicker)}."
+    mine, _, once, _ = (int(row["CPU seconds"]) for row in read("many-labels"))
+    if once < mine:
+        yield f"Omikuji at its defaults takes {once} CPU seconds, and coembed's search {mine}."
     ratios = [float(row["Ratio"]) for row in read("serving")]
     if n_slower := sum(ratio > 1 for ratio in ratios):
         yield (
@@ -252,7 +264,7 @@ def _slower() -> Iterator[str]:
 def updated(readme: str) -> str:
     """Return the README with the figures that follow from the results."""
     recommending, others = list(_recommending()), list(_other_jobs())
-    losses = [*lost(recommending + others), *_slower()]
+    losses = [*lost(recommending + others), *_behind_in_parts(), *_slower()]
     blocks = {
         "recommending": markdown(_accuracy(recommending)),
         "other-jobs": markdown(summary_by_job(others)),

@@ -184,3 +184,12 @@ def test_a_search_on_new_items_judges_its_trials_with_whitening(described):
     assert judged["lam"].equals(plain["lam"])
     assert (judged["score"] >= plain["score"] - 1e-6).all()
     assert (judged["score"] > 1.02 * plain["score"]).any()
+
+
+def test_a_search_on_new_items_keeps_its_whitening_without_a_further_fit(described, monkeypatch):
+    saved, new, features = described
+    monkeypatch.setattr(task, "whitened", None)
+    monkeypatch.setattr(task, "certified_ranks", lambda *_: (8, 16))
+    model = Recommender(validation="items", confidence=10, frequency_exponent=0, feature_weight=0)
+    model.fit(sparse.csr_array(saved * ~new), item_features=features)
+    assert model._fitted.record.settings.whitening > 0

@@ -116,16 +116,18 @@ class PairSpace:
             fit = self._fit(candidate, start, options, report)
         weights = (fit := self._mixed(fit)).settings.term_weights
         learnt = {} if weights == settings.term_weights else {"term_weights": weights}
-        return TrialFit(
-            fit.embedding.rank, fit.full, self._scores(fit, options), fit, fit.overflow, learnt
-        )
+        return TrialFit(fit.embedding.rank, fit.full, self._scores(fit), fit, fit.overflow, learnt)
 
-    def _scores(self, fit: PairFit, options: Options) -> FloatArray:
-        """Judge new items as the final model will score them, which may be with whitening."""
+    def new_items(self, fit: PairFit) -> NewItems | None:
+        """Return the held-out items, if they are new and the final model may whiten such ones."""
         of_new_items = self.validation.among is not None and self.cut is None
         if self.within_rank and of_new_items and can_whiten(self.validation.rest, fit.settings):
-            new = NewItems(self.validation, fit.settings, fit.embedding)
-            return new.best_power(self.metric, options)[1]
+            return NewItems(self.validation, fit.settings, fit.embedding)
+        return None
+
+    def _scores(self, fit: PairFit) -> FloatArray:
+        if (new := self.new_items(fit)) is not None:
+            return new.best_power(self.metric)[1]
         return self.validation.scores(self.scorer(fit), *self.metric)
 
     def _mixed(self, fit: PairFit) -> PairFit:

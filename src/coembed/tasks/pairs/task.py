@@ -132,7 +132,9 @@ class PairTask(Task[PairSettings, Parameters, FittedPairs]):
         if isinstance(space, LaterSpace):
             data_log.info(space.in_words(settings))
         self.data = faded(self.data, settings)
-        if self._keeps_to_budget and not self.data.source.of_links:
+        if (new := space.new_items(choice.state)) is not None:
+            settings = new.whitened(settings, space.metric)
+        elif self._keeps_to_budget and not self.data.source.of_links:
             winner = Candidate(settings, choice.best.lam)
             settings = whitened(self.data.pairs, winner, space.metric, space.options)
         return Candidate(settings, last.lam)

@@ -49,17 +49,24 @@ class NewItems:
             points = replace(points, targets=targets)
         return Scorer(*assembly.vectors(points, None), popularity(self.validation.rest.links))
 
-    def best_power(self, metric: tuple[str, int], options: Options) -> tuple[float, FloatArray]:
+    def best_power(self, metric: tuple[str, int]) -> tuple[float, FloatArray]:
         """Raise the power while that clearly ranks them better. Return it, with its scores."""
         chosen, scores = 0.0, self.validation.scores(self.scorer(0.0), *metric)
         for power in _POWERS:
-            if options.late:
-                break
             found = self.validation.scores(self.scorer(power), *metric)
             if not beats(found, scores, errors=1.0):
                 break
             chosen, scores = power, found
         return chosen, scores
+
+    def whitened(self, settings: PairSettings, metric: tuple[str, int]) -> PairSettings:
+        """Return `settings` with the best power, and the gain that goes with it."""
+        if not (power := self.best_power(metric)[0]):
+            return settings
+        before, after = (_level(self.scorer(p), self.validation, metric[1]) for p in (0.0, power))
+        if min(before, after) <= 0:
+            return settings
+        return replace(settings, whitening=power, whitened_gain=rounded(before / after))
 
 
 def whitened(
@@ -78,12 +85,7 @@ def whitened(
     assembly = PairObjective(validation.rest, settings)
     parameters = FactoredProblem(assembly.objective()).approach(winner.lam, None, options, None)
     new = NewItems(validation, settings, assembly.embedding(parameters))
-    if not (power := new.best_power(metric, options)[0]):
-        return settings
-    before, after = (_level(new.scorer(each), validation, metric[1]) for each in (0.0, power))
-    if min(before, after) <= 0:
-        return settings
-    return replace(settings, whitening=power, whitened_gain=rounded(before / after))
+    return settings if options.late else new.whitened(settings, metric)
 
 
 def _level(scorer: Scorer, validation: Validation, k: int) -> float:

@@ -6,6 +6,7 @@ Nothing is shuffled between workers, so a lost share is made again from the file
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,13 @@ from coembed.io.parquet import read_part
 from coembed.tables.ids import IdMap, id_column
 from coembed.tables.names import USER_SIDES
 from coembed.tables.table import Table
+
+
+@lru_cache(maxsize=1 << 16)
+def _checksum(file: Path, *_state: int) -> str:
+    """Read a part once for as long as it is untouched, and not for every question."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,8 @@ class Reading:
         return frame[wanted]
 
     def checksum(self, name: str) -> str:
-        with (self.path / name).open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        status = (file := self.path / name).stat()
+        return _checksum(file, status.st_ino, status.st_ctime_ns)
 
     def pairs(self, rows: pl.DataFrame, source: str) -> Interactions:
         table = Table.of_frame(rows, source)
@@ -131,12 +139,12 @@ class PairFolder:
         checksums = dict(zip(counted.names, counted.checksums, strict=True))
         return cls(reading, sizes, checksums, pl.concat(counted.bounds), latest)
 
-    def changed(self) -> InputError:
-        """Return the error for a folder that is not as it was."""
+    def changed(self, part: str = "") -> InputError:
+        """Return the error for a folder that is not as it was, naming the `part` if it is known."""
         return InputError(
-            f"{self.reading.path}: the model's pairs stayed in this folder, which is missing or "
-            "has changed. Put it back (a link will do), or fit again. To recommend without it, "
-            "give --no-exclude-seen (exclude_seen=False in Python), and any pairs to block."
+            f"{self.reading.path / part}: the model's pairs stayed here, but it is missing or has "
+            "changed. Put it back as it was (a link will do), or fit again. To recommend without "
+            "it, give --no-exclude-seen (exclude_seen=False in Python), and any pairs to block."
         )
 
     def _parts_with(self, users: pl.Series) -> list[str]:
@@ -148,9 +156,9 @@ class PairFolder:
     def _rows_with(self, name: str, wanted: pl.Series) -> pl.DataFrame:
         file = self.reading.path / name
         if not file.is_file() or file.stat().st_size != self.sizes[name]:
-            raise self.changed()
+            raise self.changed(name)
         if self.checksums and self.reading.checksum(name) != self.checksums[name]:
-            raise self.changed()
+            raise self.changed(name)
         rows = self.reading.rows(name)
         place = rows.columns.index(self.reading.columns[USER_SIDES[0]])
         ids = id_column(Table.of_frame(rows, str(file)), place)
