@@ -93,6 +93,13 @@ def test_the_term_is_searched_and_certified_with(extra, likes, small_budget):
     assert (model._fitted.record.settings.new_target_gain > 1) == (extra == "features")
 
 
+def test_items_held_out_whole_measure_no_gain_from_the_term(likes):
+    model = Recommender(confidence=4, frequency_exponent=0, item_to_item=5, validation="items")
+    model.fit(likes, item_features=np.eye(40)[np.arange(210) // 5 % 40])
+    assert model._fitted.record.trials
+    assert model._fitted.record.settings.new_target_gain == 1
+
+
 def test_one_parts_gap_cannot_hide_behind_the_others(likes):
     model = Recommender(lam=8, item_to_item=1).fit(likes)
     record, claimed = model._fitted.record, model.certificate_

@@ -94,6 +94,8 @@ class PairSpace:
         """Return the mean held-out score over that of the embeddings, if targets have features."""
         if self.validation.rest.described[1] is None or not any(fit.settings.term_weights.values()):
             return 1.0
+        if self.validation.among is not None:  # No term scores targets that are held out whole.
+            return 1.0
         scorer, held_out = self.scorer(fit), self.validation.held_out
         cells = held_out.who[held_out.relevant.rows], held_out.relevant.columns
         whole, own = (
