@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from coembed.solvers.options import Options
-from coembed.training.search import TrialFit, search
+from coembed.training.search import RankBudget, TrialFit, search
 
 
 @dataclass
@@ -49,3 +49,25 @@ def test_a_costly_path_stops_before_the_step_that_would_fall():
         assert search(space, Options(), None).best.lam == 32
     assert min(cheap.tried) == 16
     assert sorted(costly.tried) == [22.6, 32, 45.3, 64, 128, 256, 512]
+
+
+@dataclass
+class FlatSpectrum(Hill):
+    """Below `edge`, the rank leaps to several times the cap."""
+
+    edge: float = 0.0
+
+    def attempt(self, candidate, start, options, report):
+        scores = np.full(5, self.score(candidate.lam))
+        if candidate.lam < self.edge:
+            return TrialFit(self.rank, True, scores, None, overflow=4.0)
+        rank = max(round(0.75 * self.rank * (self.edge / candidate.lam) ** 8), 1)
+        return TrialFit(rank, False, scores, None)
+
+
+@pytest.mark.parametrize("edge", np.geomspace(12, 30, 25))
+def test_where_the_rank_leaps_the_least_lam_that_kept_to_the_budget_is_chosen(edge):
+    space = FlatSpectrum(top=8, rank=32, edge=edge)
+    choice = search(space, Options(), None, RankBudget(32, [], []))
+    raised = choice.trials[len(search(space, Options(), None).trials) :]
+    assert choice.best.lam == min(trial.lam for trial in raised if trial.lam >= edge)

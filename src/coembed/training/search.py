@@ -265,7 +265,7 @@ class _Search(Generic[Settings, State]):
         def share() -> float:
             return self.leader.overflow or max(self.best.rank, 1) / budget.rank
 
-        power = _POWER_OF_LAM
+        power, within = _POWER_OF_LAM, None
         for lifts in range(_MAX_LIFTS):
             lam, before = self.best.lam, share()
             if before <= _MOST_RANK and (before >= _LEAST_RANK or lifts >= _MAX_LIFTS / 2):
@@ -273,8 +273,14 @@ class _Search(Generic[Settings, State]):
             if self.cut_short:
                 return
             step = min(max((_WANTED_RANK / before) ** (1 / power), 0.5), 2.0)
+            if before <= _MOST_RANK:
+                within = self.best, self.leader
+            elif within is not None and lam * step >= within[0].lam:
+                break  # On a flat spectrum the rank leaps, and steps pass a lam that is enough.
             self._try(Candidate(self.best.settings, lam * step), self.leader.state, -math.inf)
             power = min(max(math.log(share() / before) / math.log(step), -6.0), -1.0)
+        if within is not None and share() > _MOST_RANK:
+            self.best, self.leader = within
         for axis in budget.mixing:
             self.climb(axis)
 
