@@ -5,7 +5,7 @@ Figures are copied as they were measured, and these rules choose them:
 - Recommending shows every data set and every tuned peer.
 - Each other job shows on how many data sets coembed beats every peer, baseline and published
   figure, and the one where its relative lead over the best of them is the (lower) median.
-- Speed shows every race of a fit or a batch of lists. CVXPY is at its default tolerance.
+- Speed shows every race of a fit or a batch of lists.
 - "Where a peer still wins" lists every one of these comparisons that coembed loses, and every
   search, single answer and fit of sensors in which a peer is quicker.
 """
@@ -44,7 +44,8 @@ _RACES = (
     ("speed", "coembed's whole fit", "The same, run on to the certificate", "implicit"),
     ("speed", "Top 20", "The top 20 for every gowalla user", "implicit"),
     ("speed", "With coembed's item", "The same, with the item-to-item term", "implicit"),
-    ("tagging-speed", "The same, with CVXPY", "Tagging emotions, with the certificate", "CVXPY"),
+    ("tagging-speed", "emotions", "Tagging emotions, with the certificate", "CVXPY"),
+    ("tagging-speed", "The same, with CVXPY", "The same, at CVXPY's default tolerance", "CVXPY"),
     ("tagging-speed", "delicious", "Tagging delicious", "one-vs-rest"),
     ("tagging-speed", "The same, each", "The same, at default tolerances", "one-vs-rest"),
     ("tensor-speed", "hangzhou-metro", "Filling hangzhou-metro", "TensorLy's `robust_pca`"),

@@ -271,7 +271,7 @@ class _Search(Generic[Settings, State]):
             if before <= _MOST_RANK and (before >= _LEAST_RANK or lifts >= _MAX_LIFTS / 2):
                 break
             if self.cut_short:
-                return
+                break
             step = min(max((_WANTED_RANK / before) ** (1 / power), 0.5), 2.0)
             if before <= _MOST_RANK:
                 within = self.best, self.leader
